@@ -1,0 +1,279 @@
+/* polytap: convolutions, transposed convolutions and small-K matrix products, with the steps
+ * around them fused, on NVIDIA GPUs and on CPUs.
+ *
+ *     polytap_layer      what to compute: operation, strides, padding, steps
+ *     polytap_plan       a layer on a device
+ *     polytap_job        a plan prepared for tensors of one shape; its kernels are loaded
+ *     polytap_run()      runs a job on the caller's memory and stream
+ *
+ * Every call that can fail returns a status and leaves a message for polytap_error_message(). The
+ * library never prints or aborts, and a refused call leaves the caller's memory as it was. Plans and
+ * jobs never change once made, so any number of threads may share them.
+ *
+ * A struct that starts with `struct_size` may gain fields at its end: start from its _INIT macro.
+ * Enumerations may gain values. Nothing else here will change. */
+#ifndef POLYTAP_H
+#define POLYTAP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define POLYTAP_API __attribute__((visibility("default")))
+#else
+#define POLYTAP_API
+#endif
+
+#define POLYTAP_VERSION "0.1.0"
+
+/* The version of the library that is loaded, which may be newer than this header. */
+POLYTAP_API const char *polytap_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum polytap_status {
+    POLYTAP_OK = 0,
+    POLYTAP_INVALID = 1,       /* the request makes no sense */
+    POLYTAP_UNSUPPORTED = 2,   /* it makes sense, but is past one of polytap's limits */
+    POLYTAP_OUT_OF_MEMORY = 3, /* on the host or on the device */
+    POLYTAP_NO_DEVICE = 4,     /* no such device, or no driver or compiler for it */
+    POLYTAP_DEVICE_ERROR = 5,  /* the driver or the kernel compiler failed */
+    POLYTAP_IO_ERROR = 6
+} polytap_status;
+
+/* Why this thread's last failed call failed. Valid until the thread's next call. */
+POLYTAP_API const char *polytap_error_message(void);
+
+/* ---- Tensors ---- */
+
+typedef enum polytap_dtype {
+    POLYTAP_FLOAT32 = 0,
+    POLYTAP_FLOAT16 = 1,
+    POLYTAP_BFLOAT16 = 2
+} polytap_dtype;
+
+#define POLYTAP_MAX_RANK 8
+
+/* Element (i, j, ...) lies at data + i * strides[0] + j * strides[1] + ... Strides count elements
+ * and are not negative; 0 repeats a value along its axis. A tensor of rank 0 is absent. */
+typedef struct polytap_tensor {
+    void *data;
+    polytap_dtype dtype;
+    int32_t rank;
+    int64_t sizes[POLYTAP_MAX_RANK];
+    int64_t strides[POLYTAP_MAX_RANK];
+} polytap_tensor;
+
+/* A row-major tensor without gaps. A bad rank or size is reported when the tensor is used. */
+POLYTAP_API polytap_tensor polytap_dense_tensor(void *data, polytap_dtype dtype, int32_t rank,
+                                                const int64_t *sizes);
+
+/* The bytes from a valid tensor's first element to the end of its last: what to allocate for it. */
+POLYTAP_API size_t polytap_tensor_bytes(const polytap_tensor *tensor);
+
+/* ---- Steps ---- */
+
+/* A pointwise step maps v to the value shown, given its two parameters a and b. */
+typedef enum polytap_step_kind {
+    POLYTAP_STEP_ADD = 1,        /* v + a */
+    POLYTAP_STEP_MULTIPLY = 2,   /* v * a */
+    POLYTAP_STEP_CLAMP = 3,      /* min(max(v, a), b) */
+    POLYTAP_STEP_RELU = 4,       /* max(v, 0) */
+    POLYTAP_STEP_LEAKY_RELU = 5, /* v > 0 ? v : a * v */
+
+    /* Each sample's channels, in `groups` runs, to mean 0 and variance 1; a is epsilon. The learned
+     * weight and bias are a MULTIPLY and an ADD after it. */
+    POLYTAP_STEP_GROUP_NORM = 64,
+
+    /* Over `window`, every `stride` pixels (0: every `window`). Remainders are dropped. */
+    POLYTAP_STEP_MAX_POOL = 96,
+    POLYTAP_STEP_AVG_POOL = 97
+} polytap_step_kind;
+
+/* Fields that a kind does not use are zero. A pointwise step's first `operand_count` parameters come
+ * from tensors, polytap_args.operands[operands[i]], which broadcast against the value by NumPy's
+ * rule (so a per-channel scale of a 2-D layer has sizes {C, 1, 1}). The others are values[i]. */
+typedef struct polytap_step {
+    polytap_step_kind kind;
+    int32_t operand_count;
+    int32_t operands[4];
+    double values[4];
+    int64_t groups;
+    int64_t window[3];
+    int64_t stride[3];
+    int64_t reserved[8]; /* zero */
+} polytap_step;
+
+/* ---- Layers ---- */
+
+typedef enum polytap_operation {
+    POLYTAP_CONV = 0,           /* input N x C x ..., weight K x C/groups x ..., bias K */
+    POLYTAP_CONV_TRANSPOSE = 1, /* input N x C x ..., weight C x K/groups x ..., bias K */
+    POLYTAP_MATMUL = 2          /* weight (... x m x k) times input (... x k x n); no bias */
+} polytap_operation;
+
+/* How float32 tensors are multiplied. Sums are float32 in every mode. */
+typedef enum polytap_math {
+    POLYTAP_MATH_FP32 = 0, /* float32 accuracy, on tensor cores where they are faster */
+    POLYTAP_MATH_FMA = 1,  /* the same over float32's whole range; no tensor cores */
+    POLYTAP_MATH_TF32 = 2  /* operands may be rounded to 11 significant bits */
+} polytap_math;
+
+typedef enum polytap_padding_mode {
+    POLYTAP_PAD_ZEROS = 0,
+    POLYTAP_PAD_REFLECT = 1,
+    POLYTAP_PAD_REPLICATE = 2,
+    POLYTAP_PAD_CIRCULAR = 3
+} polytap_padding_mode;
+
+#define POLYTAP_MAX_STEPS 32 /* in each of a layer's two lists */
+
+/* output = then(operation(pad(before(input)), weight) + bias), with PyTorch's semantics. Channels,
+ * kernel sizes and the type are the tensors'. Per-axis arrays use their first `rank` entries. */
+typedef struct polytap_layer {
+    size_t struct_size;
+    polytap_operation operation;
+    polytap_math math;
+    int32_t rank; /* spatial axes: 1, 2 or 3. A matmul reads only the math and the steps. */
+    polytap_padding_mode padding_mode;
+    int64_t groups;
+    int64_t stride[3];
+    int64_t dilation[3];
+    int64_t padding[3]; /* at the start. Negative crops the input, or lengthens a transpose's output. */
+    int64_t padding_end[3];
+    int64_t output_padding[3];
+    const polytap_step *before; /* pointwise steps */
+    size_t before_count;
+    const polytap_step *then; /* pointwise steps, at most one GroupNorm and at most one pool */
+    size_t then_count;
+} polytap_layer;
+
+/* clang-format off */
+#define POLYTAP_LAYER_INIT {sizeof(polytap_layer), POLYTAP_CONV, POLYTAP_MATH_FP32, 0, \
+    POLYTAP_PAD_ZEROS, 1, {1, 1, 1}, {1, 1, 1}, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}, NULL, 0, NULL, 0}
+/* clang-format on */
+
+/* ---- Devices ---- */
+
+typedef enum polytap_device_kind { POLYTAP_CPU = 0, POLYTAP_CUDA = 1 } polytap_device_kind;
+
+typedef struct polytap_device {
+    polytap_device_kind kind;
+    int32_t index;
+} polytap_device;
+
+/* Writes the device's name, cut to fit. POLYTAP_NO_DEVICE, and why, if polytap cannot run on it. */
+POLYTAP_API polytap_status polytap_device_name(polytap_device device, char *name, size_t capacity);
+
+/* For programs with no CUDA runtime of their own; polytap runs as well on memory from anywhere else.
+ * polytap_copy() goes either way between the host and the device, and waits for the null stream. */
+POLYTAP_API polytap_status polytap_alloc(polytap_device device, size_t bytes, void **data);
+POLYTAP_API void polytap_free(polytap_device device, void *data);
+POLYTAP_API polytap_status polytap_copy(polytap_device device, void *to, const void *from,
+                                        size_t bytes);
+
+/* ---- Plans and jobs ---- */
+
+typedef struct polytap_options {
+    size_t struct_size;
+    polytap_device device;
+    int64_t threads; /* on a CPU; 0 takes OpenMP's default */
+} polytap_options;
+
+/* clang-format off */
+#define POLYTAP_OPTIONS_INIT {sizeof(polytap_options), {POLYTAP_CPU, 0}, 0}
+/* clang-format on */
+
+/* The input, weight, bias and output share one type; an operand has that type or float32. The output
+ * overlaps nothing else, except that it may be the very tensor that a `then` step adds. */
+typedef struct polytap_args {
+    size_t struct_size;
+    polytap_tensor input;
+    polytap_tensor weight;
+    polytap_tensor bias;
+    polytap_tensor output;
+    const polytap_tensor *operands;
+    size_t operand_count;
+    void *workspace; /* scratch on the device, aligned to 16 bytes; one for each run in flight */
+    size_t workspace_size;
+} polytap_args;
+
+/* clang-format off */
+#define POLYTAP_NO_TENSOR {NULL, POLYTAP_FLOAT32, 0, {0}, {0}}
+#define POLYTAP_ARGS_INIT {sizeof(polytap_args), POLYTAP_NO_TENSOR, POLYTAP_NO_TENSOR, \
+    POLYTAP_NO_TENSOR, POLYTAP_NO_TENSOR, NULL, 0, NULL, 0}
+/* clang-format on */
+
+typedef struct polytap_plan polytap_plan;
+typedef struct polytap_job polytap_job;
+
+/* Copies the layer and its steps. With no options the plan is for the CPU. */
+POLYTAP_API polytap_status polytap_plan_create(const polytap_layer *layer,
+                                               const polytap_options *options, polytap_plan **plan);
+POLYTAP_API void polytap_plan_destroy(polytap_plan *plan);
+
+/* Checks the tensors against the layer, and compiles and loads whatever kernels are missing. Sets
+ * args->workspace_size. An absent args->output is given its type, sizes and strides: channels-last
+ * if a 2-D or 3-D input or weight is, else row-major.
+ *
+ * No data is read, and pointers may still be null; but a job prepared with a null or 16-byte aligned
+ * input or weight runs only on ones so aligned. The job may outlive the plan. */
+POLYTAP_API polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args,
+                                           polytap_job **job);
+POLYTAP_API void polytap_job_destroy(polytap_job *job);
+
+/* Runs on tensors shaped as those the job was prepared for. On a GPU `stream` is a CUstream or
+ * cudaStream_t, and the call only launches kernels: it never compiles, allocates or waits, so a CUDA
+ * graph can capture it. On a CPU `stream` is ignored and the result is there on return. */
+POLYTAP_API polytap_status polytap_run(const polytap_job *job, const polytap_args *args,
+                                       void *stream);
+
+/* Writes how the job runs (phases, kernel, tiles, workspace) as lines of "topic: text", cut to fit.
+ * They are for people: topics and wording follow the implementation. */
+POLYTAP_API polytap_status polytap_job_explain(const polytap_job *job, char *text, size_t capacity);
+
+/* The useful floating-point operations, and the bytes of input, weight and output. */
+POLYTAP_API polytap_status polytap_job_cost(const polytap_job *job, double *flops, double *bytes);
+
+/* ---- Layer text ---- */
+
+typedef struct polytap_workload polytap_workload;
+
+/* Reads one line such as "up: conv_transpose input=8x512x861 out=256 kernel=16 stride=8 bias". A
+ * blank line or a comment succeeds, with *workload null. */
+POLYTAP_API polytap_status polytap_workload_parse(const char *line, polytap_dtype dtype,
+                                                  polytap_workload **workload);
+POLYTAP_API void polytap_workload_destroy(polytap_workload *workload);
+
+/* The name is "" if the line gave none. The layer and the args are copied into structs that started
+ * from their _INIT macros; the tensors have no data, and the output is absent. The name, the steps
+ * and the operands live as long as the workload. */
+POLYTAP_API const char *polytap_workload_name(const polytap_workload *workload);
+POLYTAP_API polytap_status polytap_workload_describe(const polytap_workload *workload,
+                                                     polytap_layer *layer, polytap_args *args);
+
+/* ---- The disk cache of compiled kernels ---- */
+
+typedef struct polytap_cache_info {
+    size_t struct_size;
+    char directory[4096]; /* "" if there is nowhere to keep one */
+    uint64_t entries;
+    uint64_t bytes;
+    uint64_t limit_bytes;
+} polytap_cache_info;
+
+/* clang-format off */
+#define POLYTAP_CACHE_INFO_INIT {sizeof(polytap_cache_info), "", 0, 0, 0}
+/* clang-format on */
+
+POLYTAP_API polytap_status polytap_cache_query(polytap_cache_info *info);
+POLYTAP_API polytap_status polytap_cache_clear(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,35 @@
+/* A back end is this table of functions. Every one may be called from many threads at once. */
+#ifndef PT_BACKEND_H
+#define PT_BACKEND_H
+
+#include "problem.h"
+#include "text.h"
+
+typedef struct pt_backend {
+    /* Fails, saying why, unless the device can be used. */
+    polytap_status (*name)(int index, pt_text *name);
+
+    /* Chooses and loads the kernels. `problem` outlives `*work`, which run() does not change. */
+    polytap_status (*prepare)(const polytap_options *options, const pt_problem *problem,
+                              void **work, size_t *workspace_size);
+    polytap_status (*run)(const void *work, const pt_buffers *buffers, void *stream);
+    void (*explain)(const void *work, pt_text *lines);
+    void (*release)(void *work);
+
+    polytap_status (*alloc)(int index, size_t bytes, void **data);
+    void (*free)(int index, void *data);
+    polytap_status (*copy)(int index, void *to, const void *from, size_t bytes);
+
+    /* Which of this back end's devices `data` lies on: -1 for none, PT_ANY_DEVICE for memory that
+     * the host and the devices share. Null in the CPU's table, which has whatever nobody claims. */
+    int (*locate)(const void *data);
+} pt_backend;
+
+enum { PT_ANY_DEVICE = -2 };
+
+extern const pt_backend pt_cpu_backend, pt_cuda_backend;
+
+/* Finds a device's back end, and fails unless the device can be used. */
+polytap_status pt_find_backend(polytap_device device, const pt_backend **backend);
+
+#endif

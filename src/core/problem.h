@@ -1,0 +1,87 @@
+/* A layer and its tensors, lowered to what both back ends run. For each sample n and group g,
+ *
+ *     sum[co, d, h, w] = bias[co] + sum over ci and the taps of the pixel's phase on each axis of
+ *                        weight[co, ci, tap] * pad(before(input))[ci, shifted pixel]
+ *
+ * and the output is then(sum). There are always three axes, the last being the row; unused ones lead
+ * and have size 1. A matmul is a row of one tap whose batch axes are the samples and the groups.
+ *
+ * Everything here has been validated, and no back end sees an empty output. */
+#ifndef PT_PROBLEM_H
+#define PT_PROBLEM_H
+
+#include "axis.h"
+#include "polytap.h"
+
+enum { PT_STEP_PARAMETERS = 2, PT_MAX_OPERANDS = 16 };
+
+/* A parameter of a pointwise step: a constant, or a tensor seen in the shape of the value. */
+typedef struct pt_parameter {
+    int operand; /* an index into pt_buffers.operands, or -1 */
+    float constant;
+    polytap_dtype dtype;
+    pt_strides strides;
+} pt_parameter;
+
+typedef struct pt_step {
+    polytap_step_kind kind;
+    pt_parameter parameters[PT_STEP_PARAMETERS]; /* GroupNorm's epsilon is the first's constant */
+    int64_t groups;                              /* GroupNorm's, over all the layer's channels */
+    int64_t window[3], stride[3];                /* a pool's; 1 on unused axes */
+} pt_step;
+
+typedef struct pt_steps {
+    int count;
+    pt_step at[POLYTAP_MAX_STEPS];
+} pt_steps;
+
+typedef struct pt_problem {
+    polytap_dtype dtype;
+    polytap_math math;
+    int padding_mode;
+    int64_t samples, groups;
+    int64_t in_channels, out_channels; /* of one group; a matmul's in_channels may be 0 */
+    pt_axis axes[3];
+    int64_t final_size[3]; /* the output's: out_size, unless there is a pool */
+
+    pt_strides input, output;
+    pt_strides weight; /* its `sample` stride is 0, except in a batched matmul */
+    int64_t weight_in_channel;
+    bool has_bias;
+    pt_strides bias;
+    bool input_aligned, weight_aligned; /* their pointers will be multiples of 16 */
+
+    pt_steps before, then;
+    int norm_at, pool_at; /* indices into `then`, or -1 */
+
+    /* An added operand is laid out as the output is, so at run time it may be the output. Then each
+     * element must be read before it is written, and the output cannot serve as scratch. */
+    bool may_run_in_place;
+} pt_problem;
+
+/* The memory of one run. */
+typedef struct pt_buffers {
+    const void *input, *weight, *bias;
+    const void *operands[PT_MAX_OPERANDS];
+    void *output, *workspace;
+} pt_buffers;
+
+static inline int64_t pt_dtype_bytes(polytap_dtype dtype) {
+    return dtype == POLYTAP_FLOAT32 ? 4 : 2;
+}
+
+/* "float32" and so on. */
+const char *pt_dtype_name(polytap_dtype dtype);
+
+/* How many of an axis's phases have taps. */
+int64_t pt_axis_live_phases(const pt_axis *axis);
+
+/* Whether a parameter is the same at every pixel of a channel, in every sample. */
+bool pt_parameter_is_per_channel(const pt_parameter *parameter);
+
+/* Whether the layer ends in a max-pool that may be taken on the raw sums: every step before it is
+ * GroupNorm or is monotone with per-channel parameters. The pool must take the minimum instead in
+ * channels where an odd number of MULTIPLY steps have a negative factor. */
+bool pt_can_pool_first(const pt_problem *problem);
+
+#endif
