@@ -7,8 +7,8 @@
  *     polytap_run()      runs a job on the caller's memory and stream
  *
  * Every call that can fail returns a status and leaves a message for polytap_error_message(). The
- * library never prints or aborts, and a refused call leaves the caller's memory as it was. Plans and
- * jobs never change once made, so any number of threads may share them.
+ * library never prints or aborts, and a refused call leaves the caller's memory as it was. Plans
+ * and jobs never change once made, so any number of threads may share them.
  *
  * A struct that starts with `struct_size` may gain fields at its end: start from its _INIT macro.
  * Enumerations may gain values. Nothing else here will change. */
@@ -94,9 +94,10 @@ typedef enum polytap_step_kind {
     POLYTAP_STEP_AVG_POOL = 97
 } polytap_step_kind;
 
-/* Fields that a kind does not use are zero. A pointwise step's first `operand_count` parameters come
- * from tensors, polytap_args.operands[operands[i]], which broadcast against the value by NumPy's
- * rule (so a per-channel scale of a 2-D layer has sizes {C, 1, 1}). The others are values[i]. */
+/* Fields that a kind does not use are zero. A pointwise step's first `operand_count` parameters
+ * come from tensors, polytap_args.operands[operands[i]], which broadcast against the value by
+ * NumPy's rule (so a per-channel scale of a 2-D layer has sizes {C, 1, 1}). The others are
+ * values[i]. */
 typedef struct polytap_step {
     polytap_step_kind kind;
     int32_t operand_count;
@@ -143,7 +144,8 @@ typedef struct polytap_layer {
     int64_t groups;
     int64_t stride[3];
     int64_t dilation[3];
-    int64_t padding[3]; /* at the start. Negative crops the input, or lengthens a transpose's output. */
+    int64_t
+        padding[3]; /* at the start. Negative crops the input, or lengthens a transpose's output. */
     int64_t padding_end[3];
     int64_t output_padding[3];
     const polytap_step *before; /* pointwise steps */
@@ -169,8 +171,9 @@ typedef struct polytap_device {
 /* Writes the device's name, cut to fit. POLYTAP_NO_DEVICE, and why, if polytap cannot run on it. */
 POLYTAP_API polytap_status polytap_device_name(polytap_device device, char *name, size_t capacity);
 
-/* For programs with no CUDA runtime of their own; polytap runs as well on memory from anywhere else.
- * polytap_copy() goes either way between the host and the device, and waits for the null stream. */
+/* For programs with no CUDA runtime of their own; polytap runs as well on memory from anywhere
+ * else. polytap_copy() goes either way between the host and the device, and waits for the null
+ * stream. */
 POLYTAP_API polytap_status polytap_alloc(polytap_device device, size_t bytes, void **data);
 POLYTAP_API void polytap_free(polytap_device device, void *data);
 POLYTAP_API polytap_status polytap_copy(polytap_device device, void *to, const void *from,
@@ -188,8 +191,8 @@ typedef struct polytap_options {
 #define POLYTAP_OPTIONS_INIT {sizeof(polytap_options), {POLYTAP_CPU, 0}, 0}
 /* clang-format on */
 
-/* The input, weight, bias and output share one type; an operand has that type or float32. The output
- * overlaps nothing else, except that it may be the very tensor that a `then` step adds. */
+/* The input, weight, bias and output share one type; an operand has that type or float32. The
+ * output overlaps nothing else, except that it may be the very tensor that a `then` step adds. */
 typedef struct polytap_args {
     size_t struct_size;
     polytap_tensor input;
@@ -220,15 +223,15 @@ POLYTAP_API void polytap_plan_destroy(polytap_plan *plan);
  * args->workspace_size. An absent args->output is given its type, sizes and strides: channels-last
  * if a 2-D or 3-D input or weight is, else row-major.
  *
- * No data is read, and pointers may still be null; but a job prepared with a null or 16-byte aligned
- * input or weight runs only on ones so aligned. The job may outlive the plan. */
+ * No data is read, and pointers may still be null; but a job prepared with a null or 16-byte
+ * aligned input or weight runs only on ones so aligned. The job may outlive the plan. */
 POLYTAP_API polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args,
                                            polytap_job **job);
 POLYTAP_API void polytap_job_destroy(polytap_job *job);
 
 /* Runs on tensors shaped as those the job was prepared for. On a GPU `stream` is a CUstream or
- * cudaStream_t, and the call only launches kernels: it never compiles, allocates or waits, so a CUDA
- * graph can capture it. On a CPU `stream` is ignored and the result is there on return. */
+ * cudaStream_t, and the call only launches kernels: it never compiles, allocates or waits, so a
+ * CUDA graph can capture it. On a CPU `stream` is ignored and the result is there on return. */
 POLYTAP_API polytap_status polytap_run(const polytap_job *job, const polytap_args *args,
                                        void *stream);
 

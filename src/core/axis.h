@@ -38,8 +38,8 @@ PT_INLINE pt_phase pt_axis_phase(const pt_axis *axis, int64_t r) {
         phase.first_shift = -axis->padding;
         return phase;
     }
-    /* Input i and tap k meet at output step * i + dilation * k - padding. So this phase has the taps
-     * with dilation * k = reach (mod step), which recur every `period`. */
+    /* Input i and tap k meet at output step * i + dilation * k - padding. So this phase has the
+     * taps with dilation * k = reach (mod step), which recur every `period`. */
     const int64_t reach = axis->origin + r + axis->padding, period = -axis->tap_step;
     const int64_t lowest = pt_floor_mod(reach / axis->spacing, period) * axis->inverse % period;
     if (reach % axis->spacing != 0 || lowest >= axis->kernel) return phase;
@@ -52,8 +52,8 @@ PT_INLINE pt_phase pt_axis_phase(const pt_axis *axis, int64_t r) {
 /* The values of polytap_padding_mode, which a kernel cannot include. */
 enum { PT_PAD_ZEROS, PT_PAD_REFLECT, PT_PAD_REPLICATE, PT_PAD_CIRCULAR };
 
-/* Which input stands at position i of a padded axis. The answer is outside [0, size) for a zero, and
- * may be for an i beyond the layer's padding. */
+/* Which input stands at position i of a padded axis. The answer is outside [0, size) for a zero,
+ * and may be for an i beyond the layer's padding. */
 PT_INLINE int64_t pt_padded_index(int mode, int64_t i, int64_t size) {
     switch (mode) {
     case PT_PAD_REFLECT: return i < 0 ? -i : i >= size ? 2 * (size - 1) - i : i;

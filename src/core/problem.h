@@ -3,8 +3,9 @@
  *     sum[co, d, h, w] = bias[co] + sum over ci and the taps of the pixel's phase on each axis of
  *                        weight[co, ci, tap] * pad(before(input))[ci, shifted pixel]
  *
- * and the output is then(sum). There are always three axes, the last being the row; unused ones lead
- * and have size 1. A matmul is a row of one tap whose batch axes are the samples and the groups.
+ * and the output is then(sum). There are always three axes, the last being the row; unused ones
+ * lead and have size 1. A matmul is a row of one tap whose batch axes are the samples and the
+ * groups.
  *
  * Everything here has been validated, and no back end sees an empty output. */
 #ifndef PT_PROBLEM_H

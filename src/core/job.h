@@ -1,0 +1,27 @@
+/* What the opaque handles hold. */
+#ifndef PT_JOB_H
+#define PT_JOB_H
+
+#include "backend.h"
+
+struct polytap_plan {
+    polytap_layer layer; /* its steps point below */
+    polytap_step before[POLYTAP_MAX_STEPS], then[POLYTAP_MAX_STEPS];
+    polytap_options options;
+    const pt_backend *backend;
+};
+
+struct polytap_job {
+    polytap_device device;
+    const pt_backend *backend;
+    polytap_args args; /* as prepared, to hold each run's against; its operands point below */
+    polytap_tensor operands[PT_MAX_OPERANDS];
+    bool may_be_output[PT_MAX_OPERANDS];
+    pt_problem problem;
+    void *work; /* the back end's; null if the output is empty */
+};
+
+/* Fails unless `data` can be reached from the device. */
+polytap_status pt_check_location(polytap_device device, const char *name, const void *data);
+
+#endif

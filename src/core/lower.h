@@ -1,0 +1,21 @@
+/* From a checked layer and its tensors to the sum over taps. */
+#ifndef PT_LOWER_H
+#define PT_LOWER_H
+
+#include "problem.h"
+#include "shapes.h"
+
+/* The output must not be empty. */
+polytap_status pt_lower(const polytap_layer *layer, const polytap_args *args,
+                        const pt_shapes *shapes, pt_problem *problem);
+
+/* Rewrites the problem as an equal one with longer rows, where it can. */
+void pt_simplify(pt_problem *problem);
+
+/* An axis that maps each of `size` inputs to one output, through one tap. */
+pt_axis pt_plain_axis(int64_t size);
+
+/* Whether operand `index` may be the output: it is laid out alike, and only `then` steps add it. */
+bool pt_operand_may_be_output(const polytap_layer *layer, const polytap_args *args, int index);
+
+#endif

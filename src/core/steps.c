@@ -1,0 +1,49 @@
+#include "steps.h"
+
+#include "arithmetic.h"
+#include "problem.h"
+
+#include <string.h>
+
+#define ROW(kind, function, parameters, trend) {kind, #function, parameters, trend},
+static const pt_pointwise_info pointwise[] = {PT_POINTWISE_STEPS(ROW)};
+
+const pt_pointwise_info *pt_pointwise_by_kind(polytap_step_kind kind) {
+    for (int i = 0; i < PT_COUNT(pointwise); i++)
+        if (pointwise[i].kind == kind) return &pointwise[i];
+    return NULL;
+}
+
+const pt_pointwise_info *pt_pointwise_by_name(const char *name) {
+    for (int i = 0; i < PT_COUNT(pointwise); i++)
+        if (strcmp(pointwise[i].name, name) == 0) return &pointwise[i];
+    return NULL;
+}
+
+const char *pt_step_name(polytap_step_kind kind) {
+    const pt_pointwise_info *info = pt_pointwise_by_kind(kind);
+    return info                              ? info->name
+           : kind == POLYTAP_STEP_GROUP_NORM ? "group_norm"
+           : kind == POLYTAP_STEP_MAX_POOL   ? "max_pool"
+           : kind == POLYTAP_STEP_AVG_POOL   ? "avg_pool"
+                                             : NULL;
+}
+
+bool pt_parameter_is_per_channel(const pt_parameter *parameter) {
+    const pt_strides *s = &parameter->strides;
+    return (s->sample | s->axis[0] | s->axis[1] | s->axis[2]) == 0;
+}
+
+bool pt_can_pool_first(const pt_problem *problem) {
+    const int pool = problem->pool_at;
+    if (pool < 0 || problem->then.at[pool].kind != POLYTAP_STEP_MAX_POOL) return false;
+    if (problem->norm_at > pool) return false;
+    for (int i = 0; i < pool; i++) {
+        if (i == problem->norm_at) continue;
+        const pt_step *step = &problem->then.at[i];
+        if (pt_pointwise_by_kind(step->kind)->trend == PT_WANDERS) return false;
+        for (int j = 0; j < PT_STEP_PARAMETERS; j++)
+            if (!pt_parameter_is_per_channel(&step->parameters[j])) return false;
+    }
+    return true;
+}
