@@ -1,0 +1,105 @@
+/* Test cases from layer text, and in words. */
+#include "harness.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+const char *const data_names[] = {"integers", "signed", "positive", "non-finite", NULL};
+
+polytap_layer case_layer(const test_case *test) {
+    polytap_layer layer = test->layer;
+    layer.before = test->before;
+    layer.then = test->then;
+    return layer;
+}
+
+polytap_args case_args(const test_case *test) {
+    polytap_args args = POLYTAP_ARGS_INIT;
+    args.input = test->tensors[SLOT_INPUT];
+    args.weight = test->tensors[SLOT_WEIGHT];
+    args.bias = test->tensors[SLOT_BIAS];
+    args.output = test->tensors[SLOT_OUTPUT];
+    args.operands = test->tensors + SLOT_OPERANDS;
+    args.operand_count = (size_t)test->operand_count;
+    return args;
+}
+
+test_case workload_case(const polytap_workload *workload, polytap_math math, data_kind data) {
+    test_case test = {.layer = POLYTAP_LAYER_INIT, .data = data};
+    polytap_args args = POLYTAP_ARGS_INIT;
+    if (polytap_workload_describe(workload, &test.layer, &args) != POLYTAP_OK) abort();
+    test.layer.math = math;
+    memcpy(test.before, test.layer.before, test.layer.before_count * sizeof *test.before);
+    memcpy(test.then, test.layer.then, test.layer.then_count * sizeof *test.then);
+    test.tensors[SLOT_INPUT] = args.input;
+    test.tensors[SLOT_WEIGHT] = args.weight;
+    test.tensors[SLOT_BIAS] = args.bias;
+    memcpy(test.tensors + SLOT_OPERANDS, args.operands, args.operand_count * sizeof *args.operands);
+    test.operand_count = (int)args.operand_count;
+    return test;
+}
+
+static void print_step(FILE *file, const polytap_step *step, int rank) {
+    static const char *const names[] = {
+        [POLYTAP_STEP_ADD] = "add",
+        [POLYTAP_STEP_MULTIPLY] = "multiply",
+        [POLYTAP_STEP_CLAMP] = "clamp",
+        [POLYTAP_STEP_RELU] = "relu",
+        [POLYTAP_STEP_LEAKY_RELU] = "leaky_relu",
+        [POLYTAP_STEP_GROUP_NORM] = "group_norm",
+        [POLYTAP_STEP_MAX_POOL] = "max_pool",
+        [POLYTAP_STEP_AVG_POOL] = "avg_pool",
+    };
+    fprintf(file, " %s(", names[step->kind]);
+    if (step->groups) fprintf(file, "%" PRId64 ",", step->groups);
+    if (step->window[0])
+        fprintf(file, "%s,%s", format_sizes(step->window, rank).text,
+                format_sizes(step->stride, rank).text);
+    const int parameters = step->kind == POLYTAP_STEP_CLAMP                     ? 2
+                           : step->kind == POLYTAP_STEP_RELU || step->window[0] ? 0
+                                                                                : 1;
+    for (int i = 0; i < parameters; i++) {
+        if (i > 0) fprintf(file, ",");
+        if (i < step->operand_count) fprintf(file, "operand %d", step->operands[i]);
+        else fprintf(file, "%g", step->values[i]);
+    }
+    fprintf(file, ")");
+}
+
+static void print_steps(FILE *file, const char *name, const polytap_step *steps, size_t count,
+                        int rank) {
+    if (count == 0) return;
+    fprintf(file, "  %s:", name);
+    for (size_t i = 0; i < count; i++) print_step(file, &steps[i], rank);
+    fprintf(file, "\n");
+}
+
+void print_case(FILE *file, const test_case *test) {
+    static const char *const operations[] = {"conv", "conv_transpose", "matmul"};
+    static const char *const modes[] = {"zeros", "reflect", "replicate", "circular"};
+    static const char *const slots[] = {"input", "weight", "bias", "output"};
+    const polytap_layer *layer = &test->layer;
+    const int rank = layer->rank;
+    fprintf(file, "  %s", operations[layer->operation]);
+    if (layer->operation != POLYTAP_MATMUL)
+        fprintf(file,
+                " groups=%" PRId64 " stride=%s dilation=%s padding=%s padding_end=%s"
+                " padding_mode=%s output_padding=%s",
+                layer->groups, format_sizes(layer->stride, rank).text,
+                format_sizes(layer->dilation, rank).text, format_sizes(layer->padding, rank).text,
+                format_sizes(layer->padding_end, rank).text, modes[layer->padding_mode],
+                format_sizes(layer->output_padding, rank).text);
+    fprintf(file, "; math %s, data %s\n", math_names[layer->math], data_names[test->data]);
+    print_steps(file, "before", test->before, layer->before_count, rank);
+    print_steps(file, "then", test->then, layer->then_count, rank);
+    for (int slot = 0; slot < SLOTS; slot++) {
+        const polytap_tensor *tensor = &test->tensors[slot];
+        if (tensor->rank == 0) continue;
+        if (slot < SLOT_OPERANDS) fprintf(file, "  %s", slots[slot]);
+        else fprintf(file, "  operand %d", slot - SLOT_OPERANDS);
+        fprintf(file, ": %s %s, strides %s, offset %" PRId64 "%s\n", dtype_names[tensor->dtype],
+                format_sizes(tensor->sizes, tensor->rank).text,
+                format_sizes(tensor->strides, tensor->rank).text, test->offsets[slot],
+                slot && slot == test->in_place ? ", in place" : "");
+    }
+}
