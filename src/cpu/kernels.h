@@ -1,0 +1,93 @@
+/* The inner loops, as a table of functions for each instruction set. They know nothing of layers.
+ */
+#ifndef PT_CPU_KERNELS_H
+#define PT_CPU_KERNELS_H
+
+#include "core/portable.h"
+#include "polytap.h"
+
+enum {
+    PT_LINE = 16,        /* floats in a cache line, and in the widest vector */
+    PT_MAX_ROWS = 8,     /* of a product */
+    PT_MAX_COPY_RANK = 9 /* group, channel, sample, and a pixel and a phase on each axis */
+};
+
+/* Where one term of a sum finds its two factors. */
+typedef struct pt_term {
+    int32_t input, weight;
+} pt_term;
+
+/* For each row r and each i within `vectors` whole vectors,
+ *
+ *     sums[r * pitch + i] (+)= sum over terms of weight[term.weight + r] * input[term.input + i]
+ *
+ * and then bias[r] is added, if there is one. */
+typedef struct pt_product {
+    const pt_term *terms;
+    const float *input, *weight, *bias;
+    float *sums;
+    int64_t term_count, rows, vectors, pitch;
+    bool accumulate;
+} pt_product;
+
+/* One dimension of a copy, with its strides in elements. */
+typedef struct pt_span {
+    int64_t size, to, from;
+} pt_span;
+
+/* A strided copy, with float32 on at least one side. It touches only the elements it names. */
+typedef struct pt_copy {
+    void *to;
+    const void *from;
+    polytap_dtype to_dtype, from_dtype;
+    int rank;
+    pt_span spans[PT_MAX_COPY_RANK];
+} pt_copy;
+
+/* A step's two parameters: `each[i]` holds one for every value, or both are null. */
+typedef struct pt_arguments {
+    float all[2];
+    const float *each[2];
+} pt_arguments;
+
+typedef struct pt_moments {
+    double count, mean, squares; /* the sum of squared distances from the mean */
+} pt_moments;
+
+/* A pool over one dense volume. It takes the minimum if `sign` is -1. */
+typedef struct pt_pool {
+    bool average;
+    float sign;
+    int64_t in_size[3], out_size[3], window[3], stride[3];
+} pt_pool;
+
+typedef struct pt_kernels {
+    const char *name;
+    int64_t lanes, rows;             /* of a vector; of the best product */
+    int64_t strips[PT_MAX_ROWS + 1]; /* the vectors that a product of so many rows takes at once */
+
+    void (*multiply)(const pt_product *product);
+    void (*copy)(const pt_copy *copy);
+    void (*step)(polytap_step_kind kind, const pt_arguments *arguments, float *values,
+                 int64_t count);
+    void (*keep)(const float *mask, float *values, int64_t count); /* zeroes where the mask is 0 */
+    pt_moments (*measure)(const float *values, int64_t count);
+    void (*normalise)(double mean, float scale, float *values, int64_t count);
+
+    /* `row` is scratch for an input row and two vectors. May read a vector past the end of `from`.
+     */
+    void (*pool)(const pt_pool *pool, const float *from, float *row, float *to);
+} pt_kernels;
+
+extern const pt_kernels pt_kernels_generic, pt_kernels_avx2, pt_kernels_avx512;
+
+/* Chan's update: no cancellation, however far the means are from zero. */
+static inline pt_moments pt_merge_moments(pt_moments a, pt_moments b) {
+    if (a.count == 0) return b;
+    if (b.count == 0) return a;
+    const double count = a.count + b.count, gap = b.mean - a.mean, share = b.count / count;
+    return (pt_moments){count, a.mean + gap * share,
+                        a.squares + b.squares + gap * gap * a.count * share};
+}
+
+#endif

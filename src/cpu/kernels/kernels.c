@@ -1,0 +1,23 @@
+/* Compiled once for each instruction set, which PT_ISA names. */
+#include "copy.h"
+#include "multiply.h"
+#include "steps.h"
+
+#define DEFINE_KERNELS(isa)                                                                        \
+    const pt_kernels pt_kernels_##isa = {                                                          \
+        .name = #isa,                                                                              \
+        .lanes = LANES,                                                                            \
+        .rows = BEST_ROWS,                                                                         \
+        .strips = {0, EIGHT_LANES(STRIP_OF, 0, 1)},                                                \
+        .multiply = multiply,                                                                      \
+        .copy = copy_strided,                                                                      \
+        .step = step,                                                                              \
+        .keep = keep,                                                                              \
+        .measure = measure,                                                                        \
+        .normalise = normalise,                                                                    \
+        .pool = pool_volume,                                                                       \
+    }
+#define STRIP_OF(rows, unused) STRIP(rows)
+#define DEFINE_NAMED_KERNELS(isa) DEFINE_KERNELS(isa)
+
+DEFINE_NAMED_KERNELS(PT_ISA);

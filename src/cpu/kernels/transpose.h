@@ -1,0 +1,111 @@
+/* Copies whose source is contiguous across `rows` and whose target is contiguous along `row`:
+ * packing weights, reading and writing channels-last tensors, and interleaving phases. */
+#ifndef PT_CPU_TRANSPOSE_H
+#define PT_CPU_TRANSPOSE_H
+
+#include "vector.h"
+
+#define ZIP(lane, half) ((lane) / 2 + (lane) % 2 * LANES + (half) * (LANES / 2))
+
+/* Turns a power of two of vectors into lane 0 of each, then lane 1 of each, and so on. */
+PT_INLINE void zip(vec *v, int64_t count) {
+    UNROLL
+    for (int64_t done = 1; done < count; done *= 2) {
+        vec next[LANES];
+        UNROLL
+        for (int64_t i = 0; i < count / 2; i++) {
+            next[2 * i] = SHUFFLE(v[i], v[i + count / 2], EACH_LANE(ZIP, 0));
+            next[2 * i + 1] = SHUFFLE(v[i], v[i + count / 2], EACH_LANE(ZIP, 1));
+        }
+        UNROLL
+        for (int64_t i = 0; i < count; i++) v[i] = next[i];
+    }
+}
+
+/* The same for three vectors: the first two take their places, then the third fills the gaps. */
+#define PLACE(lane, part) ((part)*LANES + (lane))
+#define FIRST_TWO(lane, part) (PLACE(lane, part) / 3 + (PLACE(lane, part) % 3 == 1) * LANES)
+#define THIRD(lane, part) (PLACE(lane, part) % 3 == 2 ? LANES + PLACE(lane, part) / 3 : (lane))
+#define WEAVE(part) SHUFFLE(SHUFFLE(a, b, EACH_LANE(FIRST_TWO, part)), c, EACH_LANE(THIRD, part))
+PT_INLINE void zip_three(vec *v) {
+    const vec a = v[0], b = v[1], c = v[2];
+    v[0] = WEAVE(0);
+    v[1] = WEAVE(1);
+    v[2] = WEAVE(2);
+}
+
+/* Interleaves `count` elements, at most a vector, of each of a constant number of sources. */
+PT_INLINE void interleave_vectors(float *to, const float *from, int64_t pitch, int sources,
+                                  int64_t count) {
+    vec v[LANES];
+    UNROLL
+    for (int i = 0; i < sources; i++)
+        v[i] = count == LANES ? load(from + i * pitch) : load_first(from + i * pitch, count);
+    if (sources == 3) zip_three(v);
+    else zip(v, sources);
+    UNROLL
+    for (int64_t i = 0; i < sources; i++) {
+        const int64_t left = count * sources - i * LANES;
+        if (left >= LANES) store(to + i * LANES, v[i]);
+        else if (left > 0) store_first(to + i * LANES, v[i], left);
+    }
+}
+
+PT_INLINE void interleave_row(float *to, const float *from, int64_t pitch, int sources,
+                              int64_t size) {
+    int64_t i = 0;
+    for (; i + LANES <= size; i += LANES)
+        interleave_vectors(to + i * sources, from + i, pitch, sources, LANES);
+    if (i < size) interleave_vectors(to + i * sources, from + i, pitch, sources, size - i);
+}
+
+/* Whether the target has no gaps between rows, and they are of a length that has its own shuffles.
+ */
+PT_INLINE bool can_interleave(pt_span rows, pt_span row) {
+    return rows.to == row.size && (row.size <= 4 || (row.size == 8 && LANES >= 8));
+}
+
+static void interleave(void *to, const void *from, pt_span rows, pt_span row) {
+    switch (row.size) {
+    case 2: interleave_row(to, from, row.from, 2, rows.size); break;
+    case 3: interleave_row(to, from, row.from, 3, rows.size); break;
+#if LANES >= 8
+    case 8: interleave_row(to, from, row.from, 8, rows.size); break;
+#endif
+    default: interleave_row(to, from, row.from, 4, rows.size); break;
+    }
+}
+
+PT_INLINE void transpose_block(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
+                               int64_t height, int64_t width) {
+    vec v[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        if (i >= width) v[i] = splat(0);
+        else if (height == LANES) v[i] = load(from + i * from_pitch);
+        else v[i] = load_first(from + i * from_pitch, height);
+    }
+    zip(v, LANES);
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        if (i >= height) continue;
+        if (width == LANES) store(to + i * to_pitch, v[i]);
+        else store_first(to + i * to_pitch, v[i], width);
+    }
+}
+
+static void transpose(void *to, const void *from, pt_span rows, pt_span row) {
+    for (int64_t r = 0; r < rows.size; r += LANES) {
+        for (int64_t i = 0; i < row.size; i += LANES) {
+            float *y = (float *)to + r * rows.to + i;
+            const float *x = (const float *)from + i * row.from + r;
+            const int64_t height = pt_lesser(rows.size - r, LANES);
+            const int64_t width = pt_lesser(row.size - i, LANES);
+            if (height == LANES && width == LANES)
+                transpose_block(y, rows.to, x, row.from, LANES, LANES);
+            else transpose_block(y, rows.to, x, row.from, height, width);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,108 @@
+/* All that differs between instruction sets: the width of a vector and a few operations on it. */
+#ifndef PT_CPU_VECTOR_H
+#define PT_CPU_VECTOR_H
+
+#include "core/arithmetic.h"
+#include "cpu/kernels.h"
+
+#include <string.h>
+
+#if defined(__AVX2__) && defined(__FMA__)
+#include <immintrin.h>
+#define X86_FMA
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+/* EACH_LANE(f, a) lists f(lane, a), to spell out a shuffle. */
+#define FOUR_LANES(f, a, i) f((i), a), f((i) + 1, a), f((i) + 2, a), f((i) + 3, a)
+#define EIGHT_LANES(f, a, i) FOUR_LANES(f, a, i), FOUR_LANES(f, a, (i) + 4)
+#if defined(X86_FMA) && defined(__AVX512VL__)
+#define LANES 16
+#define EACH_LANE(f, a) EIGHT_LANES(f, a, 0), EIGHT_LANES(f, a, 8)
+#elif defined(X86_FMA)
+#define LANES 8
+#define EACH_LANE(f, a) EIGHT_LANES(f, a, 0)
+#else
+#define LANES 4
+#define EACH_LANE(f, a) FOUR_LANES(f, a, 0)
+#endif
+
+#if LANES == 16 || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
+typedef float vec __attribute__((vector_size(LANES * 4)));
+typedef int32_t vec_mask __attribute__((vector_size(LANES * 4)));
+
+/* Picks lanes from a followed by b. */
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vec_mask){__VA_ARGS__})
+#define UNROLL _Pragma("GCC unroll 16")
+#endif
+
+PT_INLINE vec load(const float *from) {
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+PT_INLINE void store(float *to, vec v) { memcpy(to, &v, sizeof v); }
+
+#define SAME(lane, value) (value)
+PT_INLINE vec splat(float value) { return (vec){EACH_LANE(SAME, value)}; }
+
+PT_INLINE vec multiply_add(vec a, vec b, vec c) {
+#if LANES == 16
+    return _mm512_fmadd_ps(a, b, c);
+#elif LANES == 8
+    return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+    return vfmaq_f32(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Keeps a NaN from either side. */
+PT_INLINE vec maximum(vec a, vec b) {
+    const vec_mask first = (a > b) | (a != a);
+    return (vec)((first & (vec_mask)a) | (~first & (vec_mask)b));
+}
+
+/* The first `count` lanes, for 0 <= count <= LANES; the others read as zero. */
+#define INDEX(lane, first) ((lane) + (first))
+PT_INLINE vec load_first(const float *from, int64_t count) {
+#if LANES == 16
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+#elif LANES == 8
+    return _mm256_maskload_ps(from, (__m256i)((vec_mask){EACH_LANE(INDEX, 0)} < (int32_t)count));
+#else
+    return (vec){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
+                 count > 3 ? from[3] : 0};
+#endif
+}
+
+PT_INLINE void store_first(float *to, vec v, int64_t count) {
+#if LANES == 16
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), v);
+#else
+    /* AVX2's masked store is slower than this on AMD's processors. */
+    float lanes[LANES];
+    store(lanes, v);
+    int64_t done = 0;
+    UNROLL
+    for (int piece = LANES; piece > 0; piece /= 2) {
+        if (!(count & piece)) continue;
+        memcpy(to + done, lanes + done, piece * sizeof(float));
+        done += piece;
+    }
+#endif
+}
+
+#endif

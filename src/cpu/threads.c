@@ -1,0 +1,74 @@
+#include "threads.h"
+
+#include "core/arithmetic.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_THREADS = 1024 };
+
+/* GNU OpenMP waits for ever, in a forked child, for the threads that its parent had. Anyone's
+ * parallel region may have started those, so a child always works alone. */
+static bool forked;
+
+static void note_fork(void) { forked = true; }
+
+/* For a fork before the library was loaded. Linux flags a process that has not exec'd since. */
+static bool was_forked(void) {
+    enum { FLAGS_AFTER_NAME = 7, FORKED_WITHOUT_EXEC = 0x40 };
+    char line[256] = "";
+    FILE *file = fopen("/proc/self/stat", "re");
+    if (!file) return false;
+    const char *field = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    (void)fclose(file);
+    for (int i = 0; i < FLAGS_AFTER_NAME && field; i++) field = strchr(field + 1, ' ');
+    return field && (strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    forked = was_forked() || pthread_atfork(NULL, NULL, note_fork) != 0;
+}
+
+int pt_count_threads(int64_t setting) {
+    return forked ? 1 : (int)pt_lesser(setting > 0 ? setting : omp_get_max_threads(), MAX_THREADS);
+}
+#else
+int pt_count_threads(int64_t setting) {
+    (void)setting;
+    return 1;
+}
+#endif
+
+void pt_share_tasks(int threads, int64_t count, pt_queue *queues,
+                    void (*body)(const void *context, pt_tasks *tasks), const void *context) {
+    const int sharers = (int)pt_lesser(pt_count_threads(threads), count);
+    for (int t = 0; t < sharers; t++) {
+        atomic_init(&queues[t].next, t > 0 ? queues[t - 1].end : 0);
+        queues[t].end = count / sharers * (t + 1) + pt_lesser(count % sharers, t + 1);
+    }
+#ifdef _OPENMP
+    if (sharers > 1) {
+        /* The whole team, even for few tasks: GNU OpenMP ends the threads that a region leaves out.
+         */
+#pragma omp parallel num_threads(threads)
+        if (omp_get_thread_num() < sharers)
+            body(context, &(pt_tasks){queues, sharers, omp_get_thread_num(), 0});
+        return;
+    }
+#endif
+    body(context, &(pt_tasks){queues, sharers, 0, 0});
+}
+
+int64_t pt_next_task(pt_tasks *tasks) {
+    for (; tasks->emptied < tasks->count; tasks->emptied++) {
+        pt_queue *queue = &tasks->queues[(tasks->thread + tasks->emptied) % tasks->count];
+        const int64_t task = atomic_fetch_add_explicit(&queue->next, 1, memory_order_relaxed);
+        if (task < queue->end) return task;
+    }
+    return -1;
+}

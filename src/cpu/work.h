@@ -1,0 +1,206 @@
+/* What prepare() decides and run() follows.
+ *
+ * A layer runs as one to three passes over tiles. The first computes the sums; GroupNorm, which
+ * needs all of its input before it can give any output, starts another, and so does a very large
+ * pool. A task is one tile of one pass. For the first pass it is
+ *
+ *     pack.c       copy the input under the tile into dense float32 planes, padded and de-strided
+ *     convolve.c   multiply, one band of output channels at a time, and interleave the phases
+ *     finish.c     apply the steps to the band while it is in cache, and store it */
+#ifndef PT_CPU_WORK_H
+#define PT_CPU_WORK_H
+
+#include "core/arithmetic.h"
+#include "core/problem.h"
+#include "kernels.h"
+
+/* The dimensions of every tensor, and of every part of one. */
+enum { PT_GROUP, PT_CHANNEL, PT_SAMPLE, PT_DEPTH, PT_HEIGHT, PT_WIDTH, PT_DIMS };
+
+typedef struct pt_box {
+    int64_t start[PT_DIMS], size[PT_DIMS];
+} pt_box;
+
+typedef struct pt_view {
+    void *data;
+    polytap_dtype dtype;
+    int64_t stride[PT_DIMS];
+} pt_view;
+
+/* One axis's taps. Here phase r holds the outputs r + step * q, so that tiles of q are tiles of the
+ * output, and a tap reads input[in_step * q + shift]. */
+typedef struct pt_tap {
+    int64_t phase, index; /* in the kernel */
+    int64_t shift;
+    int64_t order; /* of its shift, among the distinct ones */
+} pt_tap;
+
+typedef struct pt_taps {
+    int64_t phases, count, most; /* `most` taps in one phase */
+    pt_tap *at;                  /* by phase */
+    int64_t distinct, *shifts;   /* ascending */
+    int64_t residues;            /* of the shifts, modulo in_step; they recur in this period */
+} pt_taps;
+
+/* How the input under a tile is packed along one axis. Plane p holds input[in_step * q + shifts[p]]
+ * for `extent` values of q, and serves every `planes`th shift from there on. Few planes need a
+ * halo, where lanes are wasted; a plane for each shift needs none, but copies more. */
+typedef struct pt_packing {
+    int64_t planes, halo, extent;
+} pt_packing;
+
+/* The blocking of the first pass. Sizes are in floats.
+ *
+ *     packed input    [group][input channel][planes of each axis][depth][height][sample][width]
+ *     packed weights  [group][input channel][kernel][rows]
+ *     sums            [group][output channel][phases of each axis][depth][height][sample][width]
+ *
+ * Heights, samples and widths have the same strides in the input and the sums, so the product sees
+ * one flat run of pixels, however short the rows are. */
+typedef struct pt_blocking {
+    pt_packing packing[3];
+    int64_t rows;  /* output channels in a product */
+    int64_t band;  /* output channels finished together: a multiple of `rows` */
+    int64_t chunk; /* input channels summed in registers. It alone decides the order of a sum. */
+    int64_t depth; /* input channels packed together: all, or a multiple of `chunk` */
+    bool keeps_weights; /* a thread packs a task's weights once, for the tiles that follow too */
+
+    int64_t row_pitch, input_slab, plane, input_pitch; /* a width, a depth, a plane, a channel */
+    int64_t sums_slab, phase, sums_pitch;              /* a depth, a phase, a channel */
+} pt_blocking;
+
+typedef enum pt_action {
+    PT_POINTWISE,
+    PT_MEASURE,
+    PT_NORMALISE,
+    PT_POOL,
+    PT_POOL_EARLY /* ahead of the monotone steps since GroupNorm */
+} pt_action;
+
+typedef struct pt_operation {
+    pt_action action;
+    const pt_step *step;
+} pt_operation;
+
+typedef struct pt_pass {
+    int count;
+    pt_operation operations[POLYTAP_MAX_STEPS + 1];
+    const pt_step *pool; /* or null */
+    bool measures;
+
+    /* Tiles start every `pitch` and have `reach`, which is greater where pool windows overlap. */
+    int64_t size[PT_DIMS], pitch[PT_DIMS], reach[PT_DIMS], tiles[PT_DIMS], tasks;
+    int64_t out_size[3];
+    int64_t stage; /* where in the workspace its result goes, or -1 for the output */
+} pt_pass;
+
+/* A thread's buffers, and their offsets in its part of the workspace. */
+enum {
+    PT_PACKED,
+    PT_WEIGHTS,
+    PT_BIAS,
+    PT_SUMS,
+    PT_MASK,
+    PT_VALUES,
+    PT_POOLED,
+    PT_SPARE_A,
+    PT_SPARE_B,
+    PT_BUFFERS
+};
+
+typedef struct pt_work {
+    const pt_problem *problem;
+    const pt_kernels *kernels;
+    int threads;
+
+    pt_taps taps[3];
+    pt_blocking blocking;
+    int64_t phases, kernel; /* over all three axes */
+    pt_term *terms;         /* for each phase, those of a chunk, by channel and then by tap */
+    int64_t *taps_before;   /* for each phase and one more */
+
+    int pass_count;
+    pt_pass passes[3];
+
+    /* The workspace, in floats. */
+    int64_t moments, norms, queues, scratch;
+    int64_t buffers[PT_BUFFERS + 1];
+} pt_work;
+
+/* One thread's state in one pass. */
+typedef struct pt_worker {
+    const pt_work *work;
+    const pt_buffers *tensors;
+    const pt_pass *pass;
+    pt_view source, target;
+    pt_moments *moments; /* [sample][group and channel][tile] */
+    pt_moments *norms;   /* [sample][GroupNorm's group] */
+    float *buffers[PT_BUFFERS];
+
+    /* What its buffers still hold from the task before. */
+    bool warm;
+    pt_box last;
+} pt_worker;
+
+/* taps.c */
+polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps);
+polytap_status pt_list_terms(pt_work *work);
+
+/* passes.c */
+void pt_plan_passes(pt_work *work);
+void pt_set_tile(pt_pass *pass, int dim, int64_t pitch);
+int64_t pt_tile_unit(const pt_pass *pass, int axis, int64_t step);
+pt_box pt_task_box(const pt_pass *pass, int64_t task);
+
+/* blocking.c */
+void pt_plan_blocking(pt_work *work);
+
+/* run.c */
+polytap_status pt_plan_workspace(pt_work *work, size_t *bytes);
+void pt_run_passes(const pt_work *work, const pt_buffers *tensors);
+
+/* pack.c: `tile` gives the groups, input channels, samples and q's. */
+void pt_pack_input(const pt_worker *worker, const pt_box *tile, bool padding_is_there);
+
+/* convolve.c */
+void pt_convolve(pt_worker *worker, const pt_box *box);
+
+/* finish.c */
+pt_view pt_values_view(float *values, const pt_box *box);
+void pt_finish(const pt_worker *worker, const pt_box *box);
+void pt_continue(const pt_worker *worker, const pt_box *box);
+void pt_merge_norm(const pt_worker *worker, int64_t norm);
+
+/* pointwise.c: applies a step to the channels of `box`, which lie `pitch` apart. `fetch` lays one
+ * channel of an operand out as the values are. */
+typedef void pt_fetch(const pt_worker *worker, const pt_view *operand, const pt_box *box,
+                      float *to);
+void pt_apply_step(const pt_worker *worker, const pt_step *step, const pt_box *box, float *values,
+                   int64_t pitch, pt_fetch *fetch);
+float pt_channel_parameter(const pt_worker *worker, const pt_parameter *parameter, int64_t group,
+                           int64_t channel);
+
+/* A view is written through only if its tensor may be. */
+static inline pt_view pt_view_of(const void *data, polytap_dtype dtype, const pt_strides *s) {
+    return (pt_view){
+        (void *)data, dtype, {s->group, s->channel, s->sample, s->axis[0], s->axis[1], s->axis[2]}};
+}
+
+/* The same tensor, from `start` on. */
+static inline pt_view pt_view_from(const pt_view *view, const int64_t start[PT_DIMS]) {
+    int64_t offset = 0;
+    for (int i = 0; i < PT_DIMS; i++) offset += start[i] * view->stride[i];
+    pt_view part = *view;
+    part.data = (char *)view->data + offset * pt_dtype_bytes(view->dtype);
+    return part;
+}
+
+static inline void pt_copy_view(const pt_kernels *kernels, pt_view to, pt_view from,
+                                const int64_t size[PT_DIMS]) {
+    pt_copy copy = {to.data, from.data, to.dtype, from.dtype, PT_DIMS, {{0}}};
+    for (int i = 0; i < PT_DIMS; i++)
+        copy.spans[i] = (pt_span){size[i], to.stride[i], from.stride[i]};
+    kernels->copy(&copy);
+}
+
+#endif
