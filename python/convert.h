@@ -1,0 +1,28 @@
+/* Between polytap's structs and the tuples of polytap/_layer.py, whose fields are in the same
+ * order. */
+#ifndef POLYTAP_PYTHON_CONVERT_H
+#define POLYTAP_PYTHON_CONVERT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "polytap.h"
+
+enum { MAX_OPERANDS = 4 * POLYTAP_MAX_STEPS };
+
+/* A layer with room for the steps it points to. */
+typedef struct owned_layer {
+    polytap_layer layer;
+    polytap_step before[POLYTAP_MAX_STEPS], then[POLYTAP_MAX_STEPS];
+} owned_layer;
+
+/* Converters for PyArg_ParseTuple's "O&": they return 0 with an exception set, or 1. */
+int read_layer(PyObject *tuple, void *owned);
+int read_tensor(PyObject *tuple_or_none, void *tensor);
+
+/* These return a new reference, or null with an exception set. */
+PyObject *write_layer(const polytap_layer *layer);
+PyObject *write_tensor(const polytap_tensor *tensor);
+PyObject *write_tensors(const polytap_args *args); /* [input, weight, bias, *operands] */
+
+#endif

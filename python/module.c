@@ -1,0 +1,176 @@
+/* polytap._C: the C interface, on tuples and addresses. polytap/_C.pyi has the signatures. */
+#include "convert.h"
+
+#include <string.h>
+
+enum { FIXED_TENSORS = 3 }; /* input, weight and bias, which come before the operands */
+
+/* A job, and the tensors it was prepared for: a run has only their addresses to fill in. */
+typedef struct prepared {
+    polytap_job *job;
+    polytap_args args;
+    polytap_tensor operands[];
+} prepared;
+
+static const char capsule_name[] = "polytap.job";
+
+/* Bad shapes are RuntimeErrors, as they are in PyTorch. */
+static PyObject *raise_status(polytap_status status) {
+    PyObject *type = PyExc_RuntimeError;
+    if (status == POLYTAP_UNSUPPORTED) type = PyExc_NotImplementedError;
+    if (status == POLYTAP_OUT_OF_MEMORY) type = PyExc_MemoryError;
+    return PyErr_Format(type, "%s", polytap_error_message());
+}
+
+static polytap_tensor *nth_tensor(polytap_args *args, polytap_tensor *operands, Py_ssize_t n) {
+    polytap_tensor *fixed[FIXED_TENSORS] = {&args->input, &args->weight, &args->bias};
+    return n < FIXED_TENSORS ? fixed[n] : &operands[n - FIXED_TENSORS];
+}
+
+static void destroy_prepared(PyObject *capsule) {
+    prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
+    polytap_job_destroy(self->job);
+    PyMem_Free(self);
+}
+
+/* A capsule that holds the tensors, but no job yet. */
+static PyObject *new_prepared(PyObject *tensors) {
+    Py_ssize_t operand_count = PyList_Size(tensors) - FIXED_TENSORS;
+    if (operand_count < 0 || operand_count > MAX_OPERANDS)
+        return PyErr_Format(PyExc_ValueError, "a layer cannot have %zd operands", operand_count);
+    prepared *self = PyMem_Calloc(1, sizeof *self + (size_t)operand_count * sizeof(polytap_tensor));
+    if (!self) return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(self, capsule_name, destroy_prepared);
+    if (!capsule) {
+        PyMem_Free(self);
+        return NULL;
+    }
+    self->args = (polytap_args)POLYTAP_ARGS_INIT;
+    self->args.operands = self->operands;
+    self->args.operand_count = (size_t)operand_count;
+    for (Py_ssize_t i = 0; capsule && i < FIXED_TENSORS + operand_count; i++)
+        if (!read_tensor(PyList_GetItem(tensors, i), nth_tensor(&self->args, self->operands, i)))
+            Py_CLEAR(capsule);
+    return capsule;
+}
+
+static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    owned_layer owned;
+    polytap_options options = POLYTAP_OPTIONS_INIT;
+    int math, device_kind, threads;
+    PyObject *tensors;
+    if (!PyArg_ParseTuple(arguments, "O&i(ii)iO!", read_layer, &owned, &math, &device_kind,
+                          &options.device.index, &threads, &PyList_Type, &tensors))
+        return NULL;
+    owned.layer.math = (polytap_math)math;
+    options.device.kind = (polytap_device_kind)device_kind;
+    options.threads = threads;
+    PyObject *capsule = new_prepared(tensors);
+    if (!capsule) return NULL;
+    prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
+
+    PyThreadState *thread = PyEval_SaveThread();
+    polytap_plan *plan = NULL;
+    polytap_status status = polytap_plan_create(&owned.layer, &options, &plan);
+    if (status == POLYTAP_OK) status = polytap_prepare(plan, &self->args, &self->job);
+    PyEval_RestoreThread(thread);
+
+    PyObject *result = status == POLYTAP_OK
+                           ? Py_BuildValue("ONK", capsule, write_tensor(&self->args.output),
+                                           (unsigned long long)self->args.workspace_size)
+                           : raise_status(status);
+    polytap_plan_destroy(plan);
+    Py_DECREF(capsule);
+    return result;
+}
+
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
+    if (count != 5) return PyErr_Format(PyExc_TypeError, "run takes 5 arguments, not %zd", count);
+    const prepared *self = PyCapsule_GetPointer(arguments[0], capsule_name);
+    if (!self) return NULL;
+
+    polytap_args args = self->args;
+    polytap_tensor operands[MAX_OPERANDS];
+    memcpy(operands, self->operands, args.operand_count * sizeof *operands);
+    args.operands = operands;
+    for (Py_ssize_t i = 0; i < FIXED_TENSORS + (Py_ssize_t)args.operand_count; i++) {
+        PyObject *address = PyList_GetItem(arguments[1], i);
+        if (!address) return NULL;
+        nth_tensor(&args, operands, i)->data = PyLong_AsVoidPtr(address);
+    }
+    args.output.data = PyLong_AsVoidPtr(arguments[2]);
+    args.workspace = PyLong_AsVoidPtr(arguments[3]);
+    void *stream = PyLong_AsVoidPtr(arguments[4]);
+    if (PyErr_Occurred()) return NULL;
+
+    /* A launch can wait too, when the stream's queue is full. */
+    PyThreadState *thread = PyEval_SaveThread();
+    polytap_status status = polytap_run(self->job, &args, stream);
+    PyEval_RestoreThread(thread);
+    if (status != POLYTAP_OK) return raise_status(status);
+    Py_RETURN_NONE;
+}
+
+static PyObject *explain(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
+    if (!self) return NULL;
+    char text[4096];
+    polytap_status status = polytap_job_explain(self->job, text, sizeof text);
+    return status == POLYTAP_OK ? PyUnicode_FromString(text) : raise_status(status);
+}
+
+static PyObject *cost(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
+    if (!self) return NULL;
+    double flops, bytes;
+    polytap_status status = polytap_job_cost(self->job, &flops, &bytes);
+    return status == POLYTAP_OK ? Py_BuildValue("dd", flops, bytes) : raise_status(status);
+}
+
+static PyObject *parse(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *line;
+    if (!PyArg_ParseTuple(arguments, "s", &line)) return NULL;
+    polytap_workload *workload = NULL;
+    polytap_status status = polytap_workload_parse(line, POLYTAP_FLOAT32, &workload);
+    if (status != POLYTAP_OK) return raise_status(status);
+    if (!workload) Py_RETURN_NONE;
+
+    polytap_layer layer = POLYTAP_LAYER_INIT;
+    polytap_args args = POLYTAP_ARGS_INIT;
+    status = polytap_workload_describe(workload, &layer, &args);
+    PyObject *result = status == POLYTAP_OK
+                           ? Py_BuildValue("sNN", polytap_workload_name(workload),
+                                           write_layer(&layer), write_tensors(&args))
+                           : raise_status(status);
+    polytap_workload_destroy(workload);
+    return result;
+}
+
+static PyObject *device_name(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    int kind, index;
+    if (!PyArg_ParseTuple(arguments, "(ii)", &kind, &index)) return NULL;
+    char name[256];
+    polytap_device device = {(polytap_device_kind)kind, index};
+    polytap_status status = polytap_device_name(device, name, sizeof name);
+    return status == POLYTAP_OK ? PyUnicode_FromString(name) : raise_status(status);
+}
+
+static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    return PyUnicode_FromString(polytap_version());
+}
+
+static PyMethodDef methods[] = {
+    {"prepare", prepare, METH_VARARGS, NULL},
+    {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+    {"explain", explain, METH_O, NULL},
+    {"cost", cost, METH_O, NULL},
+    {"parse", parse, METH_VARARGS, NULL},
+    {"device_name", device_name, METH_VARARGS, NULL},
+    {"version", version, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "polytap._C",
+                                 .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__C(void) { return PyModuleDef_Init(&definition); }

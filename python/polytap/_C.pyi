@@ -1,0 +1,20 @@
+from typing import Any, NewType, TypeAlias
+
+from ._layer import Layer, Sizes
+
+Handle = NewType("Handle", object)
+
+_Device: TypeAlias = tuple[int, int]  # kind, index
+_Layout: TypeAlias = tuple[Sizes, Sizes]  # sizes, strides
+_Tensor: TypeAlias = tuple[Sizes, Sizes, int, int]  # sizes, strides, type, address
+
+# Lists of tensors or of their addresses are [input, weight, bias, *operands].
+def prepare(
+    layer: Layer, math: int, device: _Device, threads: int, tensors: list[_Tensor | None], /
+) -> tuple[Handle, _Layout, int]: ...  # the job, its output, its workspace's size
+def run(job: Handle, addresses: list[int], output: int, workspace: int, stream: int, /) -> None: ...
+def explain(job: Handle, /) -> str: ...
+def cost(job: Handle, /) -> tuple[float, float]: ...  # operations, bytes
+def parse(line: str, /) -> tuple[str, tuple[Any, ...], list[_Layout | None]] | None: ...
+def device_name(device: _Device, /) -> str: ...
+def version() -> str: ...

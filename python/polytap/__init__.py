@@ -1,0 +1,29 @@
+"""Fast convolutions, transposed convolutions and small-K matrix products for PyTorch."""
+
+# The extension must find PyTorch's OpenMP runtime already loaded, or there would be two.
+import torch  # noqa: F401
+
+from . import _C, nn
+from ._conv import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
+from ._fused import conv_norm_pool
+from ._matmul import matmul
+
+__version__ = _C.version()
+__all__ = [
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_norm_pool",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "matmul",
+    "nn",
+]

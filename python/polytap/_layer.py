@@ -1,0 +1,60 @@
+"""polytap.h's layer and step, as hashable values. convert.c reads their fields by position."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+Sizes = tuple[int, ...]
+
+
+class Operation(IntEnum):
+    CONV = 0
+    CONV_TRANSPOSE = 1
+    MATMUL = 2
+
+
+class Math(IntEnum):
+    FP32 = 0
+    TF32 = 2
+
+
+class PaddingMode(IntEnum):
+    ZEROS = 0
+    REFLECT = 1
+    REPLICATE = 2
+    CIRCULAR = 3
+
+
+class StepKind(IntEnum):
+    ADD = 1
+    MULTIPLY = 2
+    CLAMP = 3
+    RELU = 4
+    LEAKY_RELU = 5
+    GROUP_NORM = 64
+    MAX_POOL = 96
+    AVG_POOL = 97
+
+
+class Step(NamedTuple):
+    kind: StepKind
+    operands: tuple[int, ...] = ()
+    values: tuple[float, ...] = ()
+    groups: int = 0
+    window: Sizes = ()
+    stride: Sizes = ()
+
+
+class Layer(NamedTuple):
+    """output = then(operation(pad(before(input)), weight) + bias)."""
+
+    operation: Operation
+    rank: int = 0
+    padding_mode: PaddingMode = PaddingMode.ZEROS
+    groups: int = 1
+    stride: Sizes = ()
+    dilation: Sizes = ()
+    padding: Sizes = ()
+    padding_end: Sizes = ()
+    output_padding: Sizes = ()
+    before: tuple[Step, ...] = ()
+    then: tuple[Step, ...] = ()
