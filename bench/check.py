@@ -1,0 +1,70 @@
+"""Holds a result against PyTorch in float64."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+import calls
+from polytap._layer import Layer, Operation
+
+_CHECKED_ELEMENTS = 2**22  # of a large output; never less than two samples
+_FP32_BOUND, _TF32_BOUND = 2e-6, 5e-4
+
+
+class Verdict(NamedTuple):
+    error: float
+    bound: float
+
+
+def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verdict:
+    """The call's error, which is NaN if any element at all is NaN or was never written."""
+    torch.set_deterministic_debug_mode("warn")  # new tensors are filled with NaN
+    try:
+        output = call(*tensors)
+    finally:
+        torch.set_deterministic_debug_mode("default")
+
+    peer = calls.pytorch(layer)
+    part, tensors = _take_part(layer, output, tensors)
+    reference = peer(*(None if tensor is None else tensor.double() for tensor in tensors))
+    if part.shape != reference.shape:
+        raise ValueError(f"the output has size {part.shape}, but should have {reference.shape}")
+    error = _error(part, reference)
+    if output.numel() and output.max().isnan():
+        error = math.nan
+
+    if output.dtype != torch.float32:
+        return Verdict(error, _error(reference.to(output.dtype), reference) + 2 * _FP32_BOUND)
+    if mode == "tf32":
+        return Verdict(error, _TF32_BOUND)
+    if error > _FP32_BOUND:
+        return Verdict(error, max(_FP32_BOUND, 2 * _error(peer(*tensors), reference)))
+    return Verdict(error, _FP32_BOUND)
+
+
+def _take_part(layer: Layer, output: Tensor, tensors: list[Any]) -> tuple[Tensor, list[Any]]:
+    """Some samples (or a matmul's rows) from first to last, and the tensors that give just them."""
+    is_matmul = layer.operation == Operation.MATMUL
+    axis = -2 if is_matmul else -output.dim()
+    size = output.shape[axis]
+    largest = max(output.numel(), tensors[int(is_matmul)].numel(), 1)
+    count = max(_CHECKED_ELEMENTS * size // largest, 2)
+    if count >= size:
+        return output, tensors
+
+    chosen = torch.tensor([i * (size - 1) // (count - 1) for i in range(count)]).to(output.device)
+    steps = layer.then if is_matmul else layer.before + layer.then
+    positions = {int(is_matmul)} | {3 + index for step in steps for index in step.operands}
+    return output.index_select(axis, chosen), [
+        tensor.index_select(axis, chosen)
+        if position in positions and tensor.dim() >= -axis and tensor.shape[axis] == size
+        else tensor
+        for position, tensor in enumerate(tensors)
+    ]
+
+
+def _error(value: Tensor, reference: Tensor) -> float:
+    difference = torch.linalg.vector_norm(value.double() - reference)
+    return float(difference and difference / torch.linalg.vector_norm(reference))

@@ -1,0 +1,117 @@
+"""One row of the benchmark: a workload in one mode, checked and then timed."""
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+import calls
+from check import check
+from machine import MODES, Machine, Timing, clock, select, synchronize
+from polytap import _C
+from polytap._jobs import Job, prepare
+from polytap._layer import Math
+from workloads import Workload
+
+PEERS = ("pytorch", "channels-last", "compile")
+
+
+class Row(NamedTuple):
+    workload: Workload
+    mode: str
+
+
+@dataclass
+class Result:
+    name: str
+    mode: str
+    failure: str | None = None
+    error: float | None = None
+    workspace_bytes: int = 0
+    floor_seconds: float = 0.0
+    explanation: str = ""
+    timings: dict[str, Timing] = field(default_factory=dict)  # "polytap" and each peer
+    peer_failures: dict[str, str] = field(default_factory=dict)
+
+
+def prepare_all(machine: Machine, rows: list[Row]) -> None:
+    """Compiles the rows' kernels side by side."""
+
+    def prepare_quietly(row: Row) -> None:
+        with contextlib.suppress(RuntimeError, MemoryError):  # the row will report it
+            _job(machine, row)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        list(threads.map(prepare_quietly, rows))
+
+
+def measure(machine: Machine, row: Row, peers: list[str], repeats: int) -> Result:
+    """Raises only if the device can no longer be used."""
+    result = Result(row.workload.name, row.mode)
+    try:
+        _fill_in(result, machine, row, peers, repeats)
+    except Exception as error:
+        result.failure = describe(error)
+    synchronize(machine.device)
+    return result
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip()
+
+
+def _job(machine: Machine, row: Row) -> Job:
+    signatures = row.workload.signatures(MODES[row.mode], machine.device)
+    math = Math.TF32 if row.mode == "tf32" else Math.FP32
+    threads = torch.get_num_threads() if machine.device.type == "cpu" else 0
+    return prepare(row.workload.layer, math, threads, *signatures)
+
+
+def _fill_in(result: Result, machine: Machine, row: Row, peers: list[str], repeats: int) -> None:
+    layer, device = row.workload.layer, machine.device
+    select(device, row.mode)
+    job = _job(machine, row)
+    result.workspace_bytes = job.workspace_bytes
+    result.floor_seconds = machine.floor_seconds(row.mode, *_C.cost(job.handle))
+    result.explanation = _C.explain(job.handle)
+
+    tensors = row.workload.random_tensors(MODES[row.mode], device)
+    call = calls.ours(layer)
+    torch.backends.cudnn.benchmark = False  # the reference is not worth tuning
+    error, bound = check(layer, row.mode, call, tensors)
+    if not error <= bound:
+        result.failure = f"wrong: the error is {error:.2e}, and the bound {bound:.2e}"
+        return
+    result.error = error
+    result.timings["polytap"] = clock(lambda: call(*tensors), device, repeats)
+
+    torch.backends.cudnn.benchmark = True
+    for peer in peers:
+        if peer == "channels-last" and layer.rank < 2:
+            continue
+        try:
+            result.timings[peer] = _time_peer(peer, row, tensors, device, repeats)
+        except Exception as failure:
+            result.peer_failures[peer] = describe(failure)
+
+
+def _time_peer(
+    peer: str, row: Row, tensors: list[Any], device: torch.device, repeats: int
+) -> Timing:
+    layer = row.workload.layer
+    call = calls.pytorch(layer)
+    if peer == "compile":
+        torch.compiler.reset()
+        call = torch.compile(call, dynamic=False)
+    if peer == "channels-last":
+        format = torch.channels_last if layer.rank == 2 else torch.channels_last_3d
+        tensors = [
+            each.to(memory_format=format)
+            if each is not None and each.dim() == layer.rank + 2
+            else each
+            for each in tensors
+        ]
+    return clock(lambda: call(*tensors), device, repeats)

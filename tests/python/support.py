@@ -1,0 +1,89 @@
+import contextlib
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import polytap
+
+needs_gpu = pytest.mark.gpu
+
+FP32_BOUND = 2e-6
+TF32_BOUND = 5e-4
+
+
+@contextlib.contextmanager
+def precision(conv, matmul):
+    switches = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    before = [switch.fp32_precision for switch in switches]
+    switches[0].fp32_precision, switches[1].fp32_precision = conv, matmul
+    try:
+        yield
+    finally:
+        switches[0].fp32_precision, switches[1].fp32_precision = before
+
+
+def random(*sizes, device="cpu", dtype=torch.float32):
+    return (torch.rand(sizes) * 2 - 1).to(device, dtype)
+
+
+def exact(value):
+    return value.detach().cpu().double() if isinstance(value, torch.Tensor) else value
+
+
+def assert_close(output, reference, bound=FP32_BOUND):
+    """A 16-bit output may also be rounded, once."""
+    assert output.shape == reference.shape
+    allowed = bound * reference.norm()
+    if output.dtype != torch.float32:
+        allowed = 2 * allowed + (reference.to(output.dtype).double() - reference).norm()
+    assert (exact(output) - reference).norm() <= allowed
+
+
+def conv_norm_pool(
+    x,
+    weight,
+    bias=None,
+    *,
+    num_groups,
+    norm_weight=None,
+    norm_bias=None,
+    eps=1e-5,
+    scale=None,
+    pool=None,
+    clamp=None,
+    **options,
+):
+    rank = weight.dim() - 2
+    y = getattr(F, f"conv{rank}d")(x, weight, bias, **options)
+    y = F.group_norm(y, num_groups, eps=eps)
+
+    def by_channel(value):
+        return value.view(-1, *[1] * rank) if torch.as_tensor(value).dim() == 1 else value
+
+    if norm_weight is not None:
+        y = y * by_channel(norm_weight)
+    if norm_bias is not None:
+        y = y + by_channel(norm_bias)
+    if scale is not None:
+        y = y * by_channel(scale)
+    if pool is not None:
+        y = getattr(F, f"max_pool{rank}d")(y, pool)
+    return y if clamp is None else y.clamp(*clamp)
+
+
+def peer(name):
+    return {"matmul": torch.matmul, "conv_norm_pool": conv_norm_pool}.get(name) or getattr(F, name)
+
+
+def reference(name, *arguments, **options):
+    """PyTorch's answer, in float64 on the CPU."""
+    return peer(name)(*map(exact, arguments), **{k: exact(v) for k, v in options.items()})
+
+
+def check(name, *arguments, bound=FP32_BOUND, **options):
+    """Calls polytap's function of that name, and returns its result if it is PyTorch's."""
+    output = getattr(polytap, name)(*arguments, **options)
+    assert (output.dtype, output.device) == (arguments[0].dtype, arguments[0].device)
+    assert_close(output, reference(name, *arguments, **options), bound)
+    return output

@@ -1,0 +1,91 @@
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import calls
+import workloads
+from check import check
+
+BENCH = Path(workloads.__file__).parent
+CPU = torch.device("cpu")
+
+
+def first(line):
+    return workloads.read(line)[0]
+
+
+def verdict(workload, spoil=lambda output: output):
+    call, tensors = calls.ours(workload.layer), workload.random_tensors(torch.float32, CPU)
+    return check(workload.layer, "fp32", lambda *given: spoil(call(*given)), tensors)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "conv input=2x4x9x9 out=6 kernel=3 layout=channels_last bias",
+        "conv input=2x4x30 out=6 kernel=3 padding=2 padding_end=0 padding_mode=reflect",
+        "conv input=2x4x30 out=6 kernel=3 before=leaky_relu(0.1) then=residual,relu,avg_pool(3,2)",
+        "conv_transpose input=2x4x9 out=6 kernel=4 stride=3 padding=1 padding_end=-1 bias",
+        "conv input=2x4x9x9 out=6 kernel=3 bias then=group_norm(2),scale,max_pool(2),clamp(0,1)",
+        "matmul batch=2 m=5 k=3 n=7 then=shift,multiply(2)",
+        "conv input=9x1x600000 out=1 kernel=2 then=residual",
+        "matmul m=3000 k=2 n=3000 then=scale",
+    ],
+)
+def test_layer_text_means_the_same_to_both_libraries(line):
+    error, bound = verdict(first(line))
+    assert 0 < error <= bound == 2e-6
+
+
+def test_the_check_catches_wrong_and_unwritten_elements():
+    def spoil_one(row, value):
+        return lambda output: output.index_put_((torch.tensor(row), torch.tensor(0)), value)
+
+    workload = first("matmul m=3000 k=2 n=3000")
+    error, bound = verdict(workload, spoil_one(2999, torch.tensor(9.0)))
+    assert error > bound
+    assert math.isnan(verdict(workload, spoil_one(1, torch.tensor(math.nan))).error)
+    assert math.isnan(verdict(workload, torch.empty_like).error)
+
+
+@pytest.mark.parametrize(
+    ("line", "sizes"),
+    [
+        ("conv input=32x4x9 out=16 kernel=3", [(4, 4, 9), (16, 4, 3)]),
+        ("conv input=3x4x9 out=16 kernel=3", [(1, 4, 9), (16, 4, 3)]),
+        ("conv input=0x4x9 out=16 kernel=3", [(0, 4, 9), (16, 4, 3)]),
+        ("matmul batch=16 m=9000 k=9000 n=9000", [(4, 9000, 8192), (4, 8192, 9000)]),
+    ],
+)
+def test_cpu_sizes(line, sizes):
+    assert [shape.sizes for shape in first(line).fit_cpu().shapes[:2]] == sizes
+
+
+def test_every_workload_file_reads():
+    counts = {path.stem: len(workloads.read(str(path))) for path in BENCH.glob("*.txt")}
+    assert counts["flagship"] == 5
+    assert min(counts.values()) > 0
+
+
+def test_bad_text_names_its_line(tmp_path):
+    (tmp_path / "layers.txt").write_text("# fine\nconv input=1x1x9 out=1 kernal=3\n")
+    with pytest.raises(ValueError, match=r"layers\.txt:2: .*kernal"):
+        workloads.read(str(tmp_path / "layers.txt"))
+
+
+def test_a_failing_row_does_not_stop_the_rest(tmp_path):
+    rows = ["bad: conv input=1x2x3 out=2 kernel=5", "good: conv input=8x2x30 out=2 kernel=5"]
+    options = ["--device", "cpu", "--json", tmp_path / "results.json"]
+    command = [sys.executable, BENCH / "run.py", *rows, *options]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 1, finished.stderr
+    assert "1 of 2 right" in finished.stdout
+    bad, good = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert "empty" in bad["failure"]
+    assert good["error"] <= 2e-6
+    assert good["timings"].keys() == {"polytap", "pytorch"}

@@ -1,0 +1,107 @@
+"""PyTorch's modes: autograd, autocast, tracing, TF32 and the thread count."""
+
+import pytest
+import torch
+from torch.autograd import forward_ad
+
+import polytap
+from polytap import _run
+from polytap._layer import Math
+from support import TF32_BOUND, assert_close, check, needs_gpu, precision, random, reference
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """The (math, threads) that each call asks the library for."""
+    seen, prepare = [], _run.prepare
+
+    def spy(layer, math, threads, *signatures):
+        seen.append((math, threads))
+        return prepare(layer, math, threads, *signatures)
+
+    monkeypatch.setattr(_run, "prepare", spy)
+    return seen
+
+
+@pytest.mark.parametrize("learner", range(3))
+def test_backward_raises(learner, device):
+    tensors = [random(*sizes, device=device) for sizes in [(2, 4, 64), (6, 4, 3), (6,)]]
+    tensors[learner].requires_grad_()
+    output = check("conv1d", *tensors)
+    with pytest.raises(NotImplementedError, match="gradient"):
+        output.sum().backward()
+    with torch.no_grad():
+        assert not check("conv1d", *tensors).requires_grad
+
+
+def test_backward_raises_from_every_entry_point():
+    x, scale = random(2, 4, 9), random(4).requires_grad_()
+    for output in (
+        polytap.matmul(scale, x),
+        polytap.conv_norm_pool(x, random(4, 4, 3), num_groups=2, scale=scale),
+        polytap.nn.Conv1d(4, 4, 3)(x).relu_(),
+        polytap.nn.ConvTranspose1d(4, 4, 3)(x),
+    ):
+        with pytest.raises(NotImplementedError, match="gradient"):
+            output.sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_raises():
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="gradient"):
+        polytap.matmul(forward_ad.make_dual(random(3, 4), random(3, 4)), random(4, 5))
+
+
+def test_inference_mode():
+    with torch.inference_mode():
+        check("conv1d", random(2, 4, 9), random(6, 4, 3).requires_grad_())
+
+
+def test_autocast(device):
+    x, weight = random(2, 4, 64, device=device), random(6, 4, 3, device=device)
+    with torch.autocast(device, torch.bfloat16):
+        output = polytap.conv1d(x.half(), weight)
+    assert output.dtype == torch.bfloat16
+    assert_close(output, reference("conv1d", x.half().bfloat16(), weight.bfloat16()))
+
+
+def test_torch_compile_runs_it_between_graphs():
+    module = polytap.nn.Conv1d(4, 6, 3)
+    compiled = torch.compile(lambda x: polytap.matmul(x[0, 0, :6], module(2 * x)), backend="eager")
+    for length in (9, 12):
+        x = random(2, 4, length)
+        with torch.no_grad():
+            output = compiled(x)
+        sums = reference("conv1d", 2 * x, module.weight, module.bias)
+        assert_close(output, reference("matmul", x[0, 0, :6], sums))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_jit_trace_raises():
+    with pytest.raises(NotImplementedError, match="trace"):
+        torch.jit._trace.trace(polytap.nn.Conv1d(4, 6, 3), random(2, 4, 9))
+
+
+@needs_gpu
+def test_each_tf32_switch_governs_its_own_operation(requests):
+    x, weight = random(2, 16, 301, device="cuda"), random(24, 16, 3, device="cuda")
+    a, b = random(130, 32, device="cuda"), random(32, 203, device="cuda")
+    with precision(conv="tf32", matmul="ieee"):
+        check("conv1d", x, weight, bound=TF32_BOUND)
+        check("matmul", a, b)
+    with precision(conv="ieee", matmul="tf32"):
+        check("conv1d", x, weight)
+        check("matmul", a, b, bound=TF32_BOUND)
+    assert [math for math, _ in requests] == [Math.TF32, Math.FP32, Math.FP32, Math.TF32]
+
+
+def test_cpu_follows_its_own_switches_and_thread_count(requests):
+    before = torch.get_num_threads()
+    try:
+        with precision(conv="tf32", matmul="tf32"):
+            for threads in (1, 3):
+                torch.set_num_threads(threads)
+                check("conv1d", random(2, 4, 64), random(6, 4, 3))
+    finally:
+        torch.set_num_threads(before)
+    assert requests == [(Math.FP32, 1), (Math.FP32, 3)]

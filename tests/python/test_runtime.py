@@ -1,0 +1,106 @@
+"""Threads, streams, graphs, the cache of jobs and the loading of libraries."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import polytap
+from polytap._jobs import prepare
+from support import assert_close, check, needs_gpu, random, reference
+
+CHAIN = {"num_groups": 2, "pool": 2, "clamp": (-0.25, 1.0)}
+
+
+def chain_tensors(device):
+    return random(3, 4, 11, 11, device=device), random(8, 4, 3, 3, device=device)
+
+
+def in_new_process(code):
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_fresh_threads_share_jobs_and_get_the_same_bits(device):
+    tensors = chain_tensors(device)
+    prepare.cache_clear()
+    with ThreadPoolExecutor(8) as threads:
+        outputs = list(threads.map(lambda _: polytap.conv_norm_pool(*tensors, **CHAIN), range(64)))
+    assert_close(outputs[0], reference("conv_norm_pool", *tensors, **CHAIN))
+    assert all(torch.equal(output, outputs[0]) for output in outputs)
+
+
+def test_jobs_are_reused_and_bounded():
+    weight, limit = random(2, 2, 3), prepare.cache_info().maxsize
+    prepare.cache_clear()
+    for stride in (1, (1,), [1]):
+        check("conv1d", random(1, 2, 8), weight, stride=stride)
+    assert prepare.cache_info().misses == 1
+    for length in range(3, limit + 100):
+        polytap.conv1d(random(1, 2, length), weight)
+    assert prepare.cache_info().currsize == limit
+
+
+@needs_gpu
+def test_runs_on_the_current_stream():
+    x, weight = chain_tensors("cuda")
+    late = torch.zeros_like(x)
+    polytap.conv_norm_pool(late, weight, **CHAIN)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)  # on any other stream, the call would overtake the copy
+        late.copy_(x)
+        output = polytap.conv_norm_pool(late, weight, **CHAIN)
+    torch.cuda.synchronize()
+    assert_close(output, reference("conv_norm_pool", x, weight, **CHAIN))
+
+
+@needs_gpu
+def test_cuda_graph_replays_even_after_its_job_is_gone():
+    x, weight = chain_tensors("cuda")
+    polytap.conv_norm_pool(x, weight, **CHAIN)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output = polytap.conv_norm_pool(x, weight, **CHAIN)
+    prepare.cache_clear()
+    for _ in range(2):
+        x.uniform_(-1, 1)
+        weight.uniform_(-1, 1)
+        graph.replay()
+        assert_close(output, reference("conv_norm_pool", x, weight, **CHAIN))
+
+
+@needs_gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="no second CUDA device")
+def test_runs_on_the_tensors_device_not_the_current_one():
+    check("conv_norm_pool", *chain_tensors("cuda:1"), **CHAIN)
+    assert torch.cuda.current_device() == 0
+
+
+def test_import_and_cpu_calls_leave_cuda_alone():
+    initialised = in_new_process("""
+import ctypes, torch, polytap
+polytap.matmul(torch.ones(2, 2), torch.ones(2, 2))
+try:
+    driver = ctypes.CDLL("libcuda.so.1")
+except OSError:
+    print(False)
+else:
+    print(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
+""")
+    assert initialised == "False\n"
+
+
+@pytest.mark.skipif(not torch.version.cuda, reason="this PyTorch has no CUDA")
+def test_nvrtc_can_be_opened_by_name():
+    major = torch.version.cuda.split(".")[0]
+    loaded = in_new_process(f"""
+import ctypes, polytap._nvrtc
+polytap._nvrtc.preload()
+ctypes.CDLL("libnvrtc.so.{major}")
+print(open("/proc/self/maps").read())
+""")
+    assert f"libnvrtc.so.{major}" in loaded
