@@ -2,14 +2,69 @@ add_library(test_harness STATIC case.c check_case.c random_case.c)
 target_include_directories(test_harness PUBLIC .)
 target_link_libraries(test_harness PUBLIC polytap_support)
 
-add_executable(check_layers check_layers.c)
-target_link_libraries(check_layers PRIVATE test_harness)
+function(test_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_harness)
+endfunction()
 
+# A test that is a CMake script; further arguments are its -D settings.
+function(test_script name)
+  add_test(NAME ${name}
+           COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.cmake)
+endfunction()
+
+# ---- Values ----
+
+test_program(check_layers check_layers.c)
 add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 1000)
 add_test(NAME gpu_random_layers COMMAND check_layers --device cuda --random 150)
 add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --random 100 --seed 1001)
 set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)
 set_tests_properties(gpu_random_layers gpu_random_layers_portable PROPERTIES SKIP_RETURN_CODE 77)
+
+test_program(faulty_check_layers check_layers.c faulty_run.c)
+test_program(faulty_polytap faulty_run.c)
+target_link_libraries(faulty_polytap PRIVATE polytap_commands)
+target_link_options(faulty_check_layers PRIVATE LINKER:--wrap=polytap_run)
+target_link_options(faulty_polytap PRIVATE LINKER:--wrap=polytap_run)
+test_script(planted_faults -DCHECK_LAYERS=$<TARGET_FILE:faulty_check_layers>
+            -DPOLYTAP=$<TARGET_FILE:faulty_polytap>)
+
+# ---- The C API ----
+
+test_program(test_bad_input test_bad_input.c)
+add_test(NAME bad_input COMMAND test_bad_input)
+
+file(GLOB layer_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/*.txt)
+test_program(test_layer_text test_layer_text.c)
+add_test(NAME layer_text COMMAND test_layer_text ${layer_files})
+
+add_executable(example_conv ${PROJECT_SOURCE_DIR}/examples/conv.c)
+target_link_libraries(example_conv PRIVATE polytap)
+test_script(example -DEXAMPLE=$<TARGET_FILE:example_conv>)
+
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  add_executable(test_header test_header.cpp)
+  set_target_properties(test_header PROPERTIES CXX_STANDARD 11 CXX_EXTENSIONS OFF)
+  target_compile_options(test_header PRIVATE -pedantic-errors)
+  target_link_libraries(test_header PRIVATE polytap)
+  add_test(NAME header_as_cxx COMMAND test_header)
+else()
+  add_test(NAME header_as_cxx COMMAND ${CMAKE_COMMAND} -E echo "skipped: there is no C++ compiler")
+endif()
+
+# ---- The command line ----
+
+test_script(command_line -DPOLYTAP=$<TARGET_FILE:polytap_cli>)
+
+find_program(PTXAS ptxas HINTS /usr/local/cuda/bin)
+add_executable(write_probe write_probe.c ${PROJECT_SOURCE_DIR}/cli/tensor_probe.c)
+target_include_directories(write_probe PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+test_script(probe -DWRITE_PROBE=$<TARGET_FILE:write_probe> -DPTXAS=${PTXAS})
+set_tests_properties(header_as_cxx probe PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 
 foreach(part standin cuda cpu)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)

@@ -1,0 +1,26 @@
+# The harness and `polytap bench` each pass a right result, and catch wrong ones.
+include(${CMAKE_CURRENT_LIST_DIR}/expect.cmake)
+set(layer "conv input=2x8x20x20 out=8 kernel=3 bias")
+
+function(expect_from_harness fault data status pattern)
+  set(ENV{FAULT} ${fault})
+  expect(${status} "${pattern}" ${CHECK_LAYERS} --device cpu --data ${data} ${layer})
+endfunction()
+expect_from_harness(none signed 0 "1 checked on .*, 0 failed")
+expect_from_harness(none non-finite 0 "0 failed")
+expect_from_harness(one_value signed 1 "1 of 5184 outputs are wrong. the first, .1,7,17,17.")
+expect_from_harness(unwritten signed 1 "is -?nan, not")
+expect_from_harness(imprecise signed 1 "past the bound of 2.0e-06")
+expect_from_harness(imprecise integers 1 "outputs are wrong")
+expect_from_harness(lost_nan non-finite 1 "is 0, not -?(nan|inf)")
+expect_from_harness(overrun signed 1 "stray write at byte 20736 of the output")
+expect_from_harness(changed_input signed 1 "stray write at byte [0-3] of an input")
+expect_from_harness(unrepeatable signed 1 "a second run gave other bits")
+
+foreach(fault one_value unwritten imprecise)
+  set(ENV{FAULT} ${fault})
+  expect(1 "FAILED.*0 of 1 right.*wrong result" ${POLYTAP} bench --device cpu ${layer})
+endforeach()
+set(ENV{FAULT} one_value)
+expect(1 "wrong result" ${POLYTAP} bench --device cpu
+       "conv input=8x4x80x80 out=8 kernel=3 then=group_norm(4),max_pool(2)")
