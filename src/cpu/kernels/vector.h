@@ -43,7 +43,7 @@ typedef int32_t vec_mask __attribute__((vector_size(LANES * 4)));
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vec_mask){__VA_ARGS__})
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 #endif
 
 PT_INLINE vec load(const float *from) {
