@@ -22,15 +22,15 @@ T = TypeVar("T")
 class Worker:
     """A child process that does all the work on the device, and is replaced after a fault.
 
-    One bad address spoils a CUDA context for good. This process must itself never use CUDA or
-    OpenMP, which do not survive a fork.
+    One bad address spoils a CUDA context for good. The child is spawned, since a forked one would
+    run polytap on a single thread.
     """
 
     def __init__(self) -> None:
         self.pool: ProcessPoolExecutor | None = None
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
             return self.pool.submit(function, *arguments).result()
         except Exception:

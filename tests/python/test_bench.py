@@ -79,7 +79,7 @@ def test_bad_text_names_its_line(tmp_path):
 
 
 def test_a_failing_row_does_not_stop_the_rest(tmp_path):
-    rows = ["bad: conv input=1x2x3 out=2 kernel=5", "good: conv input=8x2x30 out=2 kernel=5"]
+    rows = ["bad: conv input=1x2x3 out=2 kernel=5", "good: conv input=8x16x9000 out=16 kernel=5"]
     options = ["--device", "cpu", "--json", tmp_path / "results.json"]
     command = [sys.executable, BENCH / "run.py", *rows, *options]
     finished = subprocess.run(command, capture_output=True, text=True)
@@ -87,5 +87,6 @@ def test_a_failing_row_does_not_stop_the_rest(tmp_path):
     assert "1 of 2 right" in finished.stdout
     bad, good = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert "empty" in bad["failure"]
+    assert ("on 1 thread" in good["explanation"]) == (torch.get_num_threads() == 1)
     assert good["error"] <= 2e-6
     assert good["timings"].keys() == {"polytap", "pytorch"}
