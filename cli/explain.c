@@ -22,7 +22,7 @@ int run_explain(const settings *chosen, const layer_list *layers) {
     print_heading(chosen);
     for (size_t i = 0; i < layers->count; i++) {
         task work;
-        char text[8192];
+        char text[8192] = "";
         show_progress(layer_label(layers, i), "preparing");
         polytap_status status = task_prepare(&work, chosen, layers->at[i].workload);
         if (status == POLYTAP_OK) status = polytap_job_explain(work.job, text, sizeof text);

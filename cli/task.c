@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-static const double most_cpu_flops = 1e10, most_cpu_bytes = 256 << 20;
+static const double most_cpu_flops = 4e9, most_cpu_bytes = 256 << 20;
 
 int exit_status_of(polytap_status status) {
     switch (status) {

@@ -77,8 +77,7 @@ static void test_forgiveness(void) {
     static const char *const spellings[] = {
         "Up 1: conv input=2x4x9x8 out=6 kernel=3x2 bias then=leaky_relu(0.5),clamp(0,1)\r\n",
         "\xEF\xBB\xBFUp 1: conv input=2x4x9x8 out=6 kernel=3x2 bias then=leaky_relu(.5),clamp(0,1)",
-        "\tUp 1 :\tconv\tinput=2x4x9x8\tout=6\xC2\xA0kernel=3x2 bias "
-        "then=leaky_relu(0.5),clamp(0,1)",
+        "\tUp 1 :\tconv\tinput=2x4x9x8 out=6\xC2\xA0kernel=3x2 bias then=leaky_relu(.5),clamp(0,1)",
         "Up 1:CONV Input=2X4X9X8 OUT=6 Kernel=3X2 BIAS Then=Leaky_ReLU(5E-1),CLAMP(0,1)",
         "Up 1: conv input=2×4×9×8 out=6 kernel=3 × 2 bias then=leaky_relu(0.5),clamp(0,1)#a: b=c",
         "Up 1: conv then = leaky_relu ( 0.5 ) , clamp(0, 1) bias kernel = 3x2 out=06 input=2x4x9x8",

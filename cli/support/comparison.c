@@ -18,7 +18,7 @@ comparison comparison_start(const polytap_layer *layer, const polytap_args *args
     return (comparison){
         .dtype = args->input.dtype,
         .bound = promised_bound(layer, args->input.dtype),
-        .has_then_steps = layer->then_count > 0,
+        .has_steps = layer->before_count + layer->then_count > 0,
         .has_many_operands = shape_volume(shape_of(&args->input)) >= ENOUGH_OPERANDS &&
                              shape_volume(shape_of(&args->weight)) >= ENOUGH_OPERANDS,
     };
@@ -65,9 +65,9 @@ bool comparison_passes(const comparison *outputs, int rank, char *why, size_t ca
     }
     if (outputs->bound == 0 || outputs->inexact < ENOUGH_OUTPUTS || !outputs->has_many_operands)
         return true;
-    /* Steps can cancel most of a sum, and leave its error: then the sum's size is the measure. */
+    /* Steps can make most of a sum cancel, and leave its error: then its terms are the measure. */
     const double error =
-        sqrt(outputs->excesses / (outputs->has_then_steps ? outputs->scales : outputs->values));
+        sqrt(outputs->excesses / (outputs->has_steps ? outputs->scales : outputs->values));
     if (error <= outputs->bound) return true;
     snprintf(why, capacity, "the relative error is %.2e, past the bound of %.1e", error,
              outputs->bound);

@@ -7,7 +7,7 @@
 typedef struct comparison {
     polytap_dtype dtype;
     double bound; /* on the relative error, beside one rounding of a 16-bit output; 0: exact */
-    bool has_then_steps, has_many_operands;
+    bool has_steps, has_many_operands;
     int64_t count, inexact, wrong;
     double errors, excesses, values, scales; /* sums of squares */
     position first_wrong;

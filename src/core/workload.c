@@ -302,7 +302,7 @@ static polytap_status read_pool(parser *p, const pt_word *name, step_list list,
     polytap_step step = {.kind = kind};
     PT_TRY(spread(p, "the pool's window", &window, step.window));
     PT_TRY(spread(p, "the pool's stride", &stride, step.stride));
-    for (int i = 0; i < p->workload->layer.rank; i++)
+    for (int i = 0; i < 3 && step.stride[i] > 0; i++)
         list.sizes[2 + i] = pt_greater(list.sizes[2 + i] - step.window[i], 0) / step.stride[i] + 1;
     return append(p, name->at, list, step);
 }
