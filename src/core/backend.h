@@ -22,7 +22,7 @@ typedef struct pt_backend {
 
     /* Which of this back end's devices `data` lies on: -1 for none, PT_ANY_DEVICE for memory that
      * the host and the devices share. Null in the CPU's table, which has whatever nobody claims. */
-    int (*locate)(const void *data);
+    int (*locate)(const void *data, void *stream);
 } pt_backend;
 
 enum { PT_ANY_DEVICE = -2 };

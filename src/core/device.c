@@ -21,8 +21,9 @@ polytap_status pt_find_backend(polytap_device device, const pt_backend **backend
     return polytap_device_name(device, NULL, 0);
 }
 
-polytap_status pt_check_location(polytap_device device, const char *name, const void *data) {
-    const int gpu = pt_cuda_backend.locate(data);
+polytap_status pt_check_location(polytap_device device, void *stream, const char *name,
+                                 const void *data) {
+    const int gpu = pt_cuda_backend.locate(data, device.kind == POLYTAP_CUDA ? stream : NULL);
     if (gpu == PT_ANY_DEVICE || gpu == (device.kind == POLYTAP_CUDA ? device.index : -1))
         return POLYTAP_OK;
     if (gpu < 0)

@@ -22,6 +22,7 @@ struct polytap_job {
 };
 
 /* Fails unless `data` can be reached from the device. */
-polytap_status pt_check_location(polytap_device device, const char *name, const void *data);
+polytap_status pt_check_location(polytap_device device, void *stream, const char *name,
+                                 const void *data);
 
 #endif

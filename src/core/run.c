@@ -9,22 +9,29 @@ static const char *const operand_names[PT_MAX_OPERANDS] = {
     "operand 6",  "operand 7",  "operand 8",  "operand 9", "operand 10", "operand 11",
     "operand 12", "operand 13", "operand 14", "operand 15"};
 
+typedef struct call {
+    const polytap_job *job;
+    const polytap_args *args;
+    void *stream;
+} call;
+
 static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
     return a_bytes > 0 && b_bytes > 0 && (uintptr_t)a < (uintptr_t)b + b_bytes &&
            (uintptr_t)b < (uintptr_t)a + a_bytes;
 }
 
-static polytap_status check_memory(const polytap_job *job, const char *name, const void *data,
+static polytap_status check_memory(const call *c, const char *name, const void *data,
                                    size_t alignment) {
     PT_REQUIRE(data, "%s has a null data pointer", name);
     PT_REQUIRE((uintptr_t)data % alignment == 0, "%s is at %p, but must be aligned to %zu bytes",
                name, data, alignment);
-    return pt_check_location(job->device, name, data);
+    return pt_check_location(c->job->device, c->stream, name, data);
 }
 
-static polytap_status check_tensor(const polytap_job *job, const polytap_args *args,
-                                   const char *name, const polytap_tensor *given,
+static polytap_status check_tensor(const call *c, const char *name, const polytap_tensor *given,
                                    const polytap_tensor *prepared, bool may_be_output) {
+    const polytap_job *job = c->job;
+    const polytap_args *args = c->args;
     if (!pt_same_layout(prepared, given)) {
         PT_REQUIRE(prepared->rank > 0, "%s is given, but the job was prepared without it", name);
         PT_TRY(pt_check_tensor(name, given));
@@ -36,7 +43,7 @@ static polytap_status check_tensor(const polytap_job *job, const polytap_args *a
     }
     const size_t bytes = polytap_tensor_bytes(given);
     if (bytes == 0 || !job->work) return POLYTAP_OK;
-    PT_TRY(check_memory(job, name, given->data, (size_t)pt_dtype_bytes(given->dtype)));
+    PT_TRY(check_memory(c, name, given->data, (size_t)pt_dtype_bytes(given->dtype)));
     const polytap_tensor *y = &args->output;
     PT_REQUIRE((may_be_output && given->data == y->data) ||
                    !overlap(given->data, bytes, y->data, polytap_tensor_bytes(y)),
@@ -55,12 +62,13 @@ static polytap_status check_alignment(const char *name, const void *given, const
     return POLYTAP_OK;
 }
 
-static polytap_status check_args(const polytap_job *job, const polytap_args *args) {
-    const polytap_args *prepared = &job->args;
-    PT_TRY(check_tensor(job, args, "the output", &args->output, &prepared->output, true));
-    PT_TRY(check_tensor(job, args, "the input", &args->input, &prepared->input, false));
-    PT_TRY(check_tensor(job, args, "the weight", &args->weight, &prepared->weight, false));
-    PT_TRY(check_tensor(job, args, "the bias", &args->bias, &prepared->bias, false));
+static polytap_status check_args(const call *c) {
+    const polytap_job *job = c->job;
+    const polytap_args *args = c->args, *prepared = &job->args;
+    PT_TRY(check_tensor(c, "the output", &args->output, &prepared->output, true));
+    PT_TRY(check_tensor(c, "the input", &args->input, &prepared->input, false));
+    PT_TRY(check_tensor(c, "the weight", &args->weight, &prepared->weight, false));
+    PT_TRY(check_tensor(c, "the bias", &args->bias, &prepared->bias, false));
     PT_TRY(check_alignment("the input", args->input.data, prepared->input.data));
     PT_TRY(check_alignment("the weight", args->weight.data, prepared->weight.data));
 
@@ -69,21 +77,22 @@ static polytap_status check_args(const polytap_job *job, const polytap_args *arg
                "%zu operands were given, but the job was prepared for %zu", count,
                prepared->operand_count);
     for (size_t i = 0; i < count; i++)
-        PT_TRY(check_tensor(job, args, operand_names[i], &args->operands[i], &job->operands[i],
+        PT_TRY(check_tensor(c, operand_names[i], &args->operands[i], &job->operands[i],
                             job->may_be_output[i]));
 
     PT_REQUIRE(args->workspace_size >= prepared->workspace_size,
                "the workspace has %zu bytes, but the job needs %zu", args->workspace_size,
                prepared->workspace_size);
     if (prepared->workspace_size == 0) return POLYTAP_OK;
-    return check_memory(job, "the workspace", args->workspace, 16);
+    return check_memory(c, "the workspace", args->workspace, 16);
 }
 
 polytap_status polytap_run(const polytap_job *job, const polytap_args *args, void *stream) {
     PT_REQUIRE(job, "the job is null");
     polytap_args ours;
     PT_TRY(pt_read_tagged("args", args, PT_FIRST_ARGS_SIZE, &ours, sizeof ours));
-    PT_TRY(check_args(job, &ours));
+    const call c = {job, &ours, stream};
+    PT_TRY(check_args(&c));
     if (!job->work) return POLYTAP_OK;
     pt_buffers buffers = {.input = ours.input.data,
                           .weight = ours.weight.data,

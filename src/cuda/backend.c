@@ -1,0 +1,86 @@
+/* The GPU's table of functions. */
+#include "core/backend.h"
+
+#include "compiler.h"
+#include "core/error.h"
+#include "launchers.h"
+
+#include <stdlib.h>
+
+static polytap_status name(int index, pt_text *text) {
+    const pt_gpu *gpu;
+    pt_target target;
+    PT_TRY(pt_gpu_open(index, &gpu));
+    PT_TRY(pt_compiler_target(gpu, &target));
+    pt_append(text, "%s", gpu->name);
+    return POLYTAP_OK;
+}
+
+static polytap_status prepare(const polytap_options *options, const pt_problem *problem,
+                              void **work, size_t *workspace_size) {
+    const pt_gpu *gpu;
+    PT_TRY(pt_gpu_open(options->device.index, &gpu));
+    pt_program *program = malloc(sizeof *program);
+    if (!program) return pt_out_of_memory("a job");
+    *program = (pt_program){.gpu = gpu, .problem = problem};
+    program->explanation =
+        pt_text_over(program->explanation_buffer, sizeof program->explanation_buffer);
+    const polytap_status status = pt_build_program(program);
+    if (status != POLYTAP_OK) {
+        pt_free_program(program);
+        return status;
+    }
+    *work = program;
+    *workspace_size = program->workspace_size;
+    return POLYTAP_OK;
+}
+
+static polytap_status run(const void *work, const pt_buffers *buffers, void *stream) {
+    return pt_run_program(work, buffers, stream);
+}
+
+static void explain(const void *work, pt_text *lines) {
+    pt_append(lines, "%s", ((const pt_program *)work)->explanation.data);
+}
+
+static void release(void *work) { pt_free_program(work); }
+
+static polytap_status enter(int index) {
+    const pt_gpu *gpu;
+    PT_TRY(pt_gpu_open(index, &gpu));
+    return pt_gpu_enter(gpu);
+}
+
+static polytap_status allocate(int index, size_t bytes, void **data) {
+    PT_TRY(enter(index));
+    const int result = pt_driver.alloc(data, bytes);
+    pt_gpu_leave();
+    char buffer[64];
+    pt_text action = pt_text_over(buffer, sizeof buffer);
+    pt_append(&action, "allocate %zu bytes on cuda:%d", bytes, index);
+    return pt_driver_status(result, buffer);
+}
+
+static void deallocate(int index, void *data) {
+    if (enter(index) != POLYTAP_OK) return;
+    pt_driver.free(data);
+    pt_gpu_leave();
+}
+
+static polytap_status copy(int index, void *to, const void *from, size_t bytes) {
+    PT_TRY(enter(index));
+    int result = pt_driver.copy(to, from, bytes);
+    if (result == 0) result = pt_driver.wait_for_stream(NULL);
+    pt_gpu_leave();
+    return pt_driver_status(result, "copy to or from the GPU");
+}
+
+const pt_backend pt_cuda_backend = {.name = name,
+                                    .prepare = prepare,
+                                    .run = run,
+                                    .explain = explain,
+                                    .release = release,
+                                    .alloc = allocate,
+                                    .free = deallocate,
+                                    .copy = copy,
+                                    .locate = pt_gpu_locate};

@@ -1,0 +1,64 @@
+/* The CUDA driver, loaded on first use, and the GPUs behind it. */
+#ifndef PT_DRIVER_H
+#define PT_DRIVER_H
+
+#include "polytap.h"
+
+#include <stdbool.h>
+
+/* X(field, symbol, parameters). Every function returns a CUresult; handles and device addresses are
+ * pointers. A symbol without its _v2 would be an older ABI. */
+#define PT_DRIVER_FUNCTIONS(X)                                                                     \
+    X(init, "cuInit", (unsigned))                                                                  \
+    X(error_string, "cuGetErrorString", (int, const char **))                                      \
+    X(device_count, "cuDeviceGetCount", (int *))                                                   \
+    X(device, "cuDeviceGet", (int *, int))                                                         \
+    X(device_name, "cuDeviceGetName", (char *, int, int))                                          \
+    X(device_attribute, "cuDeviceGetAttribute", (int *, int, int))                                 \
+    X(retain_context, "cuDevicePrimaryCtxRetain", (void **, int))                                  \
+    X(push_context, "cuCtxPushCurrent_v2", (void *))                                               \
+    X(pop_context, "cuCtxPopCurrent_v2", (void **))                                                \
+    X(alloc, "cuMemAlloc_v2", (void **, size_t))                                                   \
+    X(free, "cuMemFree_v2", (void *))                                                              \
+    X(copy, "cuMemcpy", (void *, const void *, size_t))                                            \
+    X(wait_for_stream, "cuStreamSynchronize", (void *))                                            \
+    X(pointer_attributes, "cuPointerGetAttributes", (unsigned, int *, void **, const void *))      \
+    X(is_capturing, "cuStreamIsCapturing", (void *, int *))                                        \
+    X(swap_capture_mode, "cuThreadExchangeStreamCaptureMode", (int *))                             \
+    X(load_module, "cuModuleLoadData", (void **, const void *))                                    \
+    X(find_function, "cuModuleGetFunction", (void **, void *, const char *))                       \
+    X(set_function_attribute, "cuFuncSetAttribute", (void *, int, int))                            \
+    X(launch, "cuLaunchKernel",                                                                    \
+      (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,       \
+       void **, void **))
+
+#define PT_FUNCTION_FIELD(field, symbol, parameters) int(*field) parameters; // NOLINT(*-macro-*)
+extern struct pt_driver { PT_DRIVER_FUNCTIONS(PT_FUNCTION_FIELD) } pt_driver;
+
+typedef struct pt_gpu {
+    int index;
+    char name[128];
+    void *context;    /* the primary one, which the CUDA runtime uses too; never released */
+    int architecture; /* 90 for sm_90 */
+    int multiprocessors;
+    int shared_per_block, shared_per_multiprocessor; /* bytes */
+    bool wgmma;
+} pt_gpu;
+
+/* pt_driver may be used once this has succeeded. The GPU's description lasts for ever. */
+polytap_status pt_gpu_open(int index, const pt_gpu **gpu);
+
+/* A fresh thread has no current context, so driver calls go between these two. */
+polytap_status pt_gpu_enter(const pt_gpu *gpu);
+void pt_gpu_leave(void);
+
+/* Turns a CUresult into a status, with the message "cannot <action>: <why>". */
+polytap_status pt_driver_status(int result, const char *action);
+
+/* As pt_backend.locate. It never loads the driver: until then, nothing is known to be on a GPU. */
+int pt_gpu_locate(const void *data, void *stream);
+
+/* Stores a library's function through `field`, the address of a function pointer. */
+bool pt_bind(void *library, const char *symbol, void *field);
+
+#endif

@@ -1,0 +1,139 @@
+/* What every kernel needs: indices, elements of any type, and the layer's steps.
+ *
+ * The host writes the macros in capitals above the #include of a kernel; see prelude.c. */
+#ifndef PT_COMMON_H
+#define PT_COMMON_H
+
+#include "axis.h"
+#include "pointwise.h"
+
+#include "arguments.h"
+#include "hardware.h"
+
+typedef const pt_kernel_args *arguments;
+
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+#define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define NEGATIVE_INFINITY float_of(0xFF800000U)
+
+/* ---- Indices: 32 bits wide, unless the host has found a tensor too large ---- */
+
+#if WIDE
+typedef int64_t index_t;
+#else
+typedef int32_t index_t;
+#endif
+
+/* Takes the fastest factor off an index: returns *n % divisor, and leaves the quotient. */
+DEVICE index_t peel(index_t *n, const pt_divisor *divisor) {
+    const index_t whole = *n;
+    if (WIDE) *n = (index_t)(whole / divisor->value);
+    else *n = (index_t)((multiply_high((uint32_t)whole, divisor->magic) + whole) >> divisor->shift);
+    return whole - *n * (index_t)divisor->value;
+}
+
+DEVICE bool within(index_t i, int64_t size) {
+    return WIDE ? (uint64_t)i < (uint64_t)size : (uint32_t)i < (uint32_t)size;
+}
+
+/* The layer's axes, as constants. Their sizes are not: those are in the arguments. */
+DEVICE pt_axis layer_axis(int i) {
+    const pt_axis axes[3] = {AXES};
+    return axes[i];
+}
+
+/* pt_padded_index(), folded away for zero padding. */
+DEVICE index_t padded(index_t i, int64_t size) {
+    return PADDING_MODE == PT_PAD_ZEROS ? i : (index_t)pt_padded_index(PADDING_MODE, i, size);
+}
+
+typedef struct place {
+    index_t sample, group, channel, pixel[3];
+} place;
+
+DEVICE int64_t channel_offset(const pt_strides *s, const place *at) {
+    return at->sample * s->sample + at->group * s->group + at->channel * s->channel;
+}
+
+/* Axes before FIRST_AXIS have one pixel. */
+DEVICE int64_t pixel_offset(const pt_strides *s, const index_t pixel[3]) {
+    int64_t offset = 0;
+    UNROLL
+    for (int i = FIRST_AXIS; i < 3; i++) offset += pixel[i] * s->axis[i];
+    return offset;
+}
+
+DEVICE int64_t offset_of(const pt_strides *s, const place *at) {
+    return channel_offset(s, at) + pixel_offset(s, at->pixel);
+}
+
+/* ---- Elements ---- */
+
+#define FLOAT32 0
+#define FLOAT16 1
+#define BFLOAT16 2
+#define BYTES_OF(type) ((type) == FLOAT32 ? 4 : 2)
+
+DEVICE float widen(int type, uint32_t bits) {
+    return type == FLOAT32   ? float_of(bits)
+           : type == FLOAT16 ? widen_float16((uint16_t)bits)
+                             : float_of(bits << 16);
+}
+
+DEVICE uint32_t narrow(int type, float v) {
+    return type == FLOAT32   ? bits_of(v)
+           : type == FLOAT16 ? pack_float16(v, 0.0F)
+                             : pack_bfloat16(v, 0.0F);
+}
+
+DEVICE uint32_t load_bits(int type, const void *data, int64_t i) {
+    if (type == FLOAT32) return bits_of(READ_ONLY((const float *)data + i));
+    return READ_ONLY((const uint16_t *)data + i);
+}
+
+DEVICE float load(int type, const void *data, int64_t i) {
+    return widen(type, load_bits(type, data, i));
+}
+
+/* For memory that the same thread may go on to overwrite. */
+DEVICE float load_in_place(int type, const void *data, int64_t i) {
+    return type == FLOAT32 ? ((const float *)data)[i] : widen(type, ((const uint16_t *)data)[i]);
+}
+
+DEVICE void store(int type, void *data, int64_t i, float v) {
+    if (type == FLOAT32) ((float *)data)[i] = v;
+    else ((uint16_t *)data)[i] = (uint16_t)narrow(type, v);
+}
+
+/* ---- Steps ----
+ *
+ * BEFORE_STEPS and THEN_STEPS are runs of  v = pt_step_name(v, a, b);  with these for a and b. */
+
+DEVICE float channel_operand(int type, const pt_view *view, const place *at) {
+    return load(type, view->data,
+                at->group * view->strides.group + at->channel * view->strides.channel);
+}
+
+DEVICE float full_operand(int type, const pt_view *view, const place *at) {
+    const int64_t i = offset_of(&view->strides, at);
+    return IN_PLACE ? load_in_place(type, view->data, i) : load(type, view->data, i);
+}
+
+#define CONSTANT(i) args->parameters[i].constant
+#define CHANNEL_OPERAND(i, type) channel_operand(type, &args->parameters[i].operand, at)
+#define FULL_OPERAND(i, type) full_operand(type, &args->parameters[i].operand, at)
+#define STEPS(name, body)                                                                          \
+    DEVICE float name(__attribute__((unused)) arguments args,                                      \
+                      __attribute__((unused)) const place *at, float v) {                          \
+        body return v;                                                                             \
+    }
+
+STEPS(before_steps, BEFORE_STEPS)
+STEPS(then_steps, THEN_STEPS)
+
+DEVICE float bias_of(arguments args, const place *at) {
+    return BIAS ? channel_operand(TYPE, &args->bias, at) : 0.0F;
+}
+
+#endif

@@ -1,0 +1,169 @@
+/* GroupNorm and pooling, on float32 sums that an earlier kernel left in `input`.
+ *
+ *   gather_moments   each channel's moments, in parts, where that kernel did not gather them
+ *   merge_moments    from those, each channel's normaliser
+ *   finish           normalise, INNER_STEPS, pool, THEN_STEPS; each where the layer has it
+ *
+ * In the first and the last a warp takes one run of one channel's pixels. */
+#include "moments.h"
+
+#define NO_POOL 0
+#define MAX_POOL 1
+#define AVG_POOL 2
+
+STEPS(inner_steps, INNER_STEPS)
+
+/* Finds this warp's channel, and returns the number of its run; -1 past the end. */
+DEVICE index_t find_run(arguments args, place *at, index_t *plane) {
+    const pt_plane_grid *grid = &args->grid.planes;
+    const int64_t warp = (int64_t)block_index() * (THREADS / 32) + warp_index();
+    if (warp >= grid->warps) return -1;
+    index_t rest = (index_t)warp;
+    const index_t run = peel(&rest, &grid->runs);
+    *plane = rest;
+    at->channel = peel(&rest, &grid->channels);
+    at->group = peel(&rest, &grid->groups);
+    at->sample = rest;
+    return run;
+}
+
+DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
+    pixel[2] = FIRST_AXIS < 2 ? peel(&number, &args->grid.planes.width) : number;
+    pixel[1] = FIRST_AXIS < 1   ? peel(&number, &args->grid.planes.height)
+               : FIRST_AXIS < 2 ? number
+                                : 0;
+    pixel[0] = FIRST_AXIS < 1 ? number : 0;
+}
+
+/* With DENSE, a channel's pixels adjoin in the input and in the output, which spares finding them.
+ */
+DEVICE int64_t dense_or_strided(const pt_view *view, const place *at, index_t number) {
+    return channel_offset(&view->strides, at) +
+           (DENSE ? number : pixel_offset(&view->strides, at->pixel));
+}
+
+DEVICE void gather_moments(arguments args) {
+    place at;
+    index_t plane;
+    const index_t run = find_run(args, &at, &plane);
+    if (run < 0) return;
+    const index_t end = (index_t)LESSER(args->grid.planes.pixels, (run + 1) * (int64_t)MOMENT_RUN);
+    pivoted_sums sums = {0.0F, 0.0F, 0.0F};
+    float count = 0.0F;
+    UNROLL_SOME
+    for (index_t i = run * MOMENT_RUN + thread_index() % 32; i < end; i += 32) {
+        find_pixel(args, i, at.pixel);
+        const float v = load(FLOAT32, args->input.data, dense_or_strided(&args->input, &at, i));
+        if (count == 0.0F) sums.pivot = v;
+        add_value(&sums, v);
+        count += 1.0F;
+    }
+    const pt_moments moments = merge_lanes(&sums, count, 1);
+    if (thread_index() % 32 == 0) args->moments[plane * args->moment_parts + run] = moments;
+}
+
+/* The same total in every thread, from a tree of fixed shape. */
+DEVICE double sum_over_block(double v) {
+    double *partial = (double *)shared_memory();
+    const int me = thread_index();
+    sync_block();
+    partial[me] = v;
+    sync_block();
+    for (int half = THREADS / 2; half > 0; half /= 2) {
+        if (me < half) partial[me] += partial[me + half];
+        sync_block();
+    }
+    return partial[0];
+}
+
+/* The sums leave out the bias when GroupNorm comes first, so that a large one costs no digits. */
+DEVICE double bias_of_plane(arguments args, int64_t plane) {
+    place at;
+    index_t rest = (index_t)plane;
+    at.channel = peel(&rest, &args->grid.planes.channels);
+    at.group = peel(&rest, &args->grid.planes.groups);
+    return bias_of(args, &at);
+}
+
+/* A block takes one of GroupNorm's groups in one sample. */
+DEVICE void merge_moments(arguments args) {
+    const int64_t channels = args->grid.planes.norm_channels, first = block_index() * channels;
+    const int64_t parts = args->moment_parts;
+    const pt_moments *moments = args->moments + first * parts;
+    const double count = (double)channels * (double)args->grid.planes.pixels;
+    double sum = 0, spread = 0;
+    for (int64_t i = thread_index(); i < channels * parts; i += THREADS)
+        sum += moments[i].count * (moments[i].mean + bias_of_plane(args, first + i / parts));
+    const double mean = sum_over_block(sum) / count;
+    for (int64_t i = thread_index(); i < channels * parts; i += THREADS) {
+        const double gap = moments[i].mean + bias_of_plane(args, first + i / parts) - mean;
+        spread += moments[i].spread + moments[i].count * gap * gap;
+    }
+    const double variance = sum_over_block(spread) / count;
+    const double gain = 1 / sqrt((variance < 0 ? 0 : variance) + args->grid.planes.epsilon);
+    for (int64_t c = first + thread_index(); c < first + channels; c += THREADS) {
+        args->normalisers[c].centre = (float)(mean - bias_of_plane(args, c));
+        args->normalisers[c].gain = (float)gain;
+    }
+}
+
+DEVICE float inner_value(arguments args, const place *at, int64_t offset, pt_normaliser norm) {
+    const float v = load_in_place(FLOAT32, args->input.data, offset);
+    return inner_steps(args, at, NORMALISE ? (v - norm.centre) * norm.gain : v);
+}
+
+DEVICE float pool_window(arguments args, const place *out, pt_normaliser norm) {
+    const index_t window[3] = {POOL_WINDOW}, stride[3] = {POOL_STRIDE};
+    float best = NEGATIVE_INFINITY;
+    double sum = 0;
+    place at = *out;
+    for (index_t d = 0; d < window[0]; d++)
+        for (index_t h = 0; h < window[1]; h++)
+            for (index_t w = 0; w < window[2]; w++) {
+                at.pixel[0] = out->pixel[0] * stride[0] + d;
+                at.pixel[1] = out->pixel[1] * stride[1] + h;
+                at.pixel[2] = out->pixel[2] * stride[2] + w;
+                const float v = inner_value(args, &at, offset_of(&args->input.strides, &at), norm);
+                best = pt_max(best, v);
+                sum += v;
+            }
+    return POOL == MAX_POOL ? best : (float)(sum / ((double)window[0] * window[1] * window[2]));
+}
+
+DEVICE void finish(arguments args) {
+    enum { EACH = FINISH_RUN / 32 };
+    place at;
+    index_t plane;
+    const index_t run = find_run(args, &at, &plane);
+    if (run < 0) return;
+    pt_normaliser norm = {0.0F, 1.0F};
+    if (NORMALISE) norm = args->normalisers[plane];
+
+    /* The input may be the output, so only by hand can the loads all go before the first store. A
+     * lane past the end repeats the last pixel: with no branch, the channel's operands load once.
+     */
+    const index_t first = run * FINISH_RUN + thread_index() % 32;
+    const index_t last = (index_t)args->grid.planes.pixels - 1;
+    float v[EACH];
+    UNROLL
+    for (int i = 0; i < EACH; i++) {
+        const index_t number = LESSER(first + 32 * i, last);
+        find_pixel(args, number, at.pixel);
+        v[i] = POOL != NO_POOL
+                   ? pool_window(args, &at, norm)
+                   : inner_value(args, &at, dense_or_strided(&args->input, &at, number), norm);
+        v[i] = then_steps(args, &at, v[i]);
+    }
+    UNROLL
+    for (int i = 0; i < EACH; i++) {
+        const index_t number = first + 32 * i;
+        find_pixel(args, number, at.pixel);
+        if (number <= last)
+            store(OUTPUT_TYPE, args->output.data, dense_or_strided(&args->output, &at, number),
+                  v[i]);
+    }
+}
+
+KERNEL(gather_moments, THREADS, 1)
+KERNEL(merge_moments, THREADS, 1)
+KERNEL(finish, THREADS, 1)

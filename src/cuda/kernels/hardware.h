@@ -1,0 +1,167 @@
+/* Every GPU instruction that the kernels use. The tests put a stand-in in this file's place, and
+ * run the same kernels on the host. */
+#ifndef PT_HARDWARE_H
+#define PT_HARDWARE_H
+
+#define DEVICE PT_INLINE
+#define TABLE static __device__ const
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+#define UNROLL_SOME _Pragma("unroll 4")
+
+/* Defines a kernel's entry, which calls name(&args). */
+#define KERNEL(name, threads, blocks_per_multiprocessor)                                           \
+    extern "C" __global__ __launch_bounds__(threads, blocks_per_multiprocessor) void pt_##name(    \
+        const __grid_constant__ pt_kernel_args args) {                                             \
+        name(&args);                                                                               \
+    }
+
+/* ---- Threads ---- */
+
+DEVICE int thread_index(void) { return (int)threadIdx.x; }
+DEVICE int block_index(void) { return (int)blockIdx.x; }
+DEVICE void sync_block(void) { __syncthreads(); }
+DEVICE void sync_warp(void) { __syncwarp(); }
+DEVICE float from_lane_xor(float v, int mask) { return __shfl_xor_sync(~0U, v, mask); }
+
+/* The shuffle shows the compiler that a warp agrees on this, so it may use its uniform registers.
+ */
+DEVICE int warp_index(void) { return __shfl_sync(~0U, thread_index() / 32, 0); }
+
+DEVICE char *shared_memory(void) {
+    extern __shared__ __align__(128) char bytes[];
+    return bytes;
+}
+
+/* ---- Bits and numbers ---- */
+
+DEVICE uint32_t bits_of(float v) { return __float_as_uint(v); }
+DEVICE float float_of(uint32_t bits) { return __uint_as_float(bits); }
+DEVICE uint32_t multiply_high(uint32_t a, uint32_t b) { return __umulhi(a, b); }
+DEVICE uint32_t low_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x5410); }
+DEVICE uint32_t high_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x7632); }
+
+DEVICE uint32_t round_to_tf32(float v) {
+    uint32_t bits;
+#if __CUDA_ARCH__ >= 900
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(v));
+#else
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(v));
+#endif
+    return bits;
+}
+
+DEVICE uint32_t pack_bfloat16(float low, float high) {
+    uint32_t bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    return bits;
+}
+
+DEVICE uint32_t pack_float16(float low, float high) {
+    uint32_t bits;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    return bits;
+}
+
+DEVICE float widen_float16(uint16_t bits) {
+    float v;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(v) : "h"(bits));
+    return v;
+}
+
+/* ---- Memory ---- */
+
+/* For what no thread of this launch writes: the compiler may then keep or move the load. */
+#define READ_ONLY(pointer) __ldg(pointer)
+
+/* Reads 2, 4, 8 or 16 aligned bytes if `real`. It is no branch, so many can be in flight. */
+DEVICE void load_words(int bytes, uint32_t words[4], const void *from, bool real) {
+#define LOAD(type, registers)                                                                      \
+    asm("{.reg .pred real; setp.ne.b32 real, %5, 0; @real ld.global.nc." type " " registers        \
+        ", [%4];}"                                                                                 \
+        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                           \
+        : "l"(from), "r"((int)real))
+    if (bytes == 16) LOAD("v4.u32", "{%0,%1,%2,%3}");
+    else if (bytes == 8) LOAD("v2.u32", "{%0,%1}");
+    else if (bytes == 4) LOAD("u32", "%0");
+    else LOAD("u16", "%0");
+}
+
+DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
+
+/* Starts copying 4, 8 or 16 bytes to shared memory, or zeros if not `real`. */
+DEVICE void start_copy(int bytes, void *to, const void *from, bool real) {
+#define COPY(kind, size)                                                                           \
+    asm volatile("cp.async." kind ".shared.global [%0], [%1], " #size ", %2;"                      \
+                 :                                                                                 \
+                 : "r"(shared_address(to)), "l"(from), "r"(real ? size : 0))
+    if (bytes == 16) COPY("cg", 16);
+    else if (bytes == 8) COPY("ca", 8);
+    else COPY("ca", 4);
+}
+DEVICE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+#define WAIT_FOR_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
+
+/* ---- Tensor cores ----
+ *
+ * d (16 rows a warp, by COLUMNS) = a * b, plus d if `keep`. With g = lane / 4 and t = lane % 4:
+ *   a[i]  is row g + 8 (i % 2), word t + 4 (i / 2), a word being one TF32 value or two of 16 bits;
+ *   d[i]  is row g + 8 (i / 2 % 2), column 8 (i / 4) + 2 t + i % 2;
+ *   b     is in shared memory, as [column / 8][word / 4][column % 8][word % 4].
+ * The product may run until WAIT_FOR_PRODUCTS; wgmma needs four warps to go together. */
+#ifdef COLUMNS
+enum operands { OF_TF32, OF_BFLOAT16, OF_FLOAT16 };
+
+#if WGMMA
+DEVICE void start_product(enum operands type, float *d, const uint32_t *a, const uint32_t *b,
+                          bool keep) {
+    /* No swizzle; 128 bytes to the next four words, 256 to the next eight columns. */
+    const uint64_t descriptor = shared_address(b) >> 4 | 8ULL << 16 | 16ULL << 32;
+#define PRODUCT(shape, tail)                                                                       \
+    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " WGMMA_KEEP ", 0;"                          \
+                 "wgmma.mma_async.sync.aligned." WGMMA_SIZE shape " " WGMMA_OPERANDS               \
+                 ", keep, 1, 1" tail ";}"                                                          \
+                 : WGMMA_SUMS(d)                                                                   \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "r"((int)keep))
+    if (type == OF_TF32) PRODUCT("k8.f32.tf32.tf32", "");
+    else if (type == OF_BFLOAT16) PRODUCT("k16.f32.bf16.bf16", ", 0");
+    else PRODUCT("k16.f32.f16.f16", ", 0");
+}
+DEVICE void begin_products(void) { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void commit_products(void) { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+#define WAIT_FOR_PRODUCTS(pending)                                                                 \
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
+
+/* Shows this thread's writes to the tensor cores; a barrier must follow. */
+DEVICE void publish_shared(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/* Keeps the compiler from moving work on a register across a fence or a wait. */
+DEVICE void pin_sum(float *v) { asm volatile("" : "+f"(*v)::"memory"); }
+DEVICE void pin_operand(uint32_t *v) { asm volatile("" : "+r"(*v)::"memory"); }
+
+#else
+DEVICE void start_product(enum operands type, float *d, const uint32_t *a, const uint32_t *b,
+                          bool keep) {
+#define PRODUCT(shape)                                                                             \
+    asm("mma.sync.aligned.m16n8" shape " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"    \
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                           \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[32]))
+    b += thread_index() % 32;
+    UNROLL
+    for (int column = 0; column < COLUMNS; column += 8, d += 4, b += 64) {
+        if (!keep) d[0] = d[1] = d[2] = d[3] = 0.0F;
+        if (type == OF_TF32) PRODUCT("k8.row.col.f32.tf32.tf32.f32");
+        else if (type == OF_BFLOAT16) PRODUCT("k16.row.col.f32.bf16.bf16.f32");
+        else PRODUCT("k16.row.col.f32.f16.f16.f32");
+    }
+}
+DEVICE void begin_products(void) {}
+DEVICE void commit_products(void) {}
+#define WAIT_FOR_PRODUCTS(pending)
+DEVICE void publish_shared(void) {}
+DEVICE void pin_sum(float *) {}
+DEVICE void pin_operand(uint32_t *) {}
+#endif
+#endif
+
+#endif

@@ -1,0 +1,136 @@
+/* Where a tap GEMM block works: its strip of tiles, and what their pixels and lines stand for.
+ *
+ * Pixels are numbered straight through rows, planes and perhaps samples, with a few dead ones after
+ * each row (`pitch` in all) where its halo lies. A tile is then TILE_PIXELS consecutive numbers,
+ * and a tap along the row is a constant offset, whatever the tensor's shape.
+ *
+ * The sum runs over lines. A line is one input channel at one tap of the outer axes and one chunk
+ * of the row's taps: so every layer looks like a 1-D one of ROW_TAPS taps and many channels. */
+#ifndef PT_TILE_H
+#define PT_TILE_H
+
+#include "common.h"
+
+#define THREADS (32 * WARPS)
+#define TILE_PIXELS (8 * WARPS * OWNED)
+#define STEP ((int)layer_axis(2).step)
+#define IN_STEP ((int)layer_axis(2).in_step)
+
+/* A tile is multiplied once for each row of a pool's window. */
+#define POOLED (POOL_D * POOL_H * POOL_W > 1)
+#define PASSES (POOL_D * POOL_H)
+
+typedef struct block {
+    place origin;        /* the sample, the group and the first channel */
+    int strip;           /* which of the strips of that origin and phase */
+    int weight_set;      /* which of the packed sets of weights */
+    int first_output[2]; /* on the outer axes, which names the phase */
+    int taps[2], first_tap[2], first_shift[2];
+    int lines;
+} block;
+
+DEVICE block find_block(arguments args) {
+    const pt_tile_grid *grid = &args->grid.tiles;
+    const int phases[2] = {OUTER_PHASES}, only_phase[2] = {FIRST_OUTPUTS};
+    block b;
+    int rest = block_index();
+    b.weight_set = peel(&rest, &grid->channel_tiles);
+    b.origin.channel = b.weight_set * CHANNELS;
+    b.lines = IN_CHANNELS * ROW_CHUNKS;
+    int sets = (int)grid->channel_tiles.value;
+    UNROLL
+    for (int a = 1; a >= 0; a--) {
+        const pt_axis axis = layer_axis(a);
+        b.first_output[a] = only_phase[a] + rest % phases[a];
+        b.weight_set += rest % phases[a] * sets;
+        sets *= phases[a];
+        rest /= phases[a];
+        const pt_phase phase = pt_axis_phase(&axis, b.first_output[a] - axis.origin);
+        b.taps[a] = (int)phase.taps;
+        b.first_tap[a] = (int)phase.first_tap;
+        b.first_shift[a] = (int)phase.first_shift;
+        b.lines *= b.taps[a];
+    }
+    b.strip = peel(&rest, &grid->strips);
+    b.origin.group = peel(&rest, &grid->groups);
+    b.origin.sample = rest;
+    b.weight_set +=
+        sets * (b.origin.group + (WEIGHT_PER_SAMPLE ? rest * (int)grid->groups.value : 0));
+    return b;
+}
+
+/* A hole goes through one stage of zeros. */
+DEVICE int stages_of(const block *b) { return GREATER(CEIL_DIV(b->lines, STAGE_LINES), 1); }
+
+DEVICE int first_tile_of(arguments args, int strip) {
+    return strip * args->grid.tiles.strip_tiles + LESSER(strip, args->grid.tiles.longer_strips);
+}
+
+/* Splits a number whose factors are a column, a row, a plane and a sample. The slowest factor that
+ * the layer has takes all that is left, so a number past the end lands outside the tensor. */
+DEVICE place unflatten(int number, const pt_divisor *columns, const pt_divisor *rows,
+                       const pt_divisor *planes) {
+    const pt_divisor *const factors[3] = {planes, rows, columns};
+    place at = {0, 0, 0, {0, 0, 0}};
+    UNROLL
+    for (int a = 2; a >= FIRST_AXIS; a--)
+        at.pixel[a] = a > FIRST_AXIS || SPANS_SAMPLES ? peel(&number, factors[a]) : number;
+    if (SPANS_SAMPLES) at.sample = number;
+    return at;
+}
+
+DEVICE place pixel_numbered(arguments args, int number) {
+    const pt_tile_grid *grid = &args->grid.tiles;
+    return unflatten(number, &grid->pitch, &grid->rows, &grid->planes);
+}
+
+/* The row, on outer axis a, that a pass computes for pixels whose coordinate there is q. */
+DEVICE int row_in_pass(int a, int q, int pass) {
+    return a == 0 ? q * POOL_D + pass / POOL_H : q * POOL_H + pass % POOL_H;
+}
+
+typedef struct line {
+    int channel, tap[3]; /* tap[2] is the first of the chunk */
+    bool real;           /* else it only fills up the last stage */
+} line;
+
+/* `peer` is a line known to have the same taps, which many threads or lines may then share. */
+DEVICE line line_numbered(const block *b, int number, int peer) {
+    const unsigned taps = (unsigned)peer / IN_CHANNELS, outer = taps / ROW_CHUNKS;
+    const unsigned height = GREATER(b->taps[1], 1);
+    line l;
+    l.channel = number - (int)taps * IN_CHANNELS;
+    l.tap[2] = (int)(taps % ROW_CHUNKS) * ROW_TAPS;
+    l.tap[1] = FIRST_AXIS == 2 ? 0 : (int)(FIRST_AXIS == 1 ? outer : outer % height);
+    l.tap[0] = FIRST_AXIS == 0 ? (int)(outer / height) : 0;
+    l.real = peer < b->lines;
+    return l;
+}
+
+/* A thread has OWNED consecutive pixels, as rows g and g + 8 of each of STACK products. */
+#define STACK CEIL_DIV(OWNED, 2)
+DEVICE int first_owned_pixel(void) { return thread_index() / 4 * OWNED; }
+
+/* It has a quarter of the channels: every fourth, from its own t. Each phase of the row that has
+ * taps is a bank of CHANNELS columns. */
+#define OWNED_CHANNELS (CHANNELS / 4)
+DEVICE int owned_channel(int i) { return 4 * i + thread_index() % 4; }
+DEVICE int channel_of_column(int column) {
+    return column % CHANNELS / 8 * 8 + column % 2 * 4 + column % 8 / 2;
+}
+
+typedef struct sums {
+    float of[STACK][BANKS * CHANNELS / 2];
+} sums;
+
+DEVICE float owned_sum(const sums *s, int pixel, int bank, int i) {
+    return s->of[pixel / 2][bank * CHANNELS / 2 + i / 2 * 4 + pixel % 2 * 2 + i % 2];
+}
+
+/* -1 where the steps before a pool turn its maximum into a minimum, else 1. The weights carry this
+ * sign, so that the pool always takes the maximum. */
+DEVICE float flip_if_negative(float v, float factor) { return factor < 0.0F ? -v : v; }
+STEPS(sign_steps, SIGN_STEPS)
+DEVICE float sign_of(arguments args, const place *at) { return sign_steps(args, at, 1.0F); }
+
+#endif

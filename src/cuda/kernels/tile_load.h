@@ -1,0 +1,104 @@
+/* Loading a stage of input: STAGE_LINES lines, each the tile's pixels and their halo. A line is
+ * SLOTS vectors of VECTOR elements, and lines lie LINE_PITCH words apart. */
+#ifndef PT_TILE_LOAD_H
+#define PT_TILE_LOAD_H
+
+#include "tile.h"
+
+#define VECTOR_BYTES (VECTOR * BYTES_OF(TYPE))
+
+/* Which part of the strip a stage holds. */
+typedef struct cursor {
+    int tile, pass, stage;
+} cursor;
+
+/* The slow way, for what cp.async cannot do: `before` steps, and rows of odd 16-bit elements. */
+DEVICE void copy_through_registers(arguments args, place at, char *to, const void *from,
+                                   bool real) {
+    uint32_t words[4];
+    load_words(VECTOR_BYTES, words, from, real);
+    if (!real) at.sample = at.channel = at.pixel[0] = at.pixel[1] = at.pixel[2] = 0;
+    uint32_t elements[VECTOR];
+    UNROLL
+    for (int i = 0; i < VECTOR; i++, at.pixel[2]++) {
+        elements[i] = TYPE == FLOAT32 ? words[i] : words[i / 2] >> i % 2 * 16;
+        if (HAS_BEFORE_STEPS)
+            elements[i] = narrow(TYPE, before_steps(args, &at, widen(TYPE, elements[i])));
+        if (!real) elements[i] = 0;
+    }
+    if (VECTOR_BYTES == 2) {
+        *(uint16_t *)to = (uint16_t)elements[0];
+        return;
+    }
+    typedef struct __attribute__((aligned(VECTOR_BYTES))) vector {
+        uint32_t words[CEIL_DIV(VECTOR_BYTES, 4)];
+    } vector;
+    vector v;
+    UNROLL
+    for (int i = 0; i < VECTOR_BYTES / 4; i++)
+        v.words[i] =
+            TYPE == FLOAT32 ? elements[i] : low_halves(elements[2 * i], elements[2 * i + 1]);
+    *(vector *)to = v;
+}
+
+DEVICE void load_slot(arguments args, const block *b, const cursor *c, uint32_t *stage, int slot,
+                      int number, int peer) {
+    const pt_tile_grid *grid = &args->grid.tiles;
+    const pt_strides *strides = &args->input.strides;
+    const line l = line_numbered(b, c->stage * STAGE_LINES + number, c->stage * STAGE_LINES + peer);
+    place at = unflatten(c->tile * TILE_PIXELS * IN_STEP + slot * VECTOR, &grid->in_pitch,
+                         &grid->rows, &grid->planes);
+
+    /* Unsigned, since the offset of a slot that is not real may be anything. */
+    bool real = l.real & (at.sample < grid->samples || !SPANS_SAMPLES);
+    uint32_t offset =
+        at.sample * (uint32_t)strides->sample + l.channel * (uint32_t)strides->channel;
+    UNROLL
+    for (int a = FIRST_AXIS; a < 3; a++) {
+        const pt_axis axis = layer_axis(a);
+        const int first = a == 2 ? at.pixel[a] + LINE_SHIFT
+                                 : row_in_pass(a, at.pixel[a], c->pass) * (int)axis.in_step +
+                                       b->first_shift[a % 2];
+        at.pixel[a] = padded(first + l.tap[a] * (int)axis.shift_step, args->in_size[a]);
+        real &= within(at.pixel[a], args->in_size[a]);
+        offset += at.pixel[a] * (a == 2 && VECTOR > 1 ? 1 : (uint32_t)strides->axis[a]);
+    }
+    const char *from =
+        (const char *)args->input.data +
+        (b->origin.sample * strides->sample + b->origin.group * strides->group) * BYTES_OF(TYPE) +
+        (uint64_t)offset * BYTES_OF(TYPE);
+    char *to = (char *)(stage + number * LINE_PITCH) + slot * VECTOR_BYTES;
+    if (!HAS_BEFORE_STEPS && VECTOR_BYTES >= 4) {
+        start_copy(VECTOR_BYTES, to, from, real);
+        return;
+    }
+    at.sample += b->origin.sample;
+    at.group = b->origin.group;
+    at.channel = l.channel;
+    copy_through_registers(args, at, to, from, real);
+}
+
+/* LINE_THREADS threads go along a line, so that each finds a slot's pixel once for many lines. The
+ * few slots of halo that are left over go to one thread each. */
+DEVICE void load_input(arguments args, const block *b, const cursor *c, uint32_t *stage) {
+    enum { ABREAST = THREADS / LINE_THREADS, LEFT_OVER = SLOTS % LINE_THREADS };
+    const int first_line = LINE_THREADS % 32 == 0 ? warp_index() / CEIL_DIV(LINE_THREADS, 32)
+                                                  : thread_index() / LINE_THREADS;
+    UNROLL
+    for (int slot = 0; slot < SLOTS - LEFT_OVER; slot += LINE_THREADS) {
+        UNROLL
+        for (int lines = 0; lines < STAGE_LINES; lines += ABREAST) {
+            const int number = lines + (ABREAST > 1 ? first_line : 0);
+            const int peer = IN_CHANNELS % STAGE_LINES == 0 ? 0
+                             : IN_CHANNELS % ABREAST == 0   ? lines
+                                                            : number;
+            load_slot(args, b, c, stage, slot + thread_index() % LINE_THREADS, number, peer);
+        }
+    }
+    for (int i = thread_index(); i < LEFT_OVER * STAGE_LINES; i += THREADS) {
+        const int number = i / GREATER(LEFT_OVER, 1);
+        load_slot(args, b, c, stage, SLOTS - LEFT_OVER + i - number * LEFT_OVER, number, number);
+    }
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* What happens to the sums while they are still in registers: GroupNorm's moments and the max-pool.
+ *
+ * A thread owns whole windows along the row, and sees their rows in successive passes. Without a
+ * pool a window is one pixel. */
+#ifndef PT_TILE_POOL_H
+#define PT_TILE_POOL_H
+
+#include "moments.h"
+#include "tile.h"
+
+#define WINDOWS (OWNED / POOL_W)
+
+DEVICE place owned_window(arguments args, int tile, int window) {
+    return pixel_numbered(args, tile * TILE_PIXELS + first_owned_pixel() + window * POOL_W);
+}
+
+/* The values that a thread stores from one tile. */
+typedef struct results {
+    float of[WINDOWS][BANKS][OWNED_CHANNELS];
+} results;
+
+DEVICE void take_results(results *r, const sums *s, int pass) {
+    UNROLL
+    for (int pixel = 0; pixel < OWNED; pixel++) {
+        UNROLL
+        for (int i = 0; i < BANKS * OWNED_CHANNELS; i++) {
+            float *best = &r->of[pixel / POOL_W][i / OWNED_CHANNELS][i % OWNED_CHANNELS];
+            const float v = owned_sum(s, pixel, i / OWNED_CHANNELS, i % OWNED_CHANNELS);
+            *best = (PASSES == 1 || pass == 0) && pixel % POOL_W == 0 ? v : pt_max(*best, v);
+        }
+    }
+}
+
+typedef struct tally {
+    pivoted_sums of[OWNED_CHANNELS];
+    float count;
+} tally;
+
+/* Every real pixel counts, those that the pool drops too. */
+DEVICE void add_to_tally(arguments args, tally *t, const sums *s, int tile, int pass) {
+    const int32_t *size = args->grid.tiles.sum_size;
+    UNROLL
+    for (int pixel = 0; pixel < OWNED; pixel++) {
+        const place at = owned_window(args, tile, pixel / POOL_W);
+        bool real = at.pixel[2] + pixel % POOL_W < size[2];
+        UNROLL
+        for (int a = FIRST_AXIS; a < 2; a++) real &= row_in_pass(a, at.pixel[a], pass) < size[a];
+        if (!real) continue;
+        /* Where a window's first pixel is not real, none of it is. */
+        if (pixel % POOL_W == 0 && t->count == 0.0F) {
+            UNROLL
+            for (int i = 0; i < OWNED_CHANNELS; i++) t->of[i].pivot = owned_sum(s, pixel, 0, i);
+        }
+        UNROLL
+        for (int i = 0; i < OWNED_CHANNELS; i++) add_value(&t->of[i], owned_sum(s, pixel, 0, i));
+        t->count += 1.0F;
+    }
+}
+
+/* Each warp of each strip leaves one part. */
+DEVICE void store_tally(arguments args, const block *b, const tally *t) {
+    UNROLL
+    for (int i = 0; i < OWNED_CHANNELS; i++) {
+        pt_moments moments = merge_lanes(&t->of[i], t->count, 4);
+        place at = b->origin;
+        at.channel += owned_channel(i);
+        if (thread_index() % 32 >= 4 || at.channel >= args->out_channels) continue;
+        moments.mean *= sign_of(args, &at);
+        const int64_t plane =
+            (at.sample * args->grid.tiles.groups.value + at.group) * args->out_channels +
+            at.channel;
+        args->moments[plane * args->moment_parts + b->strip * WARPS + thread_index() / 32] =
+            moments;
+    }
+}
+
+#endif

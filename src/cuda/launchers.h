@@ -1,0 +1,36 @@
+/* The launchers: each appends one family's kernels to a program. */
+#ifndef PT_LAUNCHERS_H
+#define PT_LAUNCHERS_H
+
+#include "program.h"
+
+/* The sum over taps, and what its kernel must do on the way out. */
+typedef struct pt_sum {
+    pt_buffer input, output;
+    bool bias;
+    int steps;    /* the pointwise ones among this many `then` steps */
+    bool moments; /* gather GroupNorm's, of the raw sums */
+    bool pool;    /* take the problem's max-pool of the raw sums */
+} pt_sum;
+
+/* Takes any sum without moments or a pool. */
+polytap_status pt_add_direct(pt_program *program, const pt_sum *sum);
+
+struct pt_tiling;
+polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum,
+                               const struct pt_tiling *tiling);
+
+/* Applies `then` steps [from, to) to float32 values. A GroupNorm can only be the first of them. */
+typedef struct pt_finish {
+    pt_buffer input, output;
+    int from, to;
+    bool pooled;       /* the input has been through the pool already */
+    bool bias_pending; /* and not through the bias */
+} pt_finish;
+
+polytap_status pt_add_finish(pt_program *program, const pt_finish *finish);
+
+/* Appends all that the problem needs. */
+polytap_status pt_build_program(pt_program *program);
+
+#endif

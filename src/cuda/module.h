@@ -1,0 +1,11 @@
+/* From source to a kernel that can be launched: through memory, else the disk cache, else NVRTC. */
+#ifndef PT_MODULE_H
+#define PT_MODULE_H
+
+#include "driver.h"
+
+/* Kernels stay loaded for the life of the process, since a captured graph may still launch them. */
+polytap_status pt_load_kernel(const pt_gpu *gpu, const char *source, const char *entry,
+                              int shared_bytes, void **function);
+
+#endif

@@ -1,0 +1,113 @@
+#include "prelude.h"
+
+#include "core/arithmetic.h"
+#include "core/steps.h"
+
+#include <inttypes.h>
+
+_Static_assert(POLYTAP_FLOAT32 == 0 && POLYTAP_FLOAT16 == 1 && POLYTAP_BFLOAT16 == 2,
+               "kernels/common.h repeats the types");
+
+void pt_define(pt_prelude *prelude, const char *name, int64_t value) {
+    pt_append(&prelude->text, value < 0 ? "#define %s (%" PRId64 ")\n" : "#define %s %" PRId64 "\n",
+              name, value);
+}
+
+void pt_define_list(pt_prelude *prelude, const char *name, const int *values, int count) {
+    pt_append(&prelude->text, "#define %s", name);
+    for (int i = 0; i < count; i++) pt_append(&prelude->text, "%s %d", i ? "," : "", values[i]);
+    pt_append(&prelude->text, "\n");
+}
+
+int pt_first_axis(const pt_problem *problem) {
+    for (int a = 0; a < 2; a++) {
+        const pt_axis *axis = &problem->axes[a];
+        if (axis->in_size * axis->out_size != 1 || axis->kernel > 1 || axis->padding != 0) return a;
+    }
+    return 2;
+}
+
+/* Gives the parameter a slot in the launch, and writes the expression that reads it. Constants are
+ * arguments too, so that a new value needs no new kernel. */
+static void write_parameter(pt_prelude *prelude, const pt_parameter *parameter) {
+    pt_launch *launch = prelude->launch;
+    const int slot = launch->parameter_count++;
+    launch->operands[slot] = (int8_t)parameter->operand;
+    launch->args.parameters[slot] =
+        (pt_kernel_parameter){{NULL, parameter->strides}, parameter->constant};
+    if (parameter->operand < 0) pt_append(&prelude->text, ", CONSTANT(%d)", slot);
+    else
+        pt_append(&prelude->text, ", %s_OPERAND(%d, %d)",
+                  pt_parameter_is_per_channel(parameter) ? "CHANNEL" : "FULL", slot,
+                  (int)parameter->dtype);
+}
+
+static void define_steps(pt_prelude *prelude, const char *name, const pt_step *steps, int count) {
+    pt_append(&prelude->text, "#define %s", name);
+    for (const pt_step *step = steps; step < steps + count; step++) {
+        const pt_pointwise_info *info = pt_pointwise_by_kind(step->kind);
+        if (!info) continue;
+        pt_append(&prelude->text, " v = pt_step_%s(v", info->name);
+        for (int i = 0; i < PT_STEP_PARAMETERS; i++)
+            if (i < info->parameters) write_parameter(prelude, &step->parameters[i]);
+            else pt_append(&prelude->text, ", 0");
+        pt_append(&prelude->text, ");");
+    }
+    pt_append(&prelude->text, "\n");
+}
+
+void pt_define_steps(pt_prelude *prelude, const char *name, int from, int to) {
+    define_steps(prelude, name, prelude->problem->then.at + from, to - from);
+}
+
+void pt_define_signs(pt_prelude *prelude, int to) {
+    const pt_step *steps = prelude->problem->then.at;
+    pt_append(&prelude->text, "#define SIGN_STEPS");
+    for (int i = 0; i < to; i++) {
+        const pt_pointwise_info *info = pt_pointwise_by_kind(steps[i].kind);
+        if (!info || info->trend != PT_FOLLOWS_SIGN_OF_A) continue;
+        pt_append(&prelude->text, " v = flip_if_negative(v");
+        write_parameter(prelude, &steps[i].parameters[0]);
+        pt_append(&prelude->text, ");");
+    }
+    pt_append(&prelude->text, "\n");
+}
+
+void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch *launch) {
+    prelude->text = pt_text_over(prelude->buffer, sizeof prelude->buffer);
+    prelude->problem = problem;
+    prelude->launch = launch;
+    pt_define(prelude, "TYPE", problem->dtype);
+    pt_define(prelude, "OUTPUT_TYPE", launch->output.dtype);
+    pt_define(prelude, "FIRST_AXIS", pt_first_axis(problem));
+    pt_define(prelude, "IN_PLACE", problem->may_run_in_place);
+}
+
+void pt_define_sum(pt_prelude *prelude) {
+    const pt_problem *p = prelude->problem;
+    pt_append(&prelude->text, "#define AXES");
+    for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
+        const int64_t after_sizes[] = {a->origin,   a->kernel,     a->step,    a->in_step,
+                                       a->tap_step, a->shift_step, a->padding, a->dilation,
+                                       a->spacing,  a->inverse};
+        _Static_assert(sizeof(pt_axis) == 3 * sizeof(int64_t) + sizeof after_sizes, "a field more");
+        pt_append(&prelude->text, " {0, 0, 0");
+        for (int i = 0; i < PT_COUNT(after_sizes); i++)
+            pt_append(&prelude->text, ", %" PRId64, after_sizes[i]);
+        pt_append(&prelude->text, "},");
+    }
+    pt_append(&prelude->text, "\n");
+    pt_define(prelude, "IN_CHANNELS", p->in_channels);
+    pt_define(prelude, "PADDING_MODE", p->padding_mode);
+    define_steps(prelude, "BEFORE_STEPS", p->before.at, p->before.count);
+}
+
+void pt_define_no_sum(pt_prelude *prelude) {
+    pt_append(&prelude->text, "#define AXES\n#define PADDING_MODE 0\n#define BEFORE_STEPS\n");
+}
+
+const pt_text *pt_end_prelude(pt_prelude *prelude, const char *kernel_file) {
+    pt_define(prelude, "PARAMETERS", pt_greater(prelude->launch->parameter_count, 1));
+    pt_append(&prelude->text, "#include \"%s\"\n", kernel_file);
+    return &prelude->text;
+}

@@ -1,0 +1,92 @@
+/* Which kernels run a problem, and where they leave their values for each other. */
+#include "core/arithmetic.h"
+#include "core/error.h"
+#include "launchers.h"
+#include "tiling.h"
+
+static pt_buffer the_output(const pt_problem *p) {
+    const int64_t *size = p->final_size;
+    return (pt_buffer){PT_THE_OUTPUT, 0, p->dtype, p->output, {size[0], size[1], size[2]}};
+}
+
+/* A place for float32 values on their way to the output, which is the output itself if it can be.
+ * Otherwise it needs reserve() before it is used. */
+static pt_buffer intermediate(const pt_problem *p, bool pooled) {
+    if ((pooled || p->pool_at < 0) && p->dtype == POLYTAP_FLOAT32 && !p->may_run_in_place)
+        return the_output(p);
+    pt_buffer buffer = {.where = PT_IN_WORKSPACE, .dtype = POLYTAP_FLOAT32};
+    int64_t stride = 1;
+    for (int a = 2; a >= 0; a--) {
+        buffer.size[a] = pooled ? p->final_size[a] : p->axes[a].out_size;
+        buffer.strides.axis[a] = stride;
+        stride *= buffer.size[a];
+    }
+    buffer.strides.channel = stride;
+    buffer.strides.group = stride * p->out_channels;
+    buffer.strides.sample = stride * p->out_channels * p->groups;
+    return buffer;
+}
+
+static void reserve(pt_program *program, pt_buffer *buffer) {
+    if (buffer->where == PT_IN_WORKSPACE)
+        buffer->offset =
+            pt_reserve(program, buffer->strides.sample * program->problem->samples * 4);
+}
+
+/* The summing kernel does the steps up to the first that needs other pixels. If it pools, that can
+ * only be GroupNorm, at the very start. */
+static pt_sum describe_sum(const pt_problem *p, bool moments, bool pool) {
+    int steps = p->then.count;
+    if (p->pool_at >= 0 && !pool) steps = p->pool_at;
+    if (p->norm_at >= 0 && p->norm_at < steps) steps = p->norm_at;
+    const pt_axis *axes = p->axes;
+    return (pt_sum){.input = {PT_THE_INPUT,
+                              0,
+                              p->dtype,
+                              p->input,
+                              {axes[0].in_size, axes[1].in_size, axes[2].in_size}},
+                    .output = steps == p->then.count ? the_output(p) : intermediate(p, pool),
+                    .bias = p->has_bias && p->norm_at != 0,
+                    .steps = steps,
+                    .moments = moments,
+                    .pool = pool};
+}
+
+/* Tries tap GEMM with as much fused as it will take, and then the direct kernel. */
+static polytap_status add_sum(pt_program *program, pt_sum *sum) {
+    const pt_problem *p = program->problem;
+    const bool moments = p->norm_at == 0, pool = p->norm_at <= 0 && pt_can_pool_first(p);
+    const struct {
+        bool worth_trying, moments, pool;
+    } fusions[] = {{pool, moments, true}, {moments, true, false}, {true, false, false}};
+    for (int i = 0; i < PT_COUNT(fusions); i++) {
+        pt_tiling tiling;
+        *sum = describe_sum(p, fusions[i].moments, fusions[i].pool);
+        if (!fusions[i].worth_trying || !pt_choose_tiling(program->gpu, p, sum, &tiling)) continue;
+        reserve(program, &sum->output);
+        return pt_add_tap_gemm(program, sum, &tiling);
+    }
+    reserve(program, &sum->output);
+    return pt_add_direct(program, sum);
+}
+
+polytap_status pt_build_program(pt_program *program) {
+    const pt_problem *p = program->problem;
+    pt_sum sum;
+    PT_TRY(add_sum(program, &sum));
+    if (sum.steps == p->then.count) return POLYTAP_OK;
+
+    pt_finish finish = {.input = sum.output, .from = sum.steps, .pooled = sum.pool};
+    if (p->pool_at >= 0 && p->pool_at < p->norm_at) { /* GroupNorm must see all that is pooled */
+        finish.to = p->norm_at;
+        finish.output = intermediate(p, true);
+        reserve(program, &finish.output);
+        PT_TRY(pt_add_finish(program, &finish));
+        finish.input = finish.output;
+        finish.from = finish.to;
+    }
+    finish.to = p->then.count;
+    finish.output = the_output(p);
+    finish.bias_pending = p->has_bias && !sum.bias;
+    return pt_add_finish(program, &finish);
+}

@@ -1,0 +1,145 @@
+#include "row.h"
+
+#include "core/arithmetic.h"
+
+/* Bounds under which 32 bits hold every coordinate, with any tile's overhang. */
+enum { MOST_STEP = 64, MOST_REACH = 1 << 20, MOST_POOL_WIDTH = 8, MOST_PASSES = 1024 };
+#define MOST_POSITIONS (PT_NARROW_LIMIT / 2)
+
+int64_t pt_most_taps(const pt_axis *axis) {
+    return pt_ceil_div(axis->kernel, pt_greater(-axis->tap_step, 1));
+}
+
+static bool fits_32_bits(const pt_problem *p) {
+    double span = (double)(p->in_channels - 1) * (double)p->input.channel;
+    double lines = (double)p->in_channels;
+    for (int a = 0; a < 3; a++) {
+        const pt_axis *axis = &p->axes[a];
+        if (axis->step > MOST_STEP || axis->in_step > MOST_STEP || axis->in_size > MOST_POSITIONS ||
+            axis->kernel * axis->dilation + pt_greater(axis->padding, -axis->padding) > MOST_REACH)
+            return false;
+        span += (double)(axis->in_size - 1) * (double)p->input.axis[a];
+        lines *= (double)axis->kernel;
+    }
+    return span < UINT32_MAX && lines < PT_NARROW_LIMIT;
+}
+
+static bool take_pool(const pt_problem *p, const pt_sum *sum, pt_row *row) {
+    const pt_step *pool = sum->pool ? &p->then.at[p->pool_at] : NULL;
+    for (int a = 0; a < 3; a++) {
+        if ((sum->pool || sum->moments) && p->axes[a].step > 1) return false;
+        if (pool && pool->stride[a] != pool->window[a]) return false;
+        row->pool[a] = pool ? (int)pool->window[a] : 1;
+    }
+    return row->pool[2] <= MOST_POOL_WIDTH && (int64_t)row->pool[0] * row->pool[1] <= MOST_PASSES;
+}
+
+static bool find_banks(const pt_axis *axis, pt_row *row, pt_phase phases[PT_MAX_BANKS]) {
+    row->merged = true;
+    for (int r = 0; r < axis->step; r++) {
+        const pt_phase phase = pt_axis_phase(axis, r);
+        if (phase.taps == 0) continue;
+        if (row->banks == PT_MAX_BANKS) return false;
+        phases[row->banks] = phase;
+        row->bank_phase[row->banks] = r;
+        row->bank_first_tap[row->banks++] = (int)phase.first_tap;
+        row->merged &= phase.taps == phases[0].taps && phase.first_shift == phases[0].first_shift;
+    }
+    return row->banks > 0;
+}
+
+/* Copies are 16 bytes if every line starts on such a boundary, else the least that cp.async takes.
+ */
+static int choose_vector(const pt_problem *p, const pt_row *row) {
+    const pt_strides *s = &p->input;
+    const pt_axis *axis = &p->axes[2];
+    if (!p->input_aligned || s->axis[2] != 1 || p->padding_mode != PT_PAD_ZEROS) return 1;
+    const int64_t starts = s->sample | s->group | (p->in_channels > 1 ? s->channel : 0) |
+                           s->axis[0] | s->axis[1] | axis->in_size |
+                           (row->chunks > 1 ? row->taps * axis->shift_step : 0);
+    const int widest = 16 / (int)pt_dtype_bytes(p->dtype), least = widest / 4;
+    return starts % widest == 0 ? widest : starts % least == 0 ? least : 1;
+}
+
+/* Lists the products in order of their shifts, so that each shift's pixels are read once. */
+static bool list_products(const pt_axis *axis, const pt_phase *phases, pt_row *row) {
+    const int groups = row->merged ? 1 : row->banks;
+    int64_t next_tap[PT_MAX_BANKS] = {0};
+    for (;; row->shifts++) {
+        int64_t shift[PT_MAX_BANKS], least = INT64_MAX;
+        for (int bank = 0; bank < groups; bank++) {
+            const bool done = next_tap[bank] == pt_lesser(phases[bank].taps, row->taps);
+            shift[bank] =
+                done ? INT64_MAX : phases[bank].first_shift + next_tap[bank] * axis->shift_step;
+            least = pt_lesser(least, shift[bank]);
+        }
+        if (least == INT64_MAX) return true;
+        if (row->shifts == 0) row->line_shift = (int)(least - pt_floor_mod(least, row->vector));
+        for (int bank = 0; bank < groups; bank++) {
+            if (row->products == PT_MAX_PRODUCTS) return false;
+            row->product_at[row->shifts * groups + bank] =
+                shift[bank] == least ? row->products : -1;
+            if (shift[bank] != least) continue;
+            row->product_bank[row->products] = bank;
+            row->product_tap[row->products++] = (int)next_tap[bank]++;
+        }
+        row->shift_offset[row->shifts] = (int)(least - row->line_shift);
+    }
+}
+
+static int64_t choose_pitch(const pt_problem *p, const pt_row *row) {
+    const pt_axis *axis = &p->axes[2];
+    int64_t elements = (axis->count - 1) * axis->in_step + row->shift_offset[row->shifts - 1] + 1;
+    /* The zeros before the next row can serve as those after this one. */
+    if (row->chunks == 1 && row->line_shift < 0 && p->padding_mode == PT_PAD_ZEROS)
+        elements = pt_greater(pt_lesser(elements, axis->in_size - row->line_shift),
+                              elements + row->line_shift);
+    int64_t pitch = pt_greater(axis->count, pt_ceil_div(elements, axis->in_step));
+    while (pitch % row->pool[2] != 0 || pitch * axis->in_step % row->vector != 0) pitch++;
+    return pitch;
+}
+
+/* The first output of the axis that has taps; out_size if there is none. */
+static int64_t first_live_output(const pt_axis *axis) {
+    int64_t output = 0;
+    while (output < axis->out_size && pt_axis_phase(axis, output - axis->origin).taps == 0)
+        output++;
+    return output;
+}
+
+static void lay_out_outer_axes(const pt_problem *p, const pt_sum *sum, pt_row *row) {
+    row->contiguous = pt_pixels_adjoin(&sum->output);
+    for (const pt_axis *axis = p->axes; axis < p->axes + 2; axis++)
+        row->contiguous &=
+            pt_axis_live_phases(axis) == 1 && first_live_output(axis) < axis->out_size;
+    row->holes = row->banks < p->axes[2].step;
+    row->lines = p->in_channels * row->chunks;
+    for (int a = 0; a < 2; a++) {
+        const pt_axis *axis = &p->axes[a];
+        row->outer_phases[a] = row->contiguous ? 1 : (int)axis->step;
+        row->first_output[a] = row->contiguous ? (int)first_live_output(axis) : 0;
+        row->holes |= row->contiguous && axis->step > 1;
+        row->lines *= pt_most_taps(axis);
+        *(a == 0 ? &row->planes : &row->rows) =
+            pt_ceil_div(axis->out_size - row->first_output[a], axis->step * row->pool[a]);
+    }
+}
+
+bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, int taps, pt_row *row) {
+    const pt_axis *axis = &p->axes[2];
+    pt_phase phases[PT_MAX_BANKS];
+    *row = (pt_row){.taps = taps, .chunks = (int)(pt_most_taps(axis) / taps)};
+    if (pt_most_taps(axis) % taps != 0 || !fits_32_bits(p) || !take_pool(p, sum, row)) return false;
+    if (!find_banks(axis, row, phases) || (row->chunks > 1 && !row->merged)) return false;
+    row->vector = choose_vector(p, row);
+    if (!list_products(axis, phases, row)) return false;
+    row->pitch = choose_pitch(p, row);
+    lay_out_outer_axes(p, sum, row);
+
+    /* A tile may overhang by this many rows or planes, whose positions must not wrap either. */
+    const double overhang = 1024.0 / (double)row->pitch + 2;
+    const double planes = (double)row->planes + overhang / (double)row->rows;
+    return planes * (double)row->rows * (double)row->pitch * (double)axis->in_step *
+               (double)(p->axes[0].step * p->axes[1].step * axis->step) <
+           MOST_POSITIONS;
+}

@@ -1,0 +1,170 @@
+/* Launches kernels/tap_gemm.cu. */
+#include "core/arithmetic.h"
+#include "core/error.h"
+#include "prelude.h"
+#include "tiling.h"
+
+#include <inttypes.h>
+
+/* Samples are apart in memory, so a stream that runs through several is never contiguous. */
+static bool is_contiguous(const pt_tiling *t) { return t->row.contiguous && !t->spans_samples; }
+
+static void define_row(pt_prelude *prelude, const pt_row *row) {
+    pt_define(prelude, "BANKS", row->banks);
+    pt_define_list(prelude, "BANK_PHASES", row->bank_phase, row->banks);
+    pt_define_list(prelude, "BANK_FIRST_TAPS", row->bank_first_tap, row->banks);
+    pt_define(prelude, "ROW_TAPS", row->taps);
+    pt_define(prelude, "ROW_CHUNKS", row->chunks);
+    pt_define(prelude, "SHIFTS", row->shifts);
+    pt_define_list(prelude, "SHIFT_OFFSETS", row->shift_offset, row->shifts);
+    pt_define(prelude, "PRODUCTS", row->products);
+    pt_define_list(prelude, "PRODUCT_BANKS", row->product_bank, row->products);
+    pt_define_list(prelude, "PRODUCT_TAPS", row->product_tap, row->products);
+    pt_define_list(prelude, "PRODUCTS_AT", row->product_at,
+                   row->shifts * (row->merged ? 1 : row->banks));
+    pt_define(prelude, "VECTOR", row->vector);
+    pt_define(prelude, "LINE_SHIFT", row->line_shift);
+    pt_define(prelude, "POOL_D", row->pool[0]);
+    pt_define(prelude, "POOL_H", row->pool[1]);
+    pt_define(prelude, "POOL_W", row->pool[2]);
+    pt_define(prelude, "HOLES", row->holes);
+    pt_define_list(prelude, "OUTER_PHASES", row->outer_phases, 2);
+    pt_define_list(prelude, "FIRST_OUTPUTS", row->first_output, 2);
+}
+
+static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const struct {
+        const char *name;
+        int64_t value;
+    } macros[] = {{"WARPS", c->warps},
+                  {"BLOCKS", c->blocks},
+                  {"OWNED", c->owned},
+                  {"CHANNELS", c->channels},
+                  {"COLUMNS", t->columns},
+                  {"SPLIT", t->split},
+                  {"SPANS_SAMPLES", t->spans_samples},
+                  {"STAGE_LINES", c->stage_lines},
+                  {"STAGES", t->stages},
+                  {"MOST_STAGES", t->most_stages},
+                  {"RUN_STAGES", t->run_stages},
+                  {"STAGGER", t->stagger},
+                  {"RESIDENT", c->resident},
+                  {"SLOTS", t->slots},
+                  {"LINE_PITCH", t->line_pitch},
+                  {"LINE_THREADS", t->line_threads},
+                  {"READ_WORDS", t->read_words},
+                  {"CONTIGUOUS", is_contiguous(t)},
+                  {"ROUND_CHANNELS", t->round_channels},
+                  {"PIECE", t->piece},
+                  {"BURST", pt_lesser(8, t->piece / 32)},
+                  {"ALIGN", c->align},
+                  {"STAGING_PITCH", t->staging_pitch},
+                  {"INPUT_OFFSET", t->input_offset},
+                  {"STAGING_OFFSET", t->staging_offset},
+                  {"CARRY_OFFSET", t->carry_offset}};
+    for (int i = 0; i < PT_COUNT(macros); i++) pt_define(prelude, macros[i].name, macros[i].value);
+}
+
+/* wgmma names each register of its sums, and C's preprocessor cannot count. */
+static void define_wgmma(pt_text *text, int columns) {
+    const int n = columns / 2;
+    pt_append(text, "#define WGMMA_SIZE \"m64n%d\"\n#define WGMMA_OPERANDS \"{", columns);
+    for (int i = 0; i < n; i++) pt_append(text, "%s%%%d", i ? "," : "", i);
+    pt_append(text, "}, {%%%d,%%%d,%%%d,%%%d}, %%%d\"\n", n, n + 1, n + 2, n + 3, n + 4);
+    pt_append(text, "#define WGMMA_KEEP \"%%%d\"\n#define WGMMA_SUMS(d)", n + 5);
+    for (int i = 0; i < n; i++) pt_append(text, "%s \"+f\"(d[%d])", i ? "," : "", i);
+    pt_append(text, "\n");
+}
+
+static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_tiling *t) {
+    const pt_row *row = &t->row;
+    const int64_t *size = sum->output.size;
+    pt_tile_grid grid = {.channel_tiles = pt_divisor_of(t->channel_tiles),
+                         .strips = pt_divisor_of(t->strips),
+                         .groups = pt_divisor_of(p->groups),
+                         .strip_tiles = (int32_t)(t->tiles / t->strips),
+                         .longer_strips = (int32_t)(t->tiles % t->strips),
+                         .samples = t->spans_samples ? (int32_t)p->samples : 1,
+                         .pitch = pt_divisor_of(row->pitch),
+                         .rows = pt_divisor_of(row->rows),
+                         .planes = pt_divisor_of(row->planes),
+                         .in_pitch = pt_divisor_of(row->pitch * p->axes[2].in_step),
+                         .width = pt_divisor_of(size[2])};
+    for (int a = 0; a < 3; a++) grid.sum_size[a] = (int32_t)p->axes[a].out_size;
+
+    int64_t stride = size[2];
+    for (int a = 1; a >= 0; a--) {
+        const int64_t step = p->axes[a].step;
+        const int64_t extent = is_contiguous(t) ? size[a] : pt_ceil_div(size[a], step);
+        grid.first_position += (int32_t)(row->first_output[a] * stride);
+        grid.position_strides[1 + a] = (int32_t)(is_contiguous(t) ? step * stride : stride);
+        *(a == 0 ? &grid.stream_planes : &grid.stream_rows) = pt_divisor_of(extent);
+        stride *= extent;
+    }
+    grid.position_strides[0] = (int32_t)stride;
+    grid.positions = (int32_t)(stride * grid.samples);
+    return grid;
+}
+
+static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    pt_text *lines = &program->explanation;
+    pt_append(lines, "kernel: tap GEMM on %s, %s weights, %s stores%s%s\n",
+              program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
+              is_contiguous(t) ? "contiguous" : "mapped", sum->moments ? ", moments" : "",
+              sum->pool ? ", max-pool" : "");
+    pt_append(lines,
+              "tiles: %d pixels by %d channels; %" PRId64 " blocks of %d warps, %d at once\n",
+              t->tile_pixels, c->channels, t->blocks, c->warps, c->blocks);
+    pt_append(lines, "sum: %" PRId64 " lines of %d products, in a ring of %d stages of %d lines\n",
+              t->row.lines, t->row.products, t->stages, c->stage_lines);
+    pt_append(lines, "memory: %d-byte loads, stores aligned to %d bytes, %d bytes shared\n",
+              t->row.vector * (int)pt_dtype_bytes(sum->input.dtype),
+              c->align * (int)pt_dtype_bytes(sum->output.dtype), t->shared_bytes);
+}
+
+static polytap_status add_packing(pt_program *program, const pt_tiling *t, pt_launch launch,
+                                  const pt_text *source) {
+    const int slice_lines = launch.input.dtype == POLYTAP_FLOAT32 ? 8 : 16;
+    const int64_t slices = (int64_t)t->most_stages * t->choice.stage_lines / slice_lines;
+    launch.args.grid.tiles.strips = pt_divisor_of(slices);
+    launch.blocks = t->weight_sets * slices;
+    launch.shared_bytes = 0;
+    return pt_add_launch(program, &launch, source, "pt_pack_weights");
+}
+
+polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
+    const pt_problem *p = program->problem;
+    if (sum->moments) pt_reserve_moments(program, t->strips * t->choice.warps);
+    pt_launch launch;
+    pt_start_launch(program, &sum->input, &sum->output, &launch);
+    launch.args.grid.tiles = grid_of(p, sum, t);
+    launch.threads = 32 * t->choice.warps;
+    launch.blocks = t->blocks;
+    launch.shared_bytes = t->shared_bytes;
+
+    pt_prelude prelude;
+    pt_begin_prelude(&prelude, p, &launch);
+    pt_define_sum(&prelude);
+    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps);
+    pt_define_signs(&prelude, sum->pool ? p->pool_at : 0);
+    pt_define(&prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
+    pt_define(&prelude, "BIAS", sum->bias);
+    pt_define(&prelude, "MOMENTS", sum->moments);
+    pt_define(&prelude, "WIDE", false);
+    pt_define(&prelude, "WEIGHT_PER_SAMPLE", p->weight.sample != 0);
+    define_row(&prelude, &t->row);
+    define_tiles(&prelude, t);
+    pt_define(&prelude, "WGMMA", program->gpu->wgmma);
+    if (program->gpu->wgmma) define_wgmma(&prelude.text, t->columns);
+    const pt_text *source = pt_end_prelude(&prelude, "tap_gemm.cu");
+
+    explain(program, sum, t);
+    if (!t->choice.resident) {
+        launch.packed_weights =
+            pt_reserve(program, t->weight_sets * t->most_stages * t->stage_weight_bytes);
+        PT_TRY(add_packing(program, t, launch, source));
+    }
+    return pt_add_launch(program, &launch, source, "pt_tap_gemm");
+}

@@ -1,0 +1,151 @@
+/* What follows from a choice of tiles: registers, shared memory and the grid. */
+#include "tiling.h"
+
+#include "core/arithmetic.h"
+
+enum { REGISTER_FILE = 65536, MOST_REGISTERS = 255, RESERVED_SHARED = 1024, MOST_STAGES = 6 };
+enum {
+    MOST_STAGE_PRODUCTS = 96,
+    MOST_STAGE_COPIES = 40
+}; /* unrolled, so they bound compile time */
+
+/* Each product may lose about 2^-24 of the sum to truncation. These many stay within the bounds. */
+enum { SPLIT_RUN_PRODUCTS = 24, ROUNDED_RUN_PRODUCTS = 1024 };
+
+static int slice_lines(const pt_problem *p) { return p->dtype == POLYTAP_FLOAT32 ? 8 : 16; }
+
+/* The worst bank's load when lane (g, t) touches `width` words at t * pitch + g * apart. */
+static int bank_conflicts(int pitch, int apart, int width) {
+    int load[32] = {0}, worst = 0;
+    for (int lane = 0; lane < 32 / width; lane++)
+        worst = (int)pt_greater(worst, ++load[(lane % 4 * pitch + lane / 4 * apart) % 32]);
+    return worst;
+}
+
+static int choose_pitch(int least, int multiple, int apart, int width) {
+    int best = (int)pt_round_up(least, multiple);
+    for (int pitch = best; pitch < least + 32; pitch += multiple)
+        if (bank_conflicts(pitch, apart, width) < bank_conflicts(best, apart, width)) best = pitch;
+    return best;
+}
+
+/* Finding a slot's pixel costs about as much as four copies. */
+static int choose_line_threads(int threads, int slots, int lines) {
+    int best = 0, least_work = INT32_MAX;
+    for (int along = threads; along >= 8 && threads / along <= lines; along /= 2) {
+        if (lines % (threads / along) != 0) continue;
+        const int work = slots / along * (4 + lines * along / threads) +
+                         6 * (int)pt_ceil_div((int64_t)(slots % along) * lines, threads);
+        if (work >= least_work) continue;
+        best = along;
+        least_work = work;
+    }
+    return best;
+}
+
+static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const int bytes = (int)pt_dtype_bytes(p->dtype), in_step = (int)p->axes[2].in_step;
+    const int owned_bytes = c->owned * in_step * bytes, threads = 32 * c->warps;
+    const int span = (t->tile_pixels - 1) * in_step + t->row.shift_offset[t->row.shifts - 1] + 1;
+    if (owned_bytes % 4 != 0) return false;
+    t->slots = (int)pt_ceil_div(span, t->row.vector);
+    if ((int64_t)t->slots * c->stage_lines > (int64_t)MOST_STAGE_COPIES * threads) return false;
+    t->read_words = (int)pt_gcd(owned_bytes / 4, 4);
+    t->line_pitch = choose_pitch((int)pt_ceil_div((int64_t)t->slots * t->row.vector * bytes, 4), 4,
+                                 owned_bytes / 4, t->read_words);
+    t->line_threads = choose_line_threads(threads, t->slots, c->stage_lines);
+    return true;
+}
+
+static bool cut_into_stages(const pt_problem *p, pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const int slices = c->stage_lines / slice_lines(p), passes = t->split ? 2 : 1;
+    if (c->stage_lines % slice_lines(p) != 0) return false;
+    if (slices > 1 && slices * t->row.products * passes * (c->owned + 1) / 2 > MOST_STAGE_PRODUCTS)
+        return false;
+    t->most_stages = (int)pt_ceil_div(t->row.lines, c->stage_lines);
+    t->stage_weight_bytes = slices * t->row.products * passes * t->columns * 32;
+
+    const int run = (t->split ? SPLIT_RUN_PRODUCTS : ROUNDED_RUN_PRODUCTS) / (slices * t->row.taps);
+    t->run_stages = t->most_stages > run ? run : 0;
+    return run > 0;
+}
+
+static bool fits_registers(const pt_sum *sum, const pt_tiling *t) {
+    enum { OVERHEAD = 36 };
+    const pt_tile_choice *c = &t->choice;
+    const int stack = (c->owned + 1) / 2, sums = stack * t->row.banks * c->channels / 2;
+    const int operands = 4 * stack * ((t->split ? 4 : 2) + (t->row.shifts > 1));
+    const int pooled = sum->pool ? c->owned / t->row.pool[2] * c->channels / 4 : 0;
+    const int tally = sum->moments ? 3 * c->channels / 4 : 0;
+    return OVERHEAD + sums * (t->run_stages ? 2 : 1) + operands + pooled + tally <=
+           pt_lesser(MOST_REGISTERS, REGISTER_FILE / (32 * c->warps * c->blocks) / 8 * 8);
+}
+
+/* As many channels to a round as there is room for; if not even the fewest fit, shorter pieces. */
+static bool lay_out_staging(const pt_problem *p, pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const int step = (int)p->axes[2].step, room = c->staging_kb * 1024 / 4;
+    const int row_step = t->row.contiguous ? (int)p->axes[1].step : 1;
+    const int slack = c->align + 32;
+    if (c->channels % c->warps != 0) return false;
+    t->piece = (int)pt_round_up((int64_t)t->tile_pixels / t->row.pool[2] * step * row_step, 32);
+    t->piece = (int)pt_lesser(t->piece, (room / c->warps - slack) / 64 * 64);
+    t->round_channels = c->warps;
+    for (int n = c->warps; n <= c->channels && n <= 8 * c->warps; n += c->warps)
+        if (c->channels % n == 0 && n * (t->piece + slack) <= room) t->round_channels = n;
+    t->staging_pitch = choose_pitch(c->align + t->piece, 1, c->owned / t->row.pool[2] * step, 1);
+    return t->piece >= 32;
+}
+
+static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const int64_t room = pt_lesser(gpu->shared_per_block,
+                                   gpu->shared_per_multiprocessor / c->blocks - RESERVED_SHARED);
+    const int64_t resident = c->resident ? (int64_t)t->most_stages * t->stage_weight_bytes : 0;
+    const int input = c->stage_lines * t->line_pitch * 4;
+    const int streamed = c->resident ? 0 : t->stage_weight_bytes;
+    const int staging = t->round_channels * t->staging_pitch * 4,
+              carry = c->channels * c->align * 4;
+    const int64_t stages = (room - resident - staging - carry) / (input + streamed);
+    if (stages < 2) return false;
+    t->stages = (int)pt_lesser(stages, MOST_STAGES);
+    t->input_offset = (int)resident + t->stages * streamed;
+    t->staging_offset = t->input_offset + t->stages * input;
+    t->carry_offset = t->staging_offset + staging;
+    t->shared_bytes = t->carry_offset + carry;
+    return true;
+}
+
+/* Tiles run on from one sample into the next where ending at each would leave them too empty. */
+static bool lay_out_grid(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+    const pt_row *row = &t->row;
+    const int64_t pitch = row->planes * row->rows * row->pitch;
+    const int64_t pixels = pitch - row->pitch + p->axes[2].count;
+    const double all = (double)p->samples + 1024;
+    t->spans_samples =
+        p->samples > 1 && !sum->moments && !sum->pool && p->weight.sample == 0 &&
+        4 * pt_round_up(pixels, t->tile_pixels) > 5 * pitch &&
+        p->axes[0].step * p->axes[1].step == (int64_t)row->outer_phases[0] * row->outer_phases[1] &&
+        all * (double)(pitch * p->axes[2].in_step * p->axes[2].step) < PT_NARROW_LIMIT &&
+        all * (double)p->input.sample < PT_NARROW_LIMIT;
+    t->tiles =
+        pt_ceil_div(pixels + (t->spans_samples ? (p->samples - 1) * pitch : 0), t->tile_pixels);
+    t->channel_tiles = pt_ceil_div(p->out_channels, t->choice.channels);
+    const int64_t sets = t->channel_tiles * row->outer_phases[0] * row->outer_phases[1] * p->groups;
+    t->weight_sets = sets * (p->weight.sample ? p->samples : 1);
+    t->blocks = sets * (t->spans_samples ? 1 : p->samples);
+    return (double)t->blocks * t->most_stages * t->choice.stage_lines < PT_NARROW_LIMIT;
+}
+
+bool pt_complete_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    t->split = p->dtype == POLYTAP_FLOAT32 && p->math == POLYTAP_MATH_FP32;
+    t->tile_pixels = 8 * c->warps * c->owned;
+    t->columns = c->channels * (t->row.merged ? t->row.banks : 1);
+    t->stagger = c->warps > 4 && c->blocks == 1;
+    if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
+    return cut_into_stages(p, t) && fits_registers(sum, t) && lay_out_lines(p, t) &&
+           lay_out_staging(p, t) && lay_out_shared(gpu, t) && lay_out_grid(p, sum, t);
+}

@@ -1,0 +1,237 @@
+#include "lanes.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+
+enum { MOST_THREADS = 512, STACK_BYTES = 96 << 10, QUEUE = 512 };
+
+typedef struct copy {
+    void *to;
+    const void *from; /* null for zeros */
+    int bytes, group;
+} copy;
+
+typedef struct product {
+    enum operands type;
+    int columns, group;
+    float *d;
+    uint32_t a[4];
+    const uint32_t *b;
+    bool keep;
+} product;
+
+/* Operations [finished, started) are in flight, each in a group numbered by the commits before it.
+ */
+typedef struct queue {
+    int started, finished, commits;
+} queue;
+
+typedef struct lane {
+    ucontext_t context;
+    enum { RUNNING, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE } state;
+    float offered;
+    queue copying, multiplying;
+    copy copies[QUEUE];
+    product products[QUEUE];
+    _Alignas(16) char stack[STACK_BYTES];
+} lane;
+
+/* The driver lets one launch run at a time. */
+static lane lanes[MOST_THREADS], *me;
+static ucontext_t scheduler;
+static struct {
+    void (*kernel)(const void *);
+    const void *args;
+    int block, threads;
+    char *shared;
+} launch;
+
+static void require(bool condition, const char *fault) {
+    if (condition) return;
+    fprintf(stderr, "stand-in: %s, in block %d\n", fault, launch.block);
+    abort();
+}
+
+/* ---- Scheduling ---- */
+
+int lanes_thread(void) { return (int)(me - lanes); }
+int lanes_block(void) { return launch.block; }
+char *lanes_shared(void) { return launch.shared; }
+
+static void pause_lane(int state) {
+    me->state = state;
+    swapcontext(&me->context, &scheduler);
+}
+
+void lanes_sync_block(void) { pause_lane(AT_BLOCK_BARRIER); }
+void lanes_sync_warp(void) { pause_lane(AT_WARP_BARRIER); }
+
+float lanes_exchange(float v, int mask) {
+    me->offered = v;
+    lanes_sync_warp();
+    v = lanes[lanes_thread() ^ mask].offered;
+    lanes_sync_warp();
+    return v;
+}
+
+static void run_lane(void) {
+    launch.kernel(launch.args);
+    pause_lane(DONE);
+}
+
+/* Runs a warp up to the block's next barrier, and returns whether any of it is left. */
+static bool run_warp(lane *warp, bool backwards) {
+    for (;;) {
+        int waiting = 0, done = 0;
+        for (int i = 0; i < 32; i++) {
+            me = warp + (backwards ? 31 - i : i);
+            if (me->state != DONE) swapcontext(&scheduler, &me->context);
+            waiting += me->state == AT_WARP_BARRIER;
+            done += me->state == DONE;
+        }
+        if (waiting == 0) return done < 32;
+        require(waiting == 32, "only part of a warp reached a warp-wide operation");
+    }
+}
+
+static void start_lane(lane *l) {
+    l->state = RUNNING;
+    l->copying = l->multiplying = (queue){0};
+    getcontext(&l->context);
+    l->context.uc_stack = (stack_t){.ss_sp = l->stack, .ss_size = sizeof l->stack};
+    makecontext(&l->context, run_lane, 0);
+}
+
+static void run_block(void) {
+    const bool backwards = launch.block % 2;
+    for (int i = 0; i < launch.threads; i++) start_lane(&lanes[i]);
+    for (bool alive = true; alive;) {
+        alive = false;
+        for (int i = 0; i < launch.threads; i += 32)
+            alive |= run_warp(&lanes[backwards ? launch.threads - 32 - i : i], backwards);
+    }
+}
+
+void lanes_launch(void (*kernel)(const void *), const void *args, unsigned blocks, unsigned threads,
+                  size_t shared_bytes) {
+    require(blocks > 0 && threads % 32 == 0 && threads <= MOST_THREADS, "a bad launch");
+    void *shared;
+    require(posix_memalign(&shared, 128, shared_bytes ? shared_bytes : 1) == 0, "out of memory");
+    launch.kernel = kernel;
+    launch.args = args;
+    launch.threads = (int)threads;
+    launch.shared = shared;
+    for (launch.block = (int)blocks - 1; launch.block >= 0; launch.block--) {
+        memset(shared, 0xFF, shared_bytes);
+        run_block();
+    }
+    free(shared);
+}
+
+/* ---- Asynchronous copies ---- */
+
+static int enqueue(queue *q) {
+    require(q->started - q->finished < QUEUE / 2, "too much is in flight");
+    return q->started++ % QUEUE;
+}
+
+void lanes_start_copy(int bytes, void *to, const void *from, bool real) {
+    require(((uintptr_t)to | (real ? (uintptr_t)from : 0)) % (unsigned)bytes == 0,
+            "a misaligned copy");
+    memset(to, 0xFF, (size_t)bytes);
+    me->copies[enqueue(&me->copying)] = (copy){to, real ? from : NULL, bytes, me->copying.commits};
+}
+
+void lanes_commit_copies(void) { me->copying.commits++; }
+
+void lanes_wait_for_copies(int pending) {
+    for (queue *q = &me->copying; q->finished < q->started; q->finished++) {
+        const copy *c = &me->copies[q->finished % QUEUE];
+        if (c->group >= q->commits - pending) break;
+        if (c->from) memcpy(c->to, c->from, (size_t)c->bytes);
+        else memset(c->to, 0, (size_t)c->bytes);
+    }
+}
+
+/* ---- Numbers ---- */
+
+static float float_of(uint32_t bits) {
+    float v;
+    memcpy(&v, &bits, sizeof v);
+    return v;
+}
+
+float lanes_from_16_bits(enum operands type, uint32_t bits) {
+    if (type == OF_BFLOAT16) return float_of(bits << 16);
+    const uint32_t sign = (bits & 0x8000U) << 16, magnitude = (bits & 0x7FFFU) << 13;
+    if ((bits & 0x7C00U) == 0x7C00U) return float_of(sign | magnitude | 0x7F800000U);
+    return float_of(sign | magnitude) * 0x1p112F;
+}
+
+uint32_t lanes_to_16_bits(enum operands type, float v) {
+    if (isnan(v)) return 0x7FFF;
+    uint32_t bits;
+    memcpy(&bits, &v, sizeof bits);
+    if (type == OF_BFLOAT16) return (bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16;
+    const uint32_t sign = bits >> 16 & 0x8000U;
+    if (fabsf(v) >= 65520.0F) return sign | 0x7C00U;
+    const int exponent = fabsf(v) < 0x1p-14F ? -14 : ilogbf(v);
+    return sign | (uint32_t)((exponent + 14) * 1024 + lrintf(ldexpf(fabsf(v), 10 - exponent)));
+}
+
+/* ---- Tensor cores ---- */
+
+static void unpack(enum operands type, uint32_t word, double *pair) {
+    pair[0] =
+        type == OF_TF32 ? float_of(word & ~0x1FFFU) : lanes_from_16_bits(type, word & 0xFFFFU);
+    pair[1] = type == OF_TF32 ? 0 : lanes_from_16_bits(type, word >> 16);
+}
+
+static float round_towards_zero(double v) {
+    const float nearest = (float)v;
+    return fabs((double)nearest) > fabs(v) ? nextafterf(nearest, 0.0F) : nearest;
+}
+
+/* This lane's share of a product; the layouts are those in the real hardware.h. */
+static void multiply(int slot) {
+    const product *p = &me->products[slot];
+    const int t = lanes_thread() % 4;
+    const lane *quad = me - t;
+    double a[2][8][2], b[8][2];
+    for (int row = 0; row < 2; row++)
+        for (int word = 0; word < 8; word++)
+            unpack(p->type, quad[word % 4].products[slot].a[row + word / 4 * 2], a[row][word]);
+    for (int i = 0; i < p->columns / 4; i++) {
+        const int column = i / 2 * 8 + 2 * t + i % 2;
+        for (int word = 0; word < 8; word++)
+            unpack(p->type, p->b[column / 8 * 64 + word / 4 * 32 + column % 8 * 4 + word % 4],
+                   b[word]);
+        for (int row = 0; row < 2; row++) {
+            float *d = &p->d[i / 2 * 4 + row * 2 + i % 2];
+            double sum = p->keep ? *d : 0;
+            for (int word = 0; word < 8; word++)
+                sum += a[row][word][0] * b[word][0] + a[row][word][1] * b[word][1];
+            *d = round_towards_zero(sum);
+        }
+    }
+}
+
+void lanes_start_product(enum operands type, int columns, float *d, const uint32_t *a,
+                         const uint32_t *b, bool keep) {
+    require((uintptr_t)b % 128 == 0, "misaligned weights");
+    me->products[enqueue(&me->multiplying)] =
+        (product){type, columns, me->multiplying.commits, d, {a[0], a[1], a[2], a[3]}, b, keep};
+}
+
+void lanes_commit_products(void) { me->multiplying.commits++; }
+
+void lanes_wait_for_products(int pending) {
+    lanes_sync_warp(); /* the other lanes hold the rest of each row */
+    for (queue *q = &me->multiplying; q->finished < q->started; q->finished++) {
+        if (me->products[q->finished % QUEUE].group >= q->commits - pending) break;
+        multiply(q->finished % QUEUE);
+    }
+}

@@ -1,0 +1,42 @@
+/* A GPU block on the host: a fibre for each lane.
+ *
+ * It is as unkind as the hardware is allowed to be. A lane runs for as long as it can, so a missing
+ * barrier shows. An asynchronous copy or product happens only when it is waited for, and until then
+ * a copy's destination is NaN, as is fresh shared memory. */
+#ifndef LANES_H
+#define LANES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(default)
+
+enum operands { OF_TF32, OF_BFLOAT16, OF_FLOAT16 };
+
+void lanes_launch(void (*kernel)(const void *), const void *args, unsigned blocks, unsigned threads,
+                  size_t shared_bytes);
+
+int lanes_thread(void);
+int lanes_block(void);
+char *lanes_shared(void);
+void lanes_sync_block(void);
+void lanes_sync_warp(void);
+float lanes_exchange(float v, int mask);
+
+void lanes_start_copy(int bytes, void *to, const void *from, bool real);
+void lanes_commit_copies(void);
+void lanes_wait_for_copies(int pending);
+
+void lanes_start_product(enum operands type, int columns, float *d, const uint32_t *a,
+                         const uint32_t *b, bool keep);
+void lanes_commit_products(void);
+void lanes_wait_for_products(int pending);
+
+/* IEEE rounding to nearest even. */
+uint32_t lanes_to_16_bits(enum operands type, float v);
+float lanes_from_16_bits(enum operands type, uint32_t bits);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,124 @@
+/* A stand-in for libnvrtc: it compiles a kernel with the host's compiler, against hardware.h here.
+ */
+#include "image.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#pragma GCC visibility push(default)
+
+enum { COMPILATION_FAILED = 6, PATH_SIZE = 4200 };
+
+typedef struct program {
+    char directory[4096];
+    const char *source, *const *texts, *const *names;
+    int header_count;
+} program;
+
+static const char *path_of(const program *p, const char *name, char path[PATH_SIZE]) {
+    snprintf(path, PATH_SIZE, "%s/%s", p->directory, name);
+    return path;
+}
+
+static bool write_file(const program *p, const char *name, const char *text) {
+    char path[PATH_SIZE];
+    FILE *file = fopen(path_of(p, name, path), "w");
+    if (!file) return false;
+    fputs(text, file);
+    return fclose(file) == 0;
+}
+
+/* Returns the file's size, and copies it out unless `to` is null. */
+static size_t read_file(const program *p, const char *name, char *to) {
+    char path[PATH_SIZE];
+    FILE *file = fopen(path_of(p, name, path), "rb");
+    if (!file) return 0;
+    fseek(file, 0, SEEK_END);
+    size_t size = (size_t)ftell(file);
+    fseek(file, 0, SEEK_SET);
+    if (to) size = fread(to, 1, size, file);
+    fclose(file);
+    return size;
+}
+
+int nvrtcVersion(int *major, int *minor) {
+    *major = 99; /* so that no real NVRTC shares its cache entries */
+    *minor = 0;
+    return 0;
+}
+
+int nvrtcGetNumSupportedArchs(int *count) {
+    *count = 2;
+    return 0;
+}
+
+int nvrtcGetSupportedArchs(int *architectures) {
+    architectures[0] = 80;
+    architectures[1] = 90;
+    return 0;
+}
+
+int nvrtcCreateProgram(program **made, const char *source, const char *name, int header_count,
+                       const char *const *texts, const char *const *names) {
+    (void)name;
+    program *p = malloc(sizeof *p);
+    if (!p) return 1;
+    *p = (program){"", source, texts, names, header_count};
+    const char *temporary = getenv("TMPDIR");
+    snprintf(p->directory, sizeof p->directory, "%s/polytap-XXXXXX",
+             temporary ? temporary : "/tmp");
+    *made = p;
+    return mkdtemp(p->directory) == NULL;
+}
+
+int nvrtcCompileProgram(program *p, int option_count, const char *const *options) {
+    (void)option_count, (void)options;
+    bool written = write_file(p, "kernel.c", p->source);
+    for (int i = 0; i < p->header_count; i++)
+        if (strcmp(p->names[i], "hardware.h") != 0)
+            written &= write_file(p, p->names[i], p->texts[i]);
+    const char *extra = getenv("STANDIN_FLAGS");
+    char command[2 * PATH_SIZE];
+    snprintf(command, sizeof command, "cd '%s' && " COMPILE " %s kernel.c -o kernel.so >log 2>&1",
+             p->directory, extra ? extra : "");
+    return written && system(command) == 0 ? 0 : COMPILATION_FAILED;
+}
+
+int nvrtcDestroyProgram(program **made) {
+    program *p = *made;
+    char path[PATH_SIZE];
+    for (int i = 0; i < p->header_count; i++) unlink(path_of(p, p->names[i], path));
+    unlink(path_of(p, "kernel.c", path));
+    unlink(path_of(p, "kernel.so", path));
+    unlink(path_of(p, "log", path));
+    rmdir(p->directory);
+    free(p);
+    return 0;
+}
+
+int nvrtcGetProgramLogSize(program *p, size_t *size) {
+    *size = read_file(p, "log", NULL) + 1;
+    return 0;
+}
+
+int nvrtcGetProgramLog(program *p, char *log) {
+    log[read_file(p, "log", log)] = '\0';
+    return 0;
+}
+
+int nvrtcGetCUBINSize(program *p, size_t *size) {
+    *size = sizeof(image_header) + read_file(p, "kernel.so", NULL);
+    return 0;
+}
+
+int nvrtcGetCUBIN(program *p, char *image) {
+    const image_header header = {IMAGE_MAGIC, read_file(p, "kernel.so", image + sizeof header)};
+    memcpy(image, &header, sizeof header);
+    return 0;
+}
+
+int nvrtcGetPTXSize(program *p, size_t *size) { return nvrtcGetCUBINSize(p, size); }
+int nvrtcGetPTX(program *p, char *image) { return nvrtcGetCUBIN(p, image); }
