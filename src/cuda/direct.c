@@ -47,7 +47,7 @@ polytap_status pt_add_direct(pt_program *program, const pt_sum *sum) {
     pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps);
     pt_define(&prelude, "BIAS", sum->bias);
     pt_define(&prelude, "WIDE", threads >= PT_NARROW_LIMIT || has_long_axis(p));
-    pt_define(&prelude, "THREADS", THREADS);
+
     pt_define(&prelude, "CHANNELS", channels);
     pt_define(&prelude, "PIXELS", PIXELS);
     pt_define(&prelude, "MOST_TERMS", terms < INT32_MAX ? (int64_t)terms : INT32_MAX);

@@ -17,7 +17,7 @@ static void cover(const pt_problem *p, const int64_t size[3], int64_t run, pt_la
     grid->width = pt_divisor_of(size[2]);
     grid->height = pt_divisor_of(size[1]);
     grid->warps = grid->runs.value * p->out_channels * p->groups * p->samples;
-    launch->threads = THREADS;
+
     launch->shared_bytes = 0;
     launch->blocks = pt_ceil_div(grid->warps, WARPS);
 }
@@ -62,6 +62,7 @@ polytap_status pt_add_finish(pt_program *program, const pt_finish *finish) {
     pt_launch launch;
     pt_prelude prelude;
     pt_start_launch(program, &finish->input, &finish->output, &launch);
+    launch.threads = THREADS;
     pt_begin_prelude(&prelude, p, &launch);
     pt_define_no_sum(&prelude);
     pt_define_steps(&prelude, "INNER_STEPS", finish->from, split);
@@ -75,7 +76,7 @@ polytap_status pt_add_finish(pt_program *program, const pt_finish *finish) {
               pixels >= PT_NARROW_LIMIT ||
                   p->samples * p->groups * p->out_channels * pt_ceil_div(pixels, run) >=
                       PT_NARROW_LIMIT);
-    pt_define(&prelude, "THREADS", THREADS);
+
     pt_define(&prelude, "MOMENT_RUN", MOMENT_RUN);
     pt_define(&prelude, "FINISH_RUN", run);
     const pt_text *source = pt_end_prelude(&prelude, "finish.cu");

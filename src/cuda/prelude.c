@@ -78,6 +78,7 @@ void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch 
     prelude->problem = problem;
     prelude->launch = launch;
     pt_define(prelude, "TYPE", problem->dtype);
+    pt_define(prelude, "THREADS", launch->threads);
     pt_define(prelude, "OUTPUT_TYPE", launch->output.dtype);
     pt_define(prelude, "FIRST_AXIS", pt_first_axis(problem));
     pt_define(prelude, "IN_PLACE", problem->may_run_in_place);

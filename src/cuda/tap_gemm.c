@@ -37,8 +37,7 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
     const struct {
         const char *name;
         int64_t value;
-    } macros[] = {{"WARPS", c->warps},
-                  {"BLOCKS", c->blocks},
+    } macros[] = {{"BLOCKS", c->blocks},
                   {"OWNED", c->owned},
                   {"CHANNELS", c->channels},
                   {"COLUMNS", t->columns},
@@ -57,12 +56,13 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
                   {"CONTIGUOUS", is_contiguous(t)},
                   {"ROUND_CHANNELS", t->round_channels},
                   {"PIECE", t->piece},
-                  {"BURST", pt_lesser(8, t->piece / 32)},
+
                   {"ALIGN", c->align},
                   {"STAGING_PITCH", t->staging_pitch},
                   {"INPUT_OFFSET", t->input_offset},
                   {"STAGING_OFFSET", t->staging_offset},
-                  {"CARRY_OFFSET", t->carry_offset}};
+                  {"CARRY_OFFSET", t->carry_offset},
+                  {"SIGNAL_OFFSET", t->signal_offset}};
     for (int i = 0; i < PT_COUNT(macros); i++) pt_define(prelude, macros[i].name, macros[i].value);
 }
 

@@ -93,7 +93,7 @@ static bool lay_out_staging(const pt_problem *p, pt_tiling *t) {
     t->piece = (int)pt_round_up((int64_t)t->tile_pixels / t->row.pool[2] * step * row_step, 32);
     t->piece = (int)pt_lesser(t->piece, (room / c->warps - slack) / 64 * 64);
     t->round_channels = c->warps;
-    for (int n = c->warps; n <= c->channels && n <= 8 * c->warps; n += c->warps)
+    for (int n = c->warps; n <= c->channels && n <= 4 * c->warps; n += c->warps)
         if (c->channels % n == 0 && n * (t->piece + slack) <= room) t->round_channels = n;
     t->staging_pitch = choose_pitch(c->align + t->piece, 1, c->owned / t->row.pool[2] * step, 1);
     return t->piece >= 32;
@@ -108,13 +108,15 @@ static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
     const int streamed = c->resident ? 0 : t->stage_weight_bytes;
     const int staging = t->round_channels * t->staging_pitch * 4,
               carry = c->channels * c->align * 4;
-    const int64_t stages = (room - resident - staging - carry) / (input + streamed);
+    const int signals = MOST_STAGES * 8;
+    const int64_t stages = (room - resident - staging - carry - signals) / (input + streamed);
     if (stages < 2) return false;
     t->stages = (int)pt_lesser(stages, MOST_STAGES);
     t->input_offset = (int)resident + t->stages * streamed;
     t->staging_offset = t->input_offset + t->stages * input;
     t->carry_offset = t->staging_offset + staging;
-    t->shared_bytes = t->carry_offset + carry;
+    t->signal_offset = t->carry_offset + carry;
+    t->shared_bytes = t->signal_offset + signals;
     return true;
 }
 

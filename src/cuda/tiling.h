@@ -23,7 +23,7 @@ typedef struct pt_tiling {
     int slots, line_pitch, line_threads, read_words;
     int most_stages, stages, run_stages, stage_weight_bytes;
     int round_channels, piece, staging_pitch;
-    int input_offset, staging_offset, carry_offset, shared_bytes;
+    int input_offset, staging_offset, carry_offset, signal_offset, shared_bytes;
 
     int64_t channel_tiles, weight_sets;
     int64_t tiles, strips, blocks; /* a strip is some of the `tiles`; a block takes one */

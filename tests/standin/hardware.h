@@ -18,7 +18,6 @@
 #define sync_warp lanes_sync_warp
 #define from_lane_xor lanes_exchange
 #define shared_memory lanes_shared
-DEVICE int warp_index(void) { return lanes_thread() / 32; }
 
 typedef union word {
     float number;
@@ -51,11 +50,25 @@ DEVICE void load_words(int bytes, uint32_t words[4], const void *from, bool real
 #define commit_copies lanes_commit_copies
 #define WAIT_FOR_COPIES lanes_wait_for_copies
 
+#define settled(pointer) (pointer)
+
+/* A signal counts its uses, so that waiting for the wrong turn shows. */
+DEVICE void init_signal(uint64_t *signal) { *signal = 0; }
+DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
+    for (int i = 16 * lanes_thread(); i < bytes; i += 16 * THREADS)
+        start_copy(16, (char *)to + i, (const char *)from + i, true);
+    if (lanes_thread() == 0) ++*signal;
+}
+DEVICE void wait_for_signal(const uint64_t *signal, int turn) {
+    if (lanes_thread() == 0 && *signal != turn + 1U) __builtin_trap();
+}
+
 #define begin_products() ((void)0)
 #define publish_shared() ((void)0)
 #define pin_sum(v) ((void)0)
 #define pin_operand(v) ((void)0)
-#define start_product(type, d, a, b, keep) lanes_start_product(type, COLUMNS, d, a, b, keep)
+#define start_product(type, d, a, b, offset, keep)                                                 \
+    lanes_start_product(type, COLUMNS, d, a, (b) + (offset), keep)
 #define commit_products lanes_commit_products
 #define WAIT_FOR_PRODUCTS lanes_wait_for_products
 

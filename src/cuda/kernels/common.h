@@ -17,6 +17,9 @@ typedef const pt_kernel_args *arguments;
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define NEGATIVE_INFINITY float_of(0xFF800000U)
 
+DEVICE int warp_index(void) { return thread_index() / 32; }
+DEVICE int lane_index(void) { return thread_index() % 32; }
+
 /* ---- Indices: 32 bits wide, unless the host has found a tensor too large ---- */
 
 #if WIDE

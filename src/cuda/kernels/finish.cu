@@ -51,15 +51,16 @@ DEVICE void gather_moments(arguments args) {
     pivoted_sums sums = {0.0F, 0.0F, 0.0F};
     float count = 0.0F;
     UNROLL_SOME
-    for (index_t i = run * MOMENT_RUN + thread_index() % 32; i < end; i += 32) {
+    for (index_t i = run * MOMENT_RUN + lane_index(); i < end; i += 32) {
         find_pixel(args, i, at.pixel);
         const float v = load(FLOAT32, args->input.data, dense_or_strided(&args->input, &at, i));
         if (count == 0.0F) sums.pivot = v;
         add_value(&sums, v);
         count += 1.0F;
     }
-    const pt_moments moments = merge_lanes(&sums, count, 1);
-    if (thread_index() % 32 == 0) args->moments[plane * args->moment_parts + run] = moments;
+    const merger all_lanes = plan_merge(count, 1);
+    const pt_moments moments = merge_lanes(&all_lanes, &sums);
+    if (lane_index() == 0) args->moments[plane * args->moment_parts + run] = moments;
 }
 
 /* The same total in every thread, from a tree of fixed shape. */
@@ -142,7 +143,7 @@ DEVICE void finish(arguments args) {
     /* The input may be the output, so only by hand can the loads all go before the first store. A
      * lane past the end repeats the last pixel: with no branch, the channel's operands load once.
      */
-    const index_t first = run * FINISH_RUN + thread_index() % 32;
+    const index_t first = run * FINISH_RUN + lane_index();
     const index_t last = (index_t)args->grid.planes.pixels - 1;
     float v[EACH];
     UNROLL

@@ -18,15 +18,14 @@
 
 /* ---- Threads ---- */
 
-DEVICE int thread_index(void) { return (int)threadIdx.x; }
+DEVICE int thread_index(void) {
+    __builtin_assume(threadIdx.x < THREADS);
+    return (int)threadIdx.x;
+}
 DEVICE int block_index(void) { return (int)blockIdx.x; }
 DEVICE void sync_block(void) { __syncthreads(); }
 DEVICE void sync_warp(void) { __syncwarp(); }
 DEVICE float from_lane_xor(float v, int mask) { return __shfl_xor_sync(~0U, v, mask); }
-
-/* The shuffle shows the compiler that a warp agrees on this, so it may use its uniform registers.
- */
-DEVICE int warp_index(void) { return __shfl_sync(~0U, thread_index() / 32, 0); }
 
 DEVICE char *shared_memory(void) {
     extern __shared__ __align__(128) char bytes[];
@@ -87,6 +86,12 @@ DEVICE void load_words(int bytes, uint32_t words[4], const void *from, bool real
     else LOAD("u16", "%0");
 }
 
+/* Hides how a pointer was found, or the compiler finds it again in every loop. */
+DEVICE const char *settled(const char *p) {
+    asm("" : "+l"(p));
+    return p;
+}
+
 DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
 
 /* Starts copying 4, 8 or 16 bytes to shared memory, or zeros if not `real`. */
@@ -102,21 +107,56 @@ DEVICE void start_copy(int bytes, void *to, const void *from, bool real) {
 DEVICE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 #define WAIT_FOR_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 
+/* A bulk copy brings one run of bytes, for the tensor cores to read. All threads call these
+ * together, and wait both ways: for the copies as above, and for the turn'th use of its signal. */
+#if WGMMA
+DEVICE void init_signal(uint64_t *signal) {
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(signal)) : "memory");
+}
+DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
+    if (thread_index() != 0) return;
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];"
+                 :
+                 : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(signal))
+                 : "memory");
+}
+DEVICE void wait_for_signal(uint64_t *signal, int turn) {
+    asm volatile("{.reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+                 "@!done bra again;}"
+                 :
+                 : "r"(shared_address(signal)), "r"(turn & 1)
+                 : "memory");
+}
+#else
+DEVICE void init_signal(uint64_t *) {}
+DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *) {
+    UNROLL
+    for (int first = 0; first < bytes; first += 16 * THREADS) {
+        const int i = first + 16 * thread_index();
+        if (i < bytes) start_copy(16, (char *)to + i, (const char *)from + i, true);
+    }
+}
+DEVICE void wait_for_signal(uint64_t *, int) {}
+#endif
+
 /* ---- Tensor cores ----
  *
  * d (16 rows a warp, by COLUMNS) = a * b, plus d if `keep`. With g = lane / 4 and t = lane % 4:
  *   a[i]  is row g + 8 (i % 2), word t + 4 (i / 2), a word being one TF32 value or two of 16 bits;
  *   d[i]  is row g + 8 (i / 2 % 2), column 8 (i / 4) + 2 t + i % 2;
- *   b     is in shared memory, as [column / 8][word / 4][column % 8][word % 4].
+ *   b     is b_offset words past that pointer into shared memory, as
+ *         [column / 8][word / 4][column % 8][word % 4].
  * The product may run until WAIT_FOR_PRODUCTS; wgmma needs four warps to go together. */
 #ifdef COLUMNS
 enum operands { OF_TF32, OF_BFLOAT16, OF_FLOAT16 };
 
 #if WGMMA
 DEVICE void start_product(enum operands type, float *d, const uint32_t *a, const uint32_t *b,
-                          bool keep) {
+                          int b_offset, bool keep) {
     /* No swizzle; 128 bytes to the next four words, 256 to the next eight columns. */
-    const uint64_t descriptor = shared_address(b) >> 4 | 8ULL << 16 | 16ULL << 32;
+    const uint64_t descriptor = 16ULL << 32 | (shared_address(b) >> 4 | 8U << 16) + b_offset / 4;
 #define PRODUCT(shape, tail)                                                                       \
     asm volatile("{.reg .pred keep; setp.ne.b32 keep, " WGMMA_KEEP ", 0;"                          \
                  "wgmma.mma_async.sync.aligned." WGMMA_SIZE shape " " WGMMA_OPERANDS               \
@@ -141,12 +181,12 @@ DEVICE void pin_operand(uint32_t *v) { asm volatile("" : "+r"(*v)::"memory"); }
 
 #else
 DEVICE void start_product(enum operands type, float *d, const uint32_t *a, const uint32_t *b,
-                          bool keep) {
+                          int b_offset, bool keep) {
 #define PRODUCT(shape)                                                                             \
     asm("mma.sync.aligned.m16n8" shape " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"    \
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                           \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[32]))
-    b += thread_index() % 32;
+    b += b_offset + thread_index() % 32;
     UNROLL
     for (int column = 0; column < COLUMNS; column += 8, d += 4, b += 64) {
         if (!keep) d[0] = d[1] = d[2] = d[3] = 0.0F;

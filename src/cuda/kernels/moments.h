@@ -15,20 +15,36 @@ DEVICE void add_value(pivoted_sums *s, float v) {
     s->squares += distance * distance;
 }
 
-/* Merges the lanes whose numbers agree modulo `apart`. The lowest of them has the result. */
-DEVICE pt_moments merge_lanes(const pivoted_sums *s, float count, int apart) {
-    const float drift = count > 0.0F ? s->sum / count : 0.0F;
-    pt_moments m = {count, s->pivot + drift, s->squares - s->sum * drift};
+/* How to merge the lanes whose numbers agree modulo `apart`: the part that only their counts
+ * decide, and so serves all of a lane's channels. */
+typedef struct merger {
+    int apart;
+    float per_value, count;
+    float their_share[5], gap_weight[5];
+} merger;
+
+DEVICE merger plan_merge(float count, int apart) {
+    merger m = {apart, count > 0.0F ? 1.0F / count : 0.0F, count, {0}, {0}};
     UNROLL
-    for (int mask = apart; mask < 32; mask *= 2) {
-        const float their_count = from_lane_xor(m.count, mask);
-        const float gap = from_lane_xor(m.mean, mask) - m.mean;
-        const float share = their_count > 0.0F ? their_count / (m.count + their_count) : 0.0F;
-        m.spread += from_lane_xor(m.spread, mask) + gap * share * m.count * gap;
-        m.mean += gap * share;
-        m.count += their_count;
+    for (int i = 0; apart << i < 32; i++) {
+        const float theirs = from_lane_xor(m.count, apart << i);
+        m.their_share[i] = theirs > 0.0F ? theirs / (m.count + theirs) : 0.0F;
+        m.gap_weight[i] = m.their_share[i] * m.count;
+        m.count += theirs;
     }
     return m;
+}
+
+DEVICE pt_moments merge_lanes(const merger *m, const pivoted_sums *s) {
+    const float drift = s->sum * m->per_value;
+    pt_moments all = {m->count, s->pivot + drift, s->squares - s->sum * drift};
+    UNROLL
+    for (int i = 0; m->apart << i < 32; i++) {
+        const float gap = from_lane_xor(all.mean, m->apart << i) - all.mean;
+        all.spread += from_lane_xor(all.spread, m->apart << i) + gap * m->gap_weight[i] * gap;
+        all.mean += gap * m->their_share[i];
+    }
+    return all;
 }
 
 #endif

@@ -13,9 +13,12 @@ DEVICE uint32_t *input_buffer(int i) {
     return (uint32_t *)(shared_memory() + INPUT_OFFSET) + i * STAGE_LINES * LINE_PITCH;
 }
 
+DEVICE uint64_t *weight_signal(int i) { return (uint64_t *)(shared_memory() + SIGNAL_OFFSET) + i; }
+
 typedef struct loader {
     cursor next;
     int buffer, end_tile;
+    int lap; /* how often the multiplying has gone round the ring */
 } loader;
 
 DEVICE int next_buffer(int buffer) { return buffer + 1 < STAGES ? buffer + 1 : 0; }
@@ -25,7 +28,10 @@ DEVICE void request_stage(arguments args, const block *b, loader *l) {
     cursor *c = &l->next;
     if (c->tile < l->end_tile) {
         load_input(args, b, c, input_buffer(l->buffer));
-        if (!RESIDENT) load_weights(args, b, c->stage, weight_buffer(l->buffer));
+        if (!RESIDENT)
+            start_bulk_copy(4 * STAGE_WEIGHT_WORDS, weight_buffer(l->buffer),
+                            packed_slice(args, b, c->stage * STAGE_SLICES),
+                            weight_signal(l->buffer));
     }
     commit_copies();
     l->buffer = next_buffer(l->buffer);
@@ -40,13 +46,15 @@ DEVICE void request_stage(arguments args, const block *b, loader *l) {
 DEVICE void multiply_pass(arguments args, const block *b, loader *l, sums *run, sums *total) {
     NO_UNROLL
     for (int stage = 0; stage < stages_of(b); stage++) {
+        const int buffer = next_buffer(l->buffer);
         WAIT_FOR_COPIES(STAGES - 2);
-        if (!RESIDENT) publish_shared();
+        if (!RESIDENT) wait_for_signal(weight_signal(buffer), l->lap);
+        l->lap += buffer == STAGES - 1;
         sync_block(); /* this stage has arrived, and nobody reads the last one any more */
 
         /* Half of the warps request before they multiply and half after, so that one half keeps the
          * tensor cores busy while the other works out addresses. */
-        const int buffer = next_buffer(l->buffer);
+
         const bool request_first = !STAGGER || warp_index() / 4 % 2 == 0;
         if (request_first) request_stage(args, b, l);
         const int place_in_run = RUN_STAGES ? stage % GREATER(RUN_STAGES, 1) : stage;
@@ -62,7 +70,12 @@ DEVICE void multiply_pass(arguments args, const block *b, loader *l, sums *run, 
 DEVICE void tap_gemm(arguments args) {
     const block b = find_block(args);
     const int first_tile = first_tile_of(args, b.strip);
-    loader l = {{first_tile, 0, 0}, 0, first_tile_of(args, b.strip + 1)};
+    loader l = {first_cursor(args, &b), 0, first_tile_of(args, b.strip + 1), 0};
+    if (!RESIDENT) {
+        if (thread_index() < STAGES) init_signal(weight_signal(thread_index()));
+        publish_shared();
+        sync_block();
+    }
     NO_UNROLL
     for (int i = 0; i < STAGES - 1; i++) request_stage(args, &b, &l);
     if (RESIDENT) {

@@ -11,7 +11,7 @@
 
 #include "common.h"
 
-#define THREADS (32 * WARPS)
+#define WARPS (THREADS / 32)
 #define TILE_PIXELS (8 * WARPS * OWNED)
 #define STEP ((int)layer_axis(2).step)
 #define IN_STEP ((int)layer_axis(2).in_step)

@@ -7,10 +7,19 @@
 
 #define VECTOR_BYTES (VECTOR * BYTES_OF(TYPE))
 
-/* Which part of the strip a stage holds. */
+/* Which part of a strip's input a stage holds. */
 typedef struct cursor {
+    const char *input; /* of the block's sample and group */
     int tile, pass, stage;
 } cursor;
+
+DEVICE cursor first_cursor(arguments args, const block *b) {
+    const pt_strides *strides = &args->input.strides;
+    const int64_t offset = b->origin.sample * strides->sample + b->origin.group * strides->group;
+    const cursor c = {settled((const char *)args->input.data + offset * BYTES_OF(TYPE)),
+                      first_tile_of(args, b->strip), 0, 0};
+    return c;
+}
 
 /* The slow way, for what cp.async cannot do: `before` steps, and rows of odd 16-bit elements. */
 DEVICE void copy_through_registers(arguments args, place at, char *to, const void *from,
@@ -63,10 +72,7 @@ DEVICE void load_slot(arguments args, const block *b, const cursor *c, uint32_t 
         real &= within(at.pixel[a], args->in_size[a]);
         offset += at.pixel[a] * (a == 2 && VECTOR > 1 ? 1 : (uint32_t)strides->axis[a]);
     }
-    const char *from =
-        (const char *)args->input.data +
-        (b->origin.sample * strides->sample + b->origin.group * strides->group) * BYTES_OF(TYPE) +
-        (uint64_t)offset * BYTES_OF(TYPE);
+    const char *from = c->input + (uint64_t)offset * BYTES_OF(TYPE);
     char *to = (char *)(stage + number * LINE_PITCH) + slot * VECTOR_BYTES;
     if (!HAS_BEFORE_STEPS && VECTOR_BYTES >= 4) {
         start_copy(VECTOR_BYTES, to, from, real);
@@ -82,22 +88,23 @@ DEVICE void load_slot(arguments args, const block *b, const cursor *c, uint32_t 
  * few slots of halo that are left over go to one thread each. */
 DEVICE void load_input(arguments args, const block *b, const cursor *c, uint32_t *stage) {
     enum { ABREAST = THREADS / LINE_THREADS, LEFT_OVER = SLOTS % LINE_THREADS };
-    const int first_line = LINE_THREADS % 32 == 0 ? warp_index() / CEIL_DIV(LINE_THREADS, 32)
-                                                  : thread_index() / LINE_THREADS;
     UNROLL
     for (int slot = 0; slot < SLOTS - LEFT_OVER; slot += LINE_THREADS) {
         UNROLL
         for (int lines = 0; lines < STAGE_LINES; lines += ABREAST) {
-            const int number = lines + (ABREAST > 1 ? first_line : 0);
+            const int number = lines + thread_index() / LINE_THREADS;
             const int peer = IN_CHANNELS % STAGE_LINES == 0 ? 0
                              : IN_CHANNELS % ABREAST == 0   ? lines
                                                             : number;
             load_slot(args, b, c, stage, slot + thread_index() % LINE_THREADS, number, peer);
         }
     }
-    for (int i = thread_index(); i < LEFT_OVER * STAGE_LINES; i += THREADS) {
-        const int number = i / GREATER(LEFT_OVER, 1);
-        load_slot(args, b, c, stage, SLOTS - LEFT_OVER + i - number * LEFT_OVER, number, number);
+    UNROLL
+    for (int first = 0; first < LEFT_OVER * STAGE_LINES; first += THREADS) {
+        const int i = first + thread_index(), number = i / GREATER(LEFT_OVER, 1);
+        if (number < STAGE_LINES)
+            load_slot(args, b, c, stage, SLOTS - LEFT_OVER + i - number * LEFT_OVER, number,
+                      number);
     }
 }
 

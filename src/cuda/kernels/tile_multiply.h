@@ -48,7 +48,8 @@ DEVICE operand read_operand(const uint32_t *part, int shift) {
 
 /* x w = tf32(x) tf32(w) + lost(x) w + x lost(w), to within 2^-20. The last two need few digits, so
  * they make one bfloat16 product of twice the depth. */
-DEVICE void start_products(operand a, int shift, const uint32_t *slabs, bool keep, sums *s) {
+DEVICE void start_products(operand a, int slice, int shift, const uint32_t *slabs, bool keep,
+                           sums *s) {
     operand corrections;
     UNROLL
     for (int m = 0; m < STACK; m++) {
@@ -74,15 +75,15 @@ DEVICE void start_products(operand a, int shift, const uint32_t *slabs, bool kee
     for (int bank = 0; bank < PRODUCT_GROUPS; bank++) {
         const int product = product_at[shift * PRODUCT_GROUPS + bank];
         if (product < 0) continue;
-        const uint32_t *b = slabs + product * PRODUCT_WORDS;
-        const bool add = keep || product_tap[product] > 0;
+        const int slab = slice * SLICE_WORDS + product * PRODUCT_WORDS;
+        const bool add = keep || slice > 0 || product_tap[product] > 0;
         UNROLL
         for (int m = 0; m < STACK; m++)
-            start_product(type, s->of[m] + bank * COLUMNS / 2, a.of[m], b, add);
+            start_product(type, s->of[m] + bank * COLUMNS / 2, a.of[m], slabs, slab, add);
         UNROLL
         for (int m = 0; m < STACK && SPLIT; m++)
-            start_product(OF_BFLOAT16, s->of[m] + bank * COLUMNS / 2, corrections.of[m],
-                          b + SLAB_WORDS, true);
+            start_product(OF_BFLOAT16, s->of[m] + bank * COLUMNS / 2, corrections.of[m], slabs,
+                          slab + SLAB_WORDS, true);
     }
     commit_products();
 }
@@ -113,7 +114,7 @@ DEVICE void start_multiply(const uint32_t *stage, const uint32_t *slabs, bool ke
             UNROLL
             for (int i = 0; i < SHIFTS_TOGETHER; i++) {
                 if (first + i >= SHIFTS) continue;
-                start_products(a[i], first + i, slabs + slice * SLICE_WORDS, keep || slice > 0, s);
+                start_products(a[i], slice, first + i, slabs, keep, s);
                 WAIT_FOR_PRODUCTS(1); /* frees the registers of the operand before */
             }
         }

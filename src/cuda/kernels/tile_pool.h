@@ -59,18 +59,25 @@ DEVICE void add_to_tally(arguments args, tally *t, const sums *s, int tile, int 
 
 /* Each warp of each strip leaves one part. */
 DEVICE void store_tally(arguments args, const block *b, const tally *t) {
+    const merger same_channels = plan_merge(t->count, 4);
+    const int64_t first_plane =
+        (b->origin.sample * args->grid.tiles.groups.value + b->origin.group) * args->out_channels;
     UNROLL
-    for (int i = 0; i < OWNED_CHANNELS; i++) {
-        pt_moments moments = merge_lanes(&t->of[i], t->count, 4);
+    for (int first = 0; first < OWNED_CHANNELS; first += 8) {
+        /* The eight lanes that share channels take one each. */
+        const int mine = first + lane_index() / 4;
+        pt_moments moments = {0.0F, 0.0F, 0.0F};
+        UNROLL
+        for (int i = first; i < LESSER(first + 8, OWNED_CHANNELS); i++) {
+            const pt_moments merged = merge_lanes(&same_channels, &t->of[i]);
+            if (i == mine) moments = merged;
+        }
         place at = b->origin;
-        at.channel += owned_channel(i);
-        if (thread_index() % 32 >= 4 || at.channel >= args->out_channels) continue;
+        at.channel += owned_channel(mine);
+        if (mine >= OWNED_CHANNELS || at.channel >= args->out_channels) continue;
         moments.mean *= sign_of(args, &at);
-        const int64_t plane =
-            (at.sample * args->grid.tiles.groups.value + at.group) * args->out_channels +
-            at.channel;
-        args->moments[plane * args->moment_parts + b->strip * WARPS + thread_index() / 32] =
-            moments;
+        args->moments[(first_plane + at.channel) * args->moment_parts + b->strip * WARPS +
+                      warp_index()] = moments;
     }
 }
 

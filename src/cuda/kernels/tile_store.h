@@ -65,81 +65,144 @@ DEVICE bool find_output(arguments args, const block *b, int position, place *at)
     return real;
 }
 
-/* Writes one channel's staged row, whose element ALIGN is position `from`. */
-DEVICE void write_row(arguments args, const block *b, const stream *s, place at, const float *row,
-                      int from, int to) {
-    const int64_t channel_start = channel_offset(&args->output.strides, &at);
-    char *channel = (char *)args->output.data + channel_start * BYTES_OF(OUTPUT_TYPE);
-    const unsigned skew = CONTIGUOUS ? (unsigned)((uint64_t)channel / BYTES_OF(OUTPUT_TYPE)) : 0;
-    const int aligned = from - (int)((from + skew) % ALIGN), begin = GREATER(aligned, s->begin);
-    const int end = to == s->end ? to : GREATER(begin, to - (int)((to + skew) % ALIGN));
-    const float bias = bias_of(args, &at), sign = sign_of(args, &at);
+/* One channel's part in a piece: positions [begin, begin + count) are written now. */
+typedef struct row {
+    place at;
+    float bias, sign;
+    int begin, count;
+    const float *staged; /* position `begin` */
+    char *output;        /* likewise, if CONTIGUOUS */
+} row;
 
+DEVICE row open_row(arguments args, const block *b, const float *staging, int channel, int from,
+                    int to) {
+    row r;
+    r.at = b->origin;
+    r.at.channel += channel;
+    r.bias = bias_of(args, &r.at);
+    r.sign = sign_of(args, &r.at);
+    char *start = (char *)args->output.data +
+                  channel_offset(&args->output.strides, &r.at) * BYTES_OF(OUTPUT_TYPE);
+    const unsigned skew = CONTIGUOUS ? (unsigned)(uint64_t)start / BYTES_OF(OUTPUT_TYPE) : 0;
+    const int carried = (int)((from + skew) % ALIGN);
+    r.begin = from - carried;
+    r.count = (carried + to - from) & -ALIGN;
+    r.staged = staging + ALIGN - carried;
+    r.output = start + (int64_t)r.begin * BYTES_OF(OUTPUT_TYPE);
+    return r;
+}
+
+DEVICE void write_value(arguments args, const block *b, const row *r, int i, float v) {
+    place at = r->at;
+    if (!find_output(args, b, r->begin + i, &at)) return;
+    v = then_steps(args, &at, BIAS ? v * r->sign + r->bias : v * r->sign);
+    if (CONTIGUOUS) store(OUTPUT_TYPE, r->output, i, v);
+    else store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at), v);
+}
+
+/* Writes 32 * LINES positions of each row. The reads all come first, so their latency is paid once.
+ */
+DEVICE void write_lines(arguments args, const block *b, const row rows[WARP_ROWS], int first,
+                        int lines, bool all_there) {
+    float v[WARP_ROWS][8];
+    UNROLL
+    for (int j = 0; j < WARP_ROWS * lines; j++) {
+        const int i = first + lane_index() + j % lines * 32;
+        const row *r = &rows[j / lines];
+        v[j / lines][j % lines] = all_there || i < r->count ? r->staged[i] : 0.0F;
+    }
+    UNROLL
+    for (int j = 0; j < WARP_ROWS * lines; j++) {
+        const int i = first + lane_index() + j % lines * 32;
+        const row *r = &rows[j / lines];
+        if (all_there || i < r->count) write_value(args, b, r, i, v[j / lines][j % lines]);
+    }
+}
+
+/* The usual case. Whatever its skew, a row has the piece's whole 64s, and at most one more. */
+DEVICE void write_inner_rows(arguments args, const block *b, const float *staging, int channel,
+                             int from, int to) {
+    enum { LINES = WARP_ROWS > 2 ? 4 : 8 };
+    row rows[WARP_ROWS];
+    UNROLL
+    for (int i = 0; i < WARP_ROWS; i++)
+        rows[i] = open_row(args, b, staging + i * STAGING_PITCH, channel + i, from, to);
+    int first = 0;
     NO_UNROLL
-    for (int burst = aligned; burst < end; burst += 32 * BURST) {
-        const int first = burst + thread_index() % 32;
-        float v[BURST];
+    for (; PIECE >= 32 * LINES && first + 32 * LINES <= to - from; first += 32 * LINES)
+        write_lines(args, b, rows, first, LINES, true);
+    NO_UNROLL
+    for (; first + 64 <= to - from; first += 64) write_lines(args, b, rows, first, 2, true);
+    if (first < to - from) write_lines(args, b, rows, first, 2, false);
+}
+
+/* At the ends of a strip, where there is no carry to take or to leave, and of the channels. */
+DEVICE void write_edge_rows(arguments args, const block *b, const stream *s, const float *staging,
+                            int channel, int from, int to) {
+    NO_UNROLL
+    for (int n = 0; n < WARP_ROWS && b->origin.channel + channel + n < args->out_channels; n++) {
+        const row r = open_row(args, b, staging + n * STAGING_PITCH, channel + n, from, to);
+        const int count = to == s->end ? to - r.begin : r.count;
+        UNROLL_SOME
+        for (int i = lane_index(); i < count; i += 32)
+            if (r.begin + i >= s->begin) write_value(args, b, &r, i, r.staged[i]);
+    }
+}
+
+DEVICE void move_carries(float *to, int to_pitch, const float *from, int from_pitch) {
+    enum { EACH = CEIL_DIV(WARP_ROWS * ALIGN, 32) };
+    float v[EACH];
+    UNROLL
+    for (int write = 0; write < 2; write++) {
         UNROLL
-        for (int i = 0; i < BURST; i++)
-            v[i] = first + 32 * i < end ? row[ALIGN + first - from + 32 * i] : 0.0F;
-        UNROLL
-        for (int i = 0; i < BURST; i++) {
-            const int position = first + 32 * i;
-            if (position >= end || (32 * i < ALIGN && position < begin)) continue;
-            if (!find_output(args, b, position, &at)) continue;
-            const float y = then_steps(args, &at, BIAS ? v[i] * sign + bias : v[i] * sign);
-            if (CONTIGUOUS) store(OUTPUT_TYPE, channel, (int64_t)first + 32 * i, y);
-            else store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at), y);
+        for (int j = 0; j < EACH; j++) {
+            const int n = ALIGN >= 32 ? j * 32 / ALIGN : (j * 32 + lane_index()) / ALIGN;
+            const int i = j * 32 + lane_index() - n * ALIGN;
+            if (n >= WARP_ROWS) continue;
+            if (write) to[n * to_pitch + i] = v[j];
+            else v[j] = from[n * from_pitch + i];
         }
     }
 }
 
-DEVICE void move_carry(float *to, const float *from) {
-    UNROLL
-    for (int i = 0; i < ALIGN; i += 32)
-        if (ALIGN >= 32 || thread_index() % 32 < ALIGN)
-            to[i + thread_index() % 32] = from[i + thread_index() % 32];
+DEVICE void clear_rows(float *staging, int count) {
+    UNROLL_SOME
+    for (int i = lane_index(); i < count; i += 32) {
+        UNROLL
+        for (int n = 0; n < WARP_ROWS; n++) staging[n * STAGING_PITCH + ALIGN + i] = 0.0F;
+    }
 }
 
-DEVICE void clear_row(float *row) {
-    UNROLL
-    for (int i = 0; i < PIECE; i += 32) row[ALIGN + i + thread_index() % 32] = 0.0F;
+DEVICE float *warp_staging(const stream *s) {
+    return s->staging + warp_index() * WARP_ROWS * STAGING_PITCH;
 }
 
 DEVICE void write_round(arguments args, const block *b, const stream *s, int first_channel,
                         int from, int to) {
-    const int first_row = warp_index() * WARP_ROWS;
-    float *rows = s->staging + first_row * STAGING_PITCH;
-    float *carry = s->carry + (first_channel + first_row) * ALIGN;
-    UNROLL
-    for (int i = 0; i < WARP_ROWS; i++) move_carry(rows + i * STAGING_PITCH, carry + i * ALIGN);
+    const int channel = first_channel + warp_index() * WARP_ROWS;
+    float *staging = warp_staging(s), *carry = s->carry + channel * ALIGN;
+    move_carries(staging, STAGING_PITCH, carry, ALIGN);
     sync_warp();
-    UNROLL_SOME
-    for (int i = 0; i < WARP_ROWS; i++) {
-        place at = b->origin;
-        at.channel += first_channel + first_row + i;
-        if (at.channel < args->out_channels)
-            write_row(args, b, s, at, rows + i * STAGING_PITCH, from, to);
-    }
-    UNROLL
-    for (int i = 0; i < WARP_ROWS; i++)
-        move_carry(carry + i * ALIGN, rows + i * STAGING_PITCH + to - from);
+    if (from >= s->begin + ALIGN && to < s->end &&
+        b->origin.channel + channel + WARP_ROWS <= (int)args->out_channels)
+        write_inner_rows(args, b, staging, channel, from, to);
+    else write_edge_rows(args, b, s, staging, channel, from, to);
+    move_carries(carry, ALIGN, staging + to - from, STAGING_PITCH);
     if (!HOLES) return;
     sync_warp();
-    UNROLL
-    for (int i = 0; i < WARP_ROWS; i++) clear_row(rows + i * STAGING_PITCH);
+    clear_rows(staging, to - from);
 }
 
 DEVICE void scatter_round(const stream *s, const results *r, int positions[WINDOWS][BANKS],
                           int first_channel, int from, int to) {
-    float *row = s->staging + owned_channel(0) * STAGING_PITCH + ALIGN;
     UNROLL
     for (int j = 0; j < WINDOWS * BANKS; j++) {
         const int window = j / BANKS, bank = j % BANKS, offset = positions[window][bank] - from;
         if (!within(offset, to - from)) continue;
+        float *slot = s->staging + (owned_channel(0) * STAGING_PITCH + offset);
         UNROLL
         for (int i = 0; i < ROUND_CHANNELS / 4; i++)
-            row[4 * i * STAGING_PITCH + offset] = r->of[window][bank][first_channel / 4 + i];
+            slot[ALIGN + 4 * i * STAGING_PITCH] = r->of[window][bank][first_channel / 4 + i];
     }
 }
 
@@ -149,8 +212,7 @@ DEVICE stream open_stream(arguments args, const block *b) {
     s.carry = (float *)(shared_memory() + CARRY_OFFSET);
     s.begin = tile_position(args, first_tile_of(args, b->strip));
     s.end = tile_position(args, first_tile_of(args, b->strip + 1));
-    for (int i = 0; i < WARP_ROWS && HOLES; i++)
-        clear_row(s.staging + (warp_index() * WARP_ROWS + i) * STAGING_PITCH);
+    if (HOLES) clear_rows(warp_staging(&s), PIECE);
     return s;
 }
 

@@ -89,12 +89,4 @@ DEVICE void pack_weights(arguments args) {
     pack_slices(args, &b, b.strip, 1, packed_slice(args, &b, b.strip));
 }
 
-DEVICE void load_weights(arguments args, const block *b, int stage, uint32_t *to) {
-    const uint32_t *from = packed_slice(args, b, stage * STAGE_SLICES) + 4 * thread_index();
-    UNROLL
-    for (int i = 0; i < STAGE_WEIGHT_WORDS; i += 4 * THREADS)
-        if (i + 4 * THREADS <= STAGE_WEIGHT_WORDS || i + 4 * thread_index() < STAGE_WEIGHT_WORDS)
-            start_copy(16, to + i + 4 * thread_index(), from + i, true);
-}
-
 #endif
