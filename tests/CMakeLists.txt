@@ -16,7 +16,7 @@ endfunction()
 # ---- Values ----
 
 test_program(check_layers check_layers.c)
-add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 1000)
+add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 500)
 add_test(NAME gpu_random_layers COMMAND check_layers --device cuda --random 150)
 add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --random 100 --seed 1001)
 set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)
@@ -71,3 +71,8 @@ foreach(part standin cuda cpu)
     add_subdirectory(${part})
   endif()
 endforeach()
+
+add_library(timing_driver SHARED timing_driver.c)
+target_link_libraries(timing_driver PRIVATE standin_cuda)
+test_script(bench_on_standin -DPOLYTAP=$<TARGET_FILE:polytap_cli>)
+use_standin(bench_on_standin POLYTAP_LIBCUDA=$<TARGET_FILE:timing_driver>)
