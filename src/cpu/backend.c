@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The widest that the processor has, unless POLYTAP_CPU_ISA names another. */
 static polytap_status choose_kernels(const pt_kernels **kernels) {
@@ -33,6 +34,14 @@ static polytap_status choose_kernels(const pt_kernels **kernels) {
                    buffer);
 }
 
+static int64_t usable_cache(void) {
+    int64_t bytes = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    return pt_lesser(pt_greater(bytes / 2, 256 << 10), 768 << 10) / (int64_t)sizeof(float);
+}
+
 static polytap_status cpu_name(int index, pt_text *name) {
     if (index != 0) return pt_fail(POLYTAP_NO_DEVICE, "there is no CPU %d: its index is 0", index);
     const pt_kernels *kernels;
@@ -49,6 +58,7 @@ static void cpu_release(void *opaque) {
         free(work->taps[a].shifts);
     }
     free(work->terms);
+    free(work->columns);
     free(work->taps_before);
     free(work);
 }
@@ -81,6 +91,7 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     pt_work *work = calloc(1, sizeof *work);
     if (!work) return pt_out_of_memory("a CPU job");
     work->problem = problem;
+    work->cache = usable_cache();
     work->threads = pt_count_threads(options->threads);
     const polytap_status status = plan(work, workspace_size);
     if (status == POLYTAP_OK) *opaque = work;

@@ -2,11 +2,13 @@
  * Costs are in vector FMAs, and sizes in floats. */
 #include "work.h"
 
+#include <string.h>
+
 enum {
     CHUNK_TERMS = 256, /* short enough for a float32 sum, long enough to hide its store */
     CHUNK_CHANNELS = 128,
-    LEVEL_1 = 8 << 10, /* the caches that every recent core has */
-    LEVEL_2 = 128 << 10,
+    LEVEL_1 = 8 << 10, /* the first cache, which every recent core has at least */
+    MAX_BAND = 256 << 10,
     KEPT_WEIGHTS = 512 << 10,
     MAX_CHANNELS = 256, /* in a task, so that it writes to few pages */
     MAX_PIXELS = 16 << 10,
@@ -52,21 +54,29 @@ static void lay_out(const pt_work *work, candidate *c) {
             pack_axis(&work->taps[a], axis->in_step, count[a], a == 2 && c->unfold_rows);
         planes *= b->packing[a].planes;
     }
-    b->row_pitch = b->packing[2].extent;
-    const int64_t line = b->row_pitch * reach[PT_SAMPLE], lanes = work->kernels->lanes;
+    const int64_t lanes = work->kernels->lanes, column = work->taps[1].most;
+    b->columns = b->rows == 1 && column > 1 && column <= PT_MAX_COLUMN &&
+                 count[1] >= PT_COLUMN_LINES && b->packing[1].planes == 1 &&
+                 problem->axes[1].shift_step == problem->axes[1].in_step;
+    b->row_pitch = pt_round_up(b->packing[2].extent, b->columns ? lanes : 1);
+    const int64_t line = b->row_pitch * reach[PT_SAMPLE];
     b->input_slab = line * b->packing[1].extent;
     b->plane = pt_round_up(b->input_slab * b->packing[0].extent, lanes);
     b->input_pitch = odd_lines(b->plane * planes);
 
     /* With no halo rows between them, the depths are one run. */
+    b->run = b->packing[1].halo ? line * count[1] : b->input_slab * count[0];
+    b->run -= b->row_pitch - count[2];
     b->sums_slab = b->packing[1].halo ? pt_round_up(line * count[1], lanes) : b->input_slab;
     b->phase = pt_round_up(b->sums_slab * count[0], lanes);
     b->sums_pitch = odd_lines(b->phase * work->phases);
 
     const int64_t channels = pt_greater(problem->in_channels, 1);
     const int64_t input = reach[PT_GROUP] * b->input_pitch;
-    if (input * channels <= LEVEL_2 * 3 / 4) b->depth = channels;
-    else b->depth = pt_lesser(pt_greater(LEVEL_2 / 2 / input / b->chunk, 1) * b->chunk, channels);
+    if (input * channels <= work->cache * 3 / 4) b->depth = channels;
+    else
+        b->depth =
+            pt_lesser(pt_greater(work->cache / 2 / input / b->chunk, 1) * b->chunk, channels);
 
     /* A channels-last output is written in whole cache lines, and several at a time. */
     const int64_t all = pt_round_up(reach[PT_CHANNEL], b->rows);
@@ -78,18 +88,12 @@ static void lay_out(const pt_work *work, candidate *c) {
 
 /* The cost of moving a box between a tensor and the cache, beyond that of its bytes: each run of
  * adjacent elements starts with a miss, and ends in a line that is used only in part. */
-static double cost_of_runs(const pt_strides *strides, const int64_t size[PT_DIMS]) {
-    static const int inner_first[2][PT_DIMS] = {
-        {PT_WIDTH, PT_HEIGHT, PT_DEPTH, PT_CHANNEL, PT_GROUP, PT_SAMPLE},
-        {PT_CHANNEL, PT_GROUP, PT_WIDTH, PT_HEIGHT, PT_DEPTH, PT_SAMPLE}};
+static double cost_of_runs(const pt_strides *strides, const int64_t *box_size) {
     const pt_view view = pt_view_of(NULL, POLYTAP_FLOAT32, strides);
-    double run = 1, runs = 1;
-    for (int i = 0; i < PT_DIMS; i++) {
-        const int dim = inner_first[strides->axis[2] > 1][i];
-        if ((double)view.stride[dim] <= run) run *= (double)size[dim];
-        else runs *= (double)size[dim];
-    }
-    return 60 * runs;
+    int64_t size[PT_DIMS];
+    memcpy(size, box_size, sizeof size);
+    pt_take_run(&view, size);
+    return 40.0 * (double)pt_volume(size) * (double)pt_volume(size + PT_DEPTH);
 }
 
 /* How far a working set is past a cache, from 0 to 1. */
@@ -107,11 +111,18 @@ static double cost_of(const search *s, const candidate *c) {
 
     /* A strip takes as long as its FMAs, its loads or the FMA's latency, whichever is longest. */
     const int64_t runs = b->packing[1].halo ? b->phase / b->sums_slab : 1;
-    const int64_t vectors = pt_ceil_div(b->phase / runs, lanes);
+    const int64_t vectors = pt_ceil_div(b->run, lanes);
     const int64_t strips = pt_ceil_div(vectors, work->kernels->strips[b->rows]);
     const double rows = (double)b->rows, width = (double)vectors / (double)strips;
     const double strip = fmax(fmax(rows * width, 2 * width + rows), 8) + 2;
     double cost = weights / rows * (double)(runs * strips) * strip;
+    if (b->columns) {
+        const int64_t lines = b->packing[1].extent - b->packing[1].halo,
+                      left = lines % PT_COLUMN_LINES;
+        const int64_t used = vectors - (lines - 1) * b->row_pitch * reach[PT_SAMPLE] / lanes;
+        cost = cost * (double)left / (double)lines +
+               weights * (double)(runs * (lines - left) * used) * 1.2;
+    }
     cost += outputs / rows * (double)(work->phases * runs) * 60;
 
     int64_t under[PT_DIMS] = {reach[PT_GROUP], problem->in_channels, reach[PT_SAMPLE]}, planes = 1;
@@ -141,15 +152,16 @@ static double cost_of(const search *s, const candidate *c) {
     const double block = groups * (double)(b->depth * b->input_pitch);
     const double live = block + (blocks > 1 ? sums : band), bands = outputs / groups / rows;
     const double traffic = packed * (bands * (double)work->phases + 1) + 2 * sums * blocks;
-    cost += traffic * (0.03 * spill(block + band, LEVEL_1) + 0.25 * spill(live, 1.25 * LEVEL_2));
-    if (live > 2 * LEVEL_2) cost *= live / (2 * LEVEL_2);
+    cost += traffic *
+            (0.03 * spill(block + band, LEVEL_1) + 0.25 * spill(live, 1.25 * (double)work->cache));
+    if (live > 2 * (double)work->cache) cost *= live / (2 * (double)work->cache);
 
     const double turns = (double)pt_ceil_div(c->pass.tasks, s->threads);
     const double tiles =
         (double)c->pass.tasks / (double)(c->pass.tiles[PT_GROUP] * c->pass.tiles[PT_CHANNEL]);
     const double sharing = problem->weight.sample ? tiles / (double)problem->samples : tiles;
     cost += weights * (1.0 / (b->keeps_weights ? fmin(turns, sharing) : 1) +
-                       0.2 * spill(weights + live, LEVEL_2));
+                       0.2 * spill(weights + live, (double)work->cache));
 
     /* Threads finish about half a task apart, even when the tasks divide evenly. */
     return cost * (turns + (s->threads > 1 ? 0.25 : 0));
@@ -222,7 +234,7 @@ void pt_plan_blocking(pt_work *work) {
 
     /* Very many phases or taps leave room for fewer rows. */
     const int64_t row = pt_greater(work->phases * PT_LINE, work->kernel * s.now.blocking.chunk);
-    const int64_t rows = pt_lesser(work->kernels->rows, pt_greater(2 * LEVEL_2 / row, 1));
+    const int64_t rows = pt_lesser(work->kernels->rows, pt_greater(MAX_BAND / row, 1));
     s.now.blocking.rows =
         pt_ceil_div(problem->out_channels, pt_ceil_div(problem->out_channels, rows));
     try_sizes(&s, PT_WIDTH, 1);

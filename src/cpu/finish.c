@@ -145,7 +145,8 @@ void pt_finish(const pt_worker *worker, const pt_box *tile) {
     pt_copy_view(worker->work->kernels, pt_view_from(&worker->target, box.start), values, box.size);
 }
 
-void pt_continue(const pt_worker *worker, const pt_box *box) {
-    fetch_box(worker, &worker->source, box, worker->buffers[PT_VALUES]);
-    pt_finish(worker, box);
+void pt_continue(const pt_worker *worker, int64_t task) {
+    const pt_box box = pt_task_box(worker->pass, task);
+    fetch_box(worker, &worker->source, &box, worker->buffers[PT_VALUES]);
+    pt_finish(worker, &box);
 }

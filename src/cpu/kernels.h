@@ -9,6 +9,9 @@
 enum {
     PT_LINE = 16,        /* floats in a cache line, and in the widest vector */
     PT_MAX_ROWS = 8,     /* of a product */
+    PT_MAX_COLUMN = 7,   /* taps in a column */
+    PT_COLUMN_LINES = 8, /* lines multiplied together, where there are columns */
+    PT_MAX_AHEAD = 4096,
     PT_MAX_COPY_RANK = 9 /* group, channel, sample, and a pixel and a phase on each axis */
 };
 
@@ -17,17 +20,28 @@ typedef struct pt_term {
     int32_t input, weight;
 } pt_term;
 
+/* Addresses that products fetch into the cache as they go, one every `gap` terms. */
+typedef struct pt_ahead {
+    uintptr_t *lines;
+    int64_t count, fetched, gap;
+} pt_ahead;
+
 /* For each row r and each i within `vectors` whole vectors,
  *
  *     sums[r * pitch + i] (+)= sum over terms of weight[term.weight + r] * input[term.input + i]
  *
- * and then bias[r] is added, if there is one. */
+ * and then bias[r] is added, if there is one.
+ *
+ * If `column` is not 0, the terms come in columns of so many, whose inputs are `line` vectors
+ * apart; and only as much of each line is needed as the last one has. */
 typedef struct pt_product {
     const pt_term *terms;
     const float *input, *weight, *bias;
     float *sums;
     int64_t term_count, rows, vectors, pitch;
+    int64_t column, line;
     bool accumulate;
+    pt_ahead *ahead;
 } pt_product;
 
 /* One dimension of a copy, with its strides in elements. */

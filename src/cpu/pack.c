@@ -98,6 +98,20 @@ static void pack_operand(const pt_worker *worker, const pt_view *operand, const 
     pack(worker->work, operand, tile, to, true);
 }
 
+pt_box pt_input_under(const pt_work *work, const pt_box *tile) {
+    pt_box box = *tile;
+    for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
+        const pt_axis *axis = &work->problem->axes[a];
+        const pt_taps *taps = &work->taps[a];
+        const int64_t first = tile->start[dim] * axis->in_step;
+        const int64_t last =
+            first + (tile->size[dim] - 1) * axis->in_step + taps->shifts[taps->distinct - 1];
+        box.start[dim] = pt_greater(first + taps->shifts[0], 0);
+        box.size[dim] = pt_lesser(last + 1, axis->in_size) - box.start[dim];
+    }
+    return box;
+}
+
 void pt_pack_input(const pt_worker *worker, const pt_box *tile, bool padding_is_there) {
     const pt_work *work = worker->work;
     const pt_steps *before = &work->problem->before;

@@ -24,6 +24,7 @@ static void size_buffers(const pt_work *work, int64_t *size) {
     size[PT_PACKED] = groups * b->depth * b->input_pitch;
     size[PT_WEIGHTS] =
         groups * b->depth * work->kernel * (b->keeps_weights ? outputs * blocks : b->rows);
+    size[PT_AHEAD] = PT_MAX_AHEAD * (sizeof(uintptr_t) / sizeof(float));
     size[PT_BIAS] = groups * outputs;
     size[PT_SUMS] = groups * (blocks > 1 ? outputs : b->band) * b->sums_pitch;
     size[PT_MASK] = size[PT_SPARE_A] = problem->before.count > 0 ? b->input_pitch : 0;
@@ -120,9 +121,8 @@ static void run_tiles(const void *context, pt_tasks *tasks) {
     if (sums)
         memset(worker.buffers[PT_PACKED], 0, (size_t)work->buffers[PT_PACKED + 1] * sizeof(float));
     for (int64_t task; (task = pt_next_task(tasks)) >= 0;) {
-        const pt_box box = pt_task_box(worker.pass, task);
-        if (sums) pt_convolve(&worker, &box);
-        else pt_continue(&worker, &box);
+        if (sums) pt_convolve(&worker, task);
+        else pt_continue(&worker, task);
     }
 }
 

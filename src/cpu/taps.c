@@ -22,7 +22,8 @@ polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps) {
         for (int64_t j = 0; j < phase.taps; j++) {
             const int64_t shift = phase.first_shift + j * axis->shift_step + place / axis->step;
             taps->shifts[taps->count] = shift;
-            taps->at[taps->count++] = (pt_tap){r, phase.first_tap + j * axis->tap_step, shift, 0};
+            taps->at[taps->count++] =
+                (pt_tap){r, phase.first_tap + j * axis->tap_step, shift, phase.taps, 0};
         }
     }
 
@@ -58,19 +59,21 @@ static pt_term term_of(const pt_work *work, const pt_tap *const tap[3]) {
                      (int32_t)(index * blocking->rows)};
 }
 
-/* Calls on every combination of taps: first to count each phase's, then to place them. */
+/* Visits every combination of taps, those of the height fastest so that they form columns: first to
+ * count each phase's, then to place them. */
 static void visit_taps(pt_work *work, int64_t *placed) {
     const pt_taps *taps = work->taps;
     const pt_blocking *blocking = &work->blocking;
     for (int64_t i = 0; i < taps[0].count * taps[1].count * taps[2].count; i++) {
         const pt_tap *const tap[3] = {&taps[0].at[i / taps[2].count / taps[1].count],
-                                      &taps[1].at[i / taps[2].count % taps[1].count],
-                                      &taps[2].at[i % taps[2].count]};
+                                      &taps[1].at[i % taps[1].count],
+                                      &taps[2].at[i / taps[1].count % taps[2].count]};
         const int64_t phase =
             (tap[0]->phase * taps[1].phases + tap[1]->phase) * taps[2].phases + tap[2]->phase;
         int64_t *before = work->taps_before + phase;
         if (!placed) {
             before[1]++;
+            work->columns[phase] = tap[1]->siblings;
             continue;
         }
         const pt_term term = term_of(work, tap);
@@ -85,8 +88,9 @@ static void visit_taps(pt_work *work, int64_t *placed) {
 polytap_status pt_list_terms(pt_work *work) {
     work->terms = calloc((size_t)(work->kernel * work->blocking.chunk), sizeof *work->terms);
     work->taps_before = calloc((size_t)work->phases + 1, sizeof *work->taps_before);
+    work->columns = calloc((size_t)work->phases, sizeof *work->columns);
     int64_t *placed = calloc((size_t)work->phases, sizeof *placed);
-    const bool allocated = work->terms && work->taps_before && placed;
+    const bool allocated = work->terms && work->taps_before && work->columns && placed;
     if (allocated) {
         visit_taps(work, NULL);
         for (int64_t p = 0; p < work->phases; p++) work->taps_before[p + 1] += work->taps_before[p];

@@ -32,7 +32,8 @@ typedef struct pt_view {
 typedef struct pt_tap {
     int64_t phase, index; /* in the kernel */
     int64_t shift;
-    int64_t order; /* of its shift, among the distinct ones */
+    int64_t siblings; /* the taps of its phase */
+    int64_t order;    /* of its shift, among the distinct ones */
 } pt_tap;
 
 typedef struct pt_taps {
@@ -63,10 +64,12 @@ typedef struct pt_blocking {
     int64_t band;  /* output channels finished together: a multiple of `rows` */
     int64_t chunk; /* input channels summed in registers. It alone decides the order of a sum. */
     int64_t depth; /* input channels packed together: all, or a multiple of `chunk` */
+    bool columns;  /* the layer has one row, and the height's taps read adjacent lines */
     bool keeps_weights; /* a thread packs a task's weights once, for the tiles that follow too */
 
     int64_t row_pitch, input_slab, plane, input_pitch; /* a width, a depth, a plane, a channel */
-    int64_t sums_slab, phase, sums_pitch;              /* a depth, a phase, a channel */
+    int64_t run; /* pixels in a product, with the spare ones between rows */
+    int64_t sums_slab, phase, sums_pitch; /* a depth, a phase, a channel */
 } pt_blocking;
 
 typedef enum pt_action {
@@ -100,6 +103,7 @@ enum {
     PT_WEIGHTS,
     PT_BIAS,
     PT_SUMS,
+    PT_AHEAD,
     PT_MASK,
     PT_VALUES,
     PT_POOLED,
@@ -112,11 +116,13 @@ typedef struct pt_work {
     const pt_problem *problem;
     const pt_kernels *kernels;
     int threads;
+    int64_t cache; /* the floats that a task should keep to: about half of the second level */
 
     pt_taps taps[3];
     pt_blocking blocking;
     int64_t phases, kernel; /* over all three axes */
     pt_term *terms;         /* for each phase, those of a chunk, by channel and then by tap */
+    int64_t *columns;       /* for each phase, its taps along the height */
     int64_t *taps_before;   /* for each phase and one more */
 
     int pass_count;
@@ -160,15 +166,21 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes);
 void pt_run_passes(const pt_work *work, const pt_buffers *tensors);
 
 /* pack.c: `tile` gives the groups, input channels, samples and q's. */
+pt_box pt_input_under(const pt_work *work, const pt_box *tile);
 void pt_pack_input(const pt_worker *worker, const pt_box *tile, bool padding_is_there);
 
+/* ahead.c: pt_take_run() gives the elements in each unbroken run of a box, and sets the sizes that
+ * it spans to 1. */
+int64_t pt_take_run(const pt_view *view, int64_t size[PT_DIMS]);
+void pt_fetch_ahead(pt_ahead *ahead, const pt_view *view, const pt_box *box);
+
 /* convolve.c */
-void pt_convolve(pt_worker *worker, const pt_box *box);
+void pt_convolve(pt_worker *worker, int64_t task);
 
 /* finish.c */
 pt_view pt_values_view(float *values, const pt_box *box);
 void pt_finish(const pt_worker *worker, const pt_box *box);
-void pt_continue(const pt_worker *worker, const pt_box *box);
+void pt_continue(const pt_worker *worker, int64_t task);
 void pt_merge_norm(const pt_worker *worker, int64_t norm);
 
 /* pointwise.c: applies a step to the channels of `box`, which lie `pitch` apart. `fetch` lays one

@@ -14,26 +14,50 @@
 #endif
 enum { MAX_STRIP = 8 };
 
-/* `rows` and `width` are constants here, so the arrays are registers. */
+PT_INLINE void fetch_line(uintptr_t line) { __builtin_prefetch((const void *)line, 0, 2); }
+
+/* In all of these functions the sizes of the tile are constants, so the arrays are registers. */
+PT_INLINE void add_term(vec sums[BEST_ROWS][MAX_STRIP], const float *x, const float *w, int rows,
+                        int width) {
+    const bool tall = rows >= width;
+    const int shorter = tall ? width : rows, longer = tall ? rows : width;
+    vec held[MAX_STRIP];
+    UNROLL
+    for (int i = 0; i < shorter; i++) held[i] = tall ? load_once(x + i * LANES) : splat(w[i]);
+    UNROLL
+    for (int j = 0; j < longer; j++) {
+        const vec passing = tall ? splat(w[j]) : load_once(x + j * LANES);
+        UNROLL
+        for (int i = 0; i < shorter; i++) {
+            vec *sum = tall ? &sums[j][i] : &sums[i][j];
+            *sum = multiply_add(held[i], passing, *sum);
+        }
+    }
+}
+
+PT_INLINE void store_sum(float *to, vec sum, bool accumulate, vec bias) {
+    store(to, (accumulate ? sum + load(to) : sum) + bias);
+}
+
 PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows, int width) {
     vec sums[BEST_ROWS][MAX_STRIP];
     UNROLL
-    for (int r = 0; r < rows; r++) {
-        UNROLL
-        for (int v = 0; v < width; v++) sums[r][v] = splat(0);
-    }
+    for (int i = 0; i < rows * width; i++) sums[i / width][i % width] = splat(0);
 
     const float *input = product->input + first * LANES, *weight = product->weight;
     const pt_term *term = product->terms, *end = term + product->term_count;
-    for (; term != end; term++) {
-        const float *x = input + term->input, *w = weight + term->weight;
-        UNROLL
-        for (int i = 0; i < rows * width; i++) {
-            const int r = rows >= width ? i / width : i % rows;
-            const int64_t v = rows >= width ? i % width : i / rows;
-            sums[r][v] = multiply_add(splat(w[r]), load(x + v * LANES), sums[r][v]);
+    pt_ahead *ahead = product->ahead;
+    int64_t fetched = ahead->fetched;
+    while (term != end) {
+        const pt_term *pause = end;
+        if (fetched < ahead->count) {
+            fetch_line(ahead->lines[fetched++]);
+            pause = term + pt_lesser(ahead->gap, end - term);
         }
+        do add_term(sums, input + term->input, weight + term->weight, rows, width);
+        while (++term != pause);
     }
+    ahead->fetched = fetched;
 
     float *to = product->sums + first * LANES;
     const float *bias = product->bias;
@@ -43,16 +67,13 @@ PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows,
     for (int r = 0; r < rows; r++, to += pitch) {
         const vec last = splat(bias ? bias[r] : 0);
         UNROLL
-        for (int64_t v = 0; v < width; v++) {
-            const vec sum = accumulate ? sums[r][v] + load(to + v * LANES) : sums[r][v];
-            store(to + v * LANES, sum + last);
-        }
+        for (int v = 0; v < width; v++) store_sum(to + v * LANES, sums[r][v], accumulate, last);
     }
 }
 
-PT_INLINE void multiply_rows(const pt_product *product, int rows) {
+PT_INLINE void multiply_rows(const pt_product *product, int64_t first, int rows) {
     const int strip = STRIP(rows);
-    for (int64_t first = 0; first < product->vectors;) {
+    while (first < product->vectors) {
         /* The last two strips share what is left: a narrow one has too few sums to fill the FMAs.
          */
         const int64_t left = product->vectors - first;
@@ -72,18 +93,75 @@ PT_INLINE void multiply_rows(const pt_product *product, int rows) {
     }
 }
 
+/* With one row, every FMA would need a load of its own. So a tile is one vector from each of
+ * several lines, and each load serves all the lines whose column of taps covers it. */
+PT_INLINE void multiply_column(const pt_product *product, int64_t first, int height) {
+    vec sums[PT_COLUMN_LINES];
+    UNROLL
+    for (int i = 0; i < PT_COLUMN_LINES; i++) sums[i] = splat(0);
+
+    const int64_t line = product->line * LANES;
+    const pt_term *term = product->terms, *end = term + product->term_count;
+    pt_ahead *ahead = product->ahead;
+    int64_t fetched = ahead->fetched;
+    for (; term != end; term += height) {
+        vec weights[PT_MAX_COLUMN];
+        UNROLL
+        for (int t = 0; t < height; t++) weights[t] = splat(product->weight[term[t].weight]);
+        for (int64_t t = 0; t < height && fetched < ahead->count; t += ahead->gap)
+            fetch_line(ahead->lines[fetched++]);
+        const float *x = product->input + first * LANES + term->input;
+        UNROLL
+        for (int j = 0; j < PT_COLUMN_LINES + height - 1; j++, x += line) {
+            const vec passing = load_once(x);
+            UNROLL
+            for (int t = 0; t < height; t++)
+                if (j >= t && j - t < PT_COLUMN_LINES)
+                    sums[j - t] = multiply_add(weights[t], passing, sums[j - t]);
+        }
+    }
+    ahead->fetched = fetched;
+
+    float *to = product->sums + first * LANES;
+    const vec bias = splat(product->bias ? *product->bias : 0);
+    const bool accumulate = product->accumulate;
+    UNROLL
+    for (int i = 0; i < PT_COLUMN_LINES; i++) store_sum(to + i * line, sums[i], accumulate, bias);
+}
+
+/* Returns the first vector of the lines left over. */
+static int64_t multiply_columns(const pt_product *product) {
+    if (product->column < 2) return 0;
+    const int64_t used = (product->vectors - 1) % product->line + 1;
+    const int64_t block = PT_COLUMN_LINES * product->line;
+    int64_t first = 0;
+    for (; first + block - product->line < product->vectors; first += block) {
+        for (int64_t v = first; v < first + used; v++) {
+            switch (product->column) {
+            case 2: multiply_column(product, v, 2); break;
+            case 3: multiply_column(product, v, 3); break;
+            case 4: multiply_column(product, v, 4); break;
+            case 5: multiply_column(product, v, 5); break;
+            case 6: multiply_column(product, v, 6); break;
+            default: multiply_column(product, v, PT_MAX_COLUMN); break;
+            }
+        }
+    }
+    return first;
+}
+
 static void multiply(const pt_product *product) {
     switch (product->rows) {
-    case 1: multiply_rows(product, 1); break;
-    case 2: multiply_rows(product, 2); break;
-    case 3: multiply_rows(product, 3); break;
-    case 4: multiply_rows(product, 4); break;
-    case 5: multiply_rows(product, 5); break;
+    case 1: multiply_rows(product, multiply_columns(product), 1); break;
+    case 2: multiply_rows(product, 0, 2); break;
+    case 3: multiply_rows(product, 0, 3); break;
+    case 4: multiply_rows(product, 0, 4); break;
+    case 5: multiply_rows(product, 0, 5); break;
 #if BEST_ROWS == 8
-    case 6: multiply_rows(product, 6); break;
-    case 7: multiply_rows(product, 7); break;
+    case 6: multiply_rows(product, 0, 6); break;
+    case 7: multiply_rows(product, 0, 7); break;
 #endif
-    default: multiply_rows(product, BEST_ROWS); break;
+    default: multiply_rows(product, 0, BEST_ROWS); break;
     }
 }
 

@@ -52,6 +52,15 @@ PT_INLINE vec load(const float *from) {
     return v;
 }
 
+/* Keeps the compiler from folding the load into each of the FMAs that use it. */
+PT_INLINE vec load_once(const float *from) {
+    vec v = load(from);
+#ifdef X86_FMA
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 PT_INLINE void store(float *to, vec v) { memcpy(to, &v, sizeof v); }
 
 #define SAME(lane, value) (value)
