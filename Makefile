@@ -4,13 +4,14 @@ VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find include src cli python tests -name '*.[ch]' -o -name '*.cu')
 
+MAKEFLAGS += --no-print-directory
 .PHONY: run test lint bench package test-build
 
 # The five flagship workloads, checked and timed.
 run:
 	cmake -S . -B build/release --log-level=WARNING
 	cmake --build build/release -j $(JOBS)
-	build/release/polytap bench bench/flagship.txt --fit-cpu
+	build/release/cli/polytap bench bench/flagship.txt --fit-cpu
 
 # The CUDA driver maps memory in the gap that AddressSanitizer would protect.
 test: test-build package
@@ -39,10 +40,11 @@ package: .venv/ready
 	$(PIP) --no-build-isolation --no-deps --config-settings=build-dir=build/python .
 
 # The environment also sees $(PYTHON)'s packages, even if those are in another environment, so
-# nothing that is already installed is downloaded. That includes pip, which Debian's venv may lack.
+# nothing that is already installed is downloaded.
 .venv/ready:
-	$(PYTHON) -m venv .venv || $(PYTHON) -m venv --without-pip .venv
+	$(PYTHON) -m venv --without-pip .venv
 	$(PYTHON) -c 'import sys; print(*(p for p in sys.path if p.endswith("-packages")), sep="\n")' \
 	    > "$$($(VENV_PYTHON) -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
+	$(VENV_PYTHON) -m pip --version || $(VENV_PYTHON) -m ensurepip
 	$(PIP) torch numpy pytest scikit-build-core
 	touch $@
