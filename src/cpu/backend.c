@@ -75,11 +75,12 @@ static polytap_status plan(pt_work *work, size_t *workspace_size) {
         return pt_fail(POLYTAP_UNSUPPORTED,
                        "the layer has %.0f taps and %.0f phases; a CPU takes %d of each", kernel,
                        phases, MOST);
-    work->phases = (int64_t)phases;
+
     work->kernel = (int64_t)kernel;
 
     PT_TRY(choose_kernels(&work->kernels));
     for (int a = 0; a < 3; a++) PT_TRY(pt_list_taps(&work->problem->axes[a], &work->taps[a]));
+    work->phases = work->taps[0].phases * work->taps[1].phases * work->taps[2].phases;
     pt_plan_passes(work);
     pt_plan_blocking(work);
     PT_TRY(pt_plan_workspace(work, workspace_size));
@@ -92,6 +93,7 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     if (!work) return pt_out_of_memory("a CPU job");
     work->problem = problem;
     work->cache = usable_cache();
+
     work->threads = pt_count_threads(options->threads);
     const polytap_status status = plan(work, workspace_size);
     if (status == POLYTAP_OK) *opaque = work;
@@ -110,8 +112,15 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
     const pt_blocking *b = &work->blocking;
     const pt_pass *first = work->passes;
     const int64_t planes[3] = {b->packing[0].planes, b->packing[1].planes, b->packing[2].planes};
-    pt_append(lines, "kernel: %s, %d channels by %d pixels in registers\n", work->kernels->name,
-              (int)b->rows, (int)(work->kernels->strips[b->rows] * work->kernels->lanes));
+    if (b->groups_last)
+        pt_append(lines, "kernel: %s, vectors across groups\n", work->kernels->name);
+    else if (b->columns)
+        pt_append(lines, "kernel: %s, one channel by %d lines\n", work->kernels->name,
+                  PT_COLUMN_LINES);
+    else
+        pt_append(lines, "kernel: %s, %d channel%s by %d pixels\n", work->kernels->name,
+                  (int)b->rows, b->rows == 1 ? "" : "s",
+                  (int)(work->kernels->strips[b->rows] * work->kernels->lanes));
     pt_append(lines, "tiles: %lld of %s (groups, channels, samples, pixels), on %d thread%s\n",
               (long long)first->tasks, pt_sizes(first->reach, PT_DIMS).text, work->threads,
               work->threads == 1 ? "" : "s");

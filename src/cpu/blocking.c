@@ -8,8 +8,8 @@ enum {
     CHUNK_TERMS = 256, /* short enough for a float32 sum, long enough to hide its store */
     CHUNK_CHANNELS = 128,
     LEVEL_1 = 8 << 10, /* the first cache, which every recent core has at least */
+    KEPT_WEIGHTS = 384 << 10,
     MAX_BAND = 256 << 10,
-    KEPT_WEIGHTS = 512 << 10,
     MAX_CHANNELS = 256, /* in a task, so that it writes to few pages */
     MAX_PIXELS = 16 << 10,
 
@@ -17,16 +17,11 @@ enum {
     THREADS_FOR_STATISTICS = 16
 };
 
-typedef struct candidate {
-    pt_pass pass;
-    pt_blocking blocking;
-    bool unfold_rows;
-} candidate;
-
 typedef struct search {
     pt_work *work;
     int64_t threads;
-    candidate now;
+    pt_pass pass;
+    pt_blocking blocking;
     double least;
 } search;
 
@@ -41,42 +36,45 @@ static pt_packing pack_axis(const pt_taps *taps, int64_t in_step, int64_t count,
     return (pt_packing){taps->residues, halo, count + halo};
 }
 
-/* Completes the blocking from the tile. */
-static void lay_out(const pt_work *work, candidate *c) {
-    const pt_problem *problem = work->problem;
-    const int64_t *reach = c->pass.reach;
-    pt_blocking *b = &c->blocking;
+/* The strides within one channel. */
+static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfold, pt_blocking *b) {
+    const pt_axis *axes = work->problem->axes;
     int64_t count[3], planes = 1;
     for (int a = 0; a < 3; a++) {
-        const pt_axis *axis = &problem->axes[a];
-        count[a] = pt_ceil_div(reach[PT_DEPTH + a], axis->step);
-        b->packing[a] =
-            pack_axis(&work->taps[a], axis->in_step, count[a], a == 2 && c->unfold_rows);
+        count[a] = pt_ceil_div(reach[PT_DEPTH + a], work->taps[a].step);
+        b->packing[a] = pack_axis(&work->taps[a], axes[a].in_step, count[a], a == 2 && unfold);
         planes *= b->packing[a].planes;
     }
     const int64_t lanes = work->kernels->lanes, column = work->taps[1].most;
-    b->columns = b->rows == 1 && column > 1 && column <= PT_MAX_COLUMN &&
+    b->columns = b->rows == 1 && !b->groups_last && column > 1 && column <= PT_MAX_COLUMN &&
                  count[1] >= PT_COLUMN_LINES && b->packing[1].planes == 1 &&
-                 problem->axes[1].shift_step == problem->axes[1].in_step;
-    b->row_pitch = pt_round_up(b->packing[2].extent, b->columns ? lanes : 1);
-    const int64_t line = b->row_pitch * reach[PT_SAMPLE];
-    b->input_slab = line * b->packing[1].extent;
-    b->plane = pt_round_up(b->input_slab * b->packing[0].extent, lanes);
-    b->input_pitch = odd_lines(b->plane * planes);
+                 axes[1].shift_step == axes[1].in_step;
 
-    /* With no halo rows between them, the depths are one run. */
-    b->run = b->packing[1].halo ? line * count[1] : b->input_slab * count[0];
-    b->run -= b->row_pitch - count[2];
-    b->sums_slab = b->packing[1].halo ? pt_round_up(line * count[1], lanes) : b->input_slab;
-    b->phase = pt_round_up(b->sums_slab * count[0], lanes);
-    b->sums_pitch = odd_lines(b->phase * work->phases);
+    const int64_t pixel = b->groups_last ? pt_round_up(reach[PT_GROUP], lanes) : 1;
+    const int64_t row = pt_round_up(b->packing[2].extent * pixel, b->columns ? lanes : 1);
+    const int64_t line = row * reach[PT_SAMPLE], slab = line * b->packing[1].extent;
+    b->input[PT_WIDTH] = b->sums[PT_WIDTH] = pixel;
+    b->input[PT_SAMPLE] = b->sums[PT_SAMPLE] = row;
+    b->input[PT_HEIGHT] = b->sums[PT_HEIGHT] = line;
+    b->input[PT_DEPTH] = slab;
+    b->plane = pt_round_up(slab * b->packing[0].extent, lanes);
+    b->input[PT_CHANNEL] = odd_lines(b->plane * planes);
 
+    /* With no halo lines between them, the depths are one run. */
+    const bool slabs = b->packing[1].halo > 0;
+    b->run = ((slabs ? line * count[1] : slab * count[0]) - row) / pixel + count[2];
+    b->sums[PT_DEPTH] = slabs ? pt_round_up(line * count[1], lanes) : slab;
+    b->phase = pt_round_up(b->sums[PT_DEPTH] * count[0], lanes);
+    b->sums[PT_CHANNEL] = odd_lines(b->phase * work->phases);
+}
+
+static void lay_out_channels(const pt_work *work, const int64_t *reach, pt_blocking *b) {
+    const pt_problem *problem = work->problem;
     const int64_t channels = pt_greater(problem->in_channels, 1);
-    const int64_t input = reach[PT_GROUP] * b->input_pitch;
-    if (input * channels <= work->cache * 3 / 4) b->depth = channels;
-    else
-        b->depth =
-            pt_lesser(pt_greater(work->cache / 2 / input / b->chunk, 1) * b->chunk, channels);
+    const int64_t input = reach[PT_GROUP] * b->input[PT_CHANNEL];
+    const int64_t chunks = pt_greater(work->cache / 2 / input / b->chunk, 1);
+    b->depth =
+        input * channels <= work->cache * 3 / 4 ? channels : pt_lesser(chunks * b->chunk, channels);
 
     /* A channels-last output is written in whole cache lines, and several at a time. */
     const int64_t all = pt_round_up(reach[PT_CHANNEL], b->rows);
@@ -84,6 +82,14 @@ static void lay_out(const pt_work *work, candidate *c) {
     if (problem->output.channel == 1) b->band = pt_lesser(b->rows / pt_gcd(b->rows, 32) * 32, all);
     if (reach[PT_GROUP] > 1) b->band = all;
     b->keeps_weights = reach[PT_GROUP] * all * channels * work->kernel <= KEPT_WEIGHTS;
+
+    b->weights[PT_CHANNEL] = 1;
+    b->weights[PT_WIDTH] = b->rows * b->input[PT_WIDTH];
+    for (int a = 2; a >= 0; a--)
+        b->weights[PT_DEPTH + a - 1] = b->weights[PT_DEPTH + a] * problem->axes[a].kernel;
+    b->weights[PT_GROUP] = b->groups_last ? 1 : b->depth * b->weights[PT_SAMPLE];
+    b->input[PT_GROUP] = b->groups_last ? 1 : b->depth * b->input[PT_CHANNEL];
+    b->sums[PT_GROUP] = b->groups_last ? 1 : b->band * b->sums[PT_CHANNEL];
 }
 
 /* The cost of moving a box between a tensor and the cache, beyond that of its bytes: each run of
@@ -96,146 +102,170 @@ static double cost_of_runs(const pt_strides *strides, const int64_t *box_size) {
     return 40.0 * (double)pt_volume(size) * (double)pt_volume(size + PT_DEPTH);
 }
 
-/* How far a working set is past a cache, from 0 to 1. */
-static double spill(double size, double cache) { return size > cache ? 1 - cache / size : 0; }
-
-static double cost_of(const search *s, const candidate *c) {
-    const pt_work *work = s->work;
-    const pt_problem *problem = work->problem;
-    const pt_blocking *b = &c->blocking;
-    const int64_t *reach = c->pass.reach, lanes = work->kernels->lanes;
-    const double groups = (double)reach[PT_GROUP];
-    const double inputs = groups * (double)problem->in_channels;
-    const double outputs = groups * (double)reach[PT_CHANNEL];
-    const double weights = outputs * (double)(problem->in_channels * work->kernel);
+static double cost_of_products(const pt_work *work, const int64_t *reach, const pt_blocking *b) {
+    const int64_t lanes = work->kernels->lanes, vectors = pt_ceil_div(b->run, lanes);
+    const double runs = b->packing[1].halo ? (double)b->phase / (double)b->sums[PT_DEPTH] : 1;
+    const double terms = (double)work->problem->in_channels * (double)work->kernel;
+    if (b->groups_last)
+        return runs * (double)b->run * (double)b->input[PT_WIDTH] / (double)lanes * terms * 1.3;
 
     /* A strip takes as long as its FMAs, its loads or the FMA's latency, whichever is longest. */
-    const int64_t runs = b->packing[1].halo ? b->phase / b->sums_slab : 1;
-    const int64_t vectors = pt_ceil_div(b->run, lanes);
-    const int64_t strips = pt_ceil_div(vectors, work->kernels->strips[b->rows]);
-    const double rows = (double)b->rows, width = (double)vectors / (double)strips;
-    const double strip = fmax(fmax(rows * width, 2 * width + rows), 8) + 2;
-    double cost = weights / rows * (double)(runs * strips) * strip;
+    const double strips = (double)pt_ceil_div(vectors, work->kernels->strips[b->rows]);
+    const double rows = (double)b->rows, width = (double)vectors / strips;
+    double term = strips * (fmax(fmax(rows * width, 2 * width + rows), 8) + 2);
     if (b->columns) {
         const int64_t lines = b->packing[1].extent - b->packing[1].halo,
                       left = lines % PT_COLUMN_LINES;
-        const int64_t used = vectors - (lines - 1) * b->row_pitch * reach[PT_SAMPLE] / lanes;
-        cost = cost * (double)left / (double)lines +
-               weights * (double)(runs * (lines - left) * used) * 1.2;
+        const int64_t used = vectors - (lines - 1) * b->input[PT_HEIGHT] / lanes;
+        term = term * (double)left / (double)lines + (double)((lines - left) * used) * 1.2;
     }
-    cost += outputs / rows * (double)(work->phases * runs) * 60;
+    const double products =
+        (double)(reach[PT_GROUP] * pt_ceil_div(reach[PT_CHANNEL], b->rows)) * runs;
+    return products * (terms * term + (double)work->phases * 60);
+}
 
-    int64_t under[PT_DIMS] = {reach[PT_GROUP], problem->in_channels, reach[PT_SAMPLE]}, planes = 1;
+/* Reading the input under the tile, or as much of it as the taps touch. */
+static double cost_of_reading(const pt_work *work, const int64_t *reach, const pt_blocking *b) {
+    const pt_problem *problem = work->problem;
+    int64_t under[PT_DIMS] = {reach[PT_GROUP], b->depth, reach[PT_SAMPLE]};
     for (int a = 0; a < 3; a++) {
-        const pt_axis *axis = &problem->axes[a];
-        const int64_t count = b->packing[a].extent - b->packing[a].halo;
-        const int64_t spread =
-            work->taps[a].shifts[work->taps[a].distinct - 1] - work->taps[a].shifts[0];
+        const pt_taps *taps = &work->taps[a];
+        const int64_t own = (b->packing[a].extent - b->packing[a].halo) * problem->axes[a].in_step;
+        const int64_t spread = taps->shifts[taps->distinct - 1] - taps->shifts[0];
         under[PT_DEPTH + a] =
-            pt_lesser(axis->in_size, pt_lesser(count * axis->in_step + spread,
-                                               count * work->taps[a].distinct * axis->in_step));
-        planes *= b->packing[a].planes;
+            pt_lesser(problem->axes[a].in_size, pt_lesser(own + spread, own * taps->distinct));
     }
-    const double packed = inputs * (double)b->input_pitch;
-    const double blocks = (double)pt_ceil_div(pt_greater(problem->in_channels, 1), b->depth);
-    cost +=
-        packed * (4.0 / (double)lanes + 6.0 / (double)b->row_pitch) + 150 * blocks * (double)planes;
-    cost += inputs * (double)(reach[PT_SAMPLE] * pt_volume(under + PT_DEPTH)) * 0.7;
-    cost += cost_of_runs(&problem->input, under) + cost_of_runs(&problem->output, reach);
+    const double planes =
+        (double)(b->packing[0].planes * b->packing[1].planes * b->packing[2].planes);
+    return 0.7 * (double)pt_volume(under) * (double)pt_volume(under + PT_DEPTH) +
+           cost_of_runs(&problem->input, under) + 150 * planes;
+}
 
-    const double sums = outputs * (double)b->sums_pitch;
-    const double band = groups * (double)(b->band * b->sums_pitch);
-    cost += sums * (4.0 / (double)lanes + 10.0 / (double)(b->row_pitch * work->taps[2].phases));
-    cost += 400 * (double)pt_ceil_div(reach[PT_CHANNEL], b->band) + 600;
+/* How far a working set is past a cache, from 0 to 1. */
+static double spill(double size, double cache) { return size > cache ? 1 - cache / size : 0; }
 
-    /* What does not stay in a cache is fetched again by each band, or for each block of inputs. */
-    const double block = groups * (double)(b->depth * b->input_pitch);
-    const double live = block + (blocks > 1 ? sums : band), bands = outputs / groups / rows;
-    const double traffic = packed * (bands * (double)work->phases + 1) + 2 * sums * blocks;
-    cost += traffic *
-            (0.03 * spill(block + band, LEVEL_1) + 0.25 * spill(live, 1.25 * (double)work->cache));
-    if (live > 2 * (double)work->cache) cost *= live / (2 * (double)work->cache);
+static double cost_of_pass(const search *s) {
+    const pt_work *work = s->work;
+    const pt_problem *problem = work->problem;
+    const pt_blocking *b = &s->blocking;
+    const int64_t *reach = s->pass.reach;
+    const double lanes = (double)work->kernels->lanes, cache = (double)work->cache;
+    const double groups = b->groups_last ? 1 : (double)reach[PT_GROUP];
+    const double blocks = fmax((double)problem->in_channels / (double)b->depth, 1);
+    const double block = groups * (double)b->depth * (double)b->input[PT_CHANNEL];
+    const double sums = groups * (double)reach[PT_CHANNEL] * (double)b->sums[PT_CHANNEL];
+    const double band = groups * (double)b->band * (double)b->sums[PT_CHANNEL];
+    const double row = (double)b->input[b->groups_last ? PT_WIDTH : PT_SAMPLE];
 
-    const double turns = (double)pt_ceil_div(c->pass.tasks, s->threads);
-    const double tiles =
-        (double)c->pass.tasks / (double)(c->pass.tiles[PT_GROUP] * c->pass.tiles[PT_CHANNEL]);
-    const double sharing = problem->weight.sample ? tiles / (double)problem->samples : tiles;
-    cost += weights * (1.0 / (b->keeps_weights ? fmin(turns, sharing) : 1) +
-                       0.2 * spill(weights + live, (double)work->cache));
+    double cost = cost_of_products(work, reach, b) + 600;
+    cost += blocks * (cost_of_reading(work, reach, b) + block * (4 / lanes + 6 / row));
+    cost += cost_of_runs(&problem->output, reach) + 400 * blocks * sums / band +
+            sums * (4 / lanes + 10 / (row * (double)work->taps[2].phases));
 
-    /* Threads finish about half a task apart, even when the tasks divide evenly. */
+    /* What does not stay in a cache is fetched again by each product, or for each block. */
+    const double live = block + (blocks > 1 ? sums : band);
+    const double readers = (double)(pt_ceil_div(reach[PT_CHANNEL], b->rows) * work->phases) + 1;
+    cost += blocks * (block * readers + 2 * sums) *
+            (0.03 * spill(block + band, LEVEL_1) + 0.25 * spill(live, 1.25 * cache));
+    cost *= fmax(live / (2 * cache), 1);
+
+    /* Weights that are kept are packed once for all the tiles that a thread gives them. */
+    const double turns = (double)pt_ceil_div(s->pass.tasks, s->threads);
+    const double weights = (double)(reach[PT_GROUP] * reach[PT_CHANNEL]) *
+                           (double)problem->in_channels * (double)work->kernel;
+    const int64_t tiles = pt_volume(s->pass.tiles + PT_DEPTH) *
+                          (problem->weight.sample ? 1 : s->pass.tiles[PT_SAMPLE]);
+    cost += weights * (1 / (b->keeps_weights ? fmin(turns, (double)tiles) : 1) +
+                       0.2 * spill(weights + live, cache));
+
+    /* Threads finish part of a task apart, even when the tasks divide evenly. */
     return cost * (turns + (s->threads > 1 ? 0.25 : 0));
 }
 
 static void consider(search *s) {
     for (int unfold = 0; unfold < 2; unfold++) {
-        s->now.unfold_rows = unfold;
-        lay_out(s->work, &s->now);
-        const double cost = cost_of(s, &s->now);
+        lay_out_pixels(s->work, s->pass.reach, unfold, &s->blocking);
+        lay_out_channels(s->work, s->pass.reach, &s->blocking);
+        const double cost = cost_of_pass(s);
         if (cost < s->least) {
             s->least = cost;
-            s->work->blocking = s->now.blocking;
-            for (int i = 0; i < PT_DIMS; i++) pt_set_tile(s->work->passes, i, s->now.pass.pitch[i]);
+            s->work->blocking = s->blocking;
+            for (int i = 0; i < PT_DIMS; i++) pt_set_tile(s->work->passes, i, s->pass.pitch[i]);
         }
-        if (s->now.blocking.packing[2].halo == 0) break;
+        if (s->blocking.packing[2].halo == 0) break;
     }
 }
 
-/* Tries sizes for one dimension, each about half as large again as the last and evened out over the
- * tensor, and under each the dimensions further out. `pixels` are those of the ones further in. */
+/* A dimension's tile is a multiple of `unit`, and no more than `most` unless one unit is. */
+typedef struct limits {
+    int64_t unit, most;
+} limits;
+
+static limits limits_of(const search *s, int dim, int64_t pixels) {
+    const pt_work *work = s->work;
+    const int64_t lanes = work->kernels->lanes, room = MAX_PIXELS / pixels;
+    if (dim == PT_GROUP && s->blocking.groups_last)
+        return (limits){lanes, pt_lesser(room, 4 * MAX_CHANNELS)};
+    if (dim == PT_GROUP)
+        return (limits){1, s->pass.tiles[PT_CHANNEL] > 1 ? 1 : pt_lesser(room, MAX_CHANNELS)};
+    if (dim == PT_CHANNEL) return (limits){s->blocking.rows, MAX_CHANNELS};
+    if (dim == PT_SAMPLE) {
+        const bool short_rows = s->pass.tiles[PT_WIDTH] == 1 && pixels <= 256;
+        return (limits){1, short_rows && work->problem->weight.sample == 0 ? room : 1};
+    }
+    const int64_t step = work->taps[dim - PT_DEPTH].step;
+    const int64_t unit = pt_tile_unit(&s->pass, dim - PT_DEPTH, step);
+    const bool in_vectors =
+        dim == PT_WIDTH && !s->blocking.groups_last && unit * lanes <= MAX_PIXELS;
+    return (limits){in_vectors ? unit * lanes / pt_gcd(lanes, unit / step) : unit, room * step};
+}
+
+/* Tries growing sizes for one dimension, each evened out over the tensor, and under each of them
+ * the dimensions further out. `pixels` are those of the ones further in. */
 static void try_sizes(search *s, int dim, int64_t pixels) {
     if (dim < 0) {
         consider(s);
         return;
     }
-    const pt_problem *problem = s->work->problem;
-    pt_pass *pass = &s->now.pass;
-    const int64_t size = pass->size[dim], lanes = s->work->kernels->lanes;
-    int64_t unit = 1, step = 1, most = MAX_PIXELS / pixels;
-    if (dim >= PT_DEPTH) {
-        step = problem->axes[dim - PT_DEPTH].step;
-        unit = pt_tile_unit(pass, dim - PT_DEPTH, step);
-        if (dim == PT_WIDTH && s->work->phases <= LEVEL_1 / lanes)
-            unit *= lanes / pt_gcd(lanes, unit / step);
-        most *= step;
-    } else if (dim == PT_SAMPLE) {
-        if (problem->weight.sample != 0 || pass->tiles[PT_WIDTH] > 1 || pixels > 256) most = 1;
-    } else if (dim == PT_CHANNEL) {
-        unit = s->now.blocking.rows;
-        most = MAX_CHANNELS;
-    } else {
-        most =
-            pass->tiles[PT_CHANNEL] > 1 ? 1 : pt_lesser(most, MAX_CHANNELS / size + MAX_CHANNELS);
-    }
-
-    const int64_t units = pt_ceil_div(size, unit), growth = dim >= PT_HEIGHT ? 2 : 1;
-    for (int64_t count = 1, tried = 0; tried < units; count += pt_ceil_div(count, growth)) {
-        if (tried && count * unit > most) break;
+    const limits limit = limits_of(s, dim, pixels);
+    const int64_t units = pt_ceil_div(s->pass.size[dim], limit.unit);
+    for (int64_t count = 1, tried = 0; tried < units;
+         count += pt_ceil_div(count, dim >= PT_HEIGHT ? 2 : 1)) {
+        if (tried > 0 && pt_lesser(count, units) * limit.unit > limit.most) break;
         const int64_t even = pt_ceil_div(units, pt_ceil_div(units, count));
         if (even == tried) continue;
         tried = even;
-        pt_set_tile(pass, dim, even * unit);
+        pt_set_tile(&s->pass, dim, even * limit.unit);
+        const int64_t step = dim >= PT_DEPTH ? s->work->taps[dim - PT_DEPTH].step : 1;
         try_sizes(s, dim - 1,
-                  dim == PT_CHANNEL ? pixels : pixels * pt_ceil_div(pass->reach[dim], step));
+                  dim < PT_SAMPLE ? pixels : pixels * pt_ceil_div(s->pass.reach[dim], step));
     }
+}
+
+/* Depthwise layers that are channels-last, or whose channels have too few pixels to fill vectors.
+ */
+static bool suits_groups_last(const pt_work *work) {
+    const pt_problem *p = work->problem;
+    if (p->in_channels != 1 || p->out_channels != 1 || p->before.count > 0) return false;
+    const int64_t pixels = pt_volume(work->passes[0].size + PT_DEPTH) / work->phases;
+    return p->groups >= work->kernels->lanes && (p->input.group == 1 || pixels <= 64);
 }
 
 void pt_plan_blocking(pt_work *work) {
     const pt_problem *problem = work->problem;
-    search s = {.work = work, .threads = work->threads, .least = INFINITY};
-    s.now.pass = work->passes[0];
-    if (s.now.pass.measures) s.threads = THREADS_FOR_STATISTICS;
+    search s = {
+        work, work->threads, work->passes[0], {.groups_last = suits_groups_last(work)}, INFINITY};
+    if (s.pass.measures) s.threads = THREADS_FOR_STATISTICS;
 
     const int64_t taps =
         pt_greater(work->taps[0].most * work->taps[1].most * work->taps[2].most, 1);
     const int64_t longest = pt_greater(pt_lesser(CHUNK_TERMS / taps, CHUNK_CHANNELS), 1);
     const int64_t channels = pt_greater(problem->in_channels, 1);
-    s.now.blocking.chunk = pt_ceil_div(channels, pt_ceil_div(channels, longest));
+    s.blocking.chunk = pt_ceil_div(channels, pt_ceil_div(channels, longest));
 
     /* Very many phases or taps leave room for fewer rows. */
-    const int64_t row = pt_greater(work->phases * PT_LINE, work->kernel * s.now.blocking.chunk);
+    const int64_t row = pt_greater(work->phases * PT_LINE, work->kernel * s.blocking.chunk);
     const int64_t rows = pt_lesser(work->kernels->rows, pt_greater(MAX_BAND / row, 1));
-    s.now.blocking.rows =
-        pt_ceil_div(problem->out_channels, pt_ceil_div(problem->out_channels, rows));
+    s.blocking.rows = pt_ceil_div(problem->out_channels, pt_ceil_div(problem->out_channels, rows));
     try_sizes(&s, PT_WIDTH, 1);
 }

@@ -30,12 +30,7 @@ static void pack_weights(const pt_worker *worker, const pt_box *tile, int64_t fi
     const pt_work *work = worker->work;
     const pt_view weight = weight_view(worker, tile);
     const pt_box box = weight_box(work->problem, tile, first, rows);
-    const int64_t tap = work->blocking.rows, channel = work->kernel * tap,
-                  row = box.size[PT_WIDTH] * tap;
-    const pt_view packed = {
-        to,
-        POLYTAP_FLOAT32,
-        {work->blocking.depth * channel, 1, channel, box.size[PT_HEIGHT] * row, row, tap}};
+    const pt_view packed = pt_float_view(to, work->blocking.weights);
     pt_copy_view(work->kernels, packed, pt_view_from(&weight, box.start), box.size);
 }
 
@@ -48,23 +43,26 @@ static void pack_bias(const pt_worker *worker, const pt_box *box) {
     pt_copy_view(worker->work->kernels, to, pt_view_from(&bias, start), size);
 }
 
+/* The flat run that covers a tile's pixels, or those of each of its `slabs` depths. */
+static int64_t count_pixels(const pt_blocking *b, const pt_box *tile, int64_t slabs) {
+    int64_t last = -(slabs - 1) * b->sums[PT_DEPTH];
+    for (int i = PT_SAMPLE; i < PT_DIMS; i++) last += (tile->size[i] - 1) * b->sums[i];
+    return (b->groups_last ? last / b->sums[PT_WIDTH] : last) + 1;
+}
+
 /* Runs `whole`, which has no terms yet, for every phase and every chunk of the tile's channels. A
  * hole is a product without terms, which leaves the bias. */
 static void multiply(const pt_work *work, const pt_box *tile, const pt_product *whole) {
     const pt_blocking *b = &work->blocking;
-    const int64_t *size = tile->size, samples = work->passes[0].reach[PT_SAMPLE];
-    const int64_t slabs = b->packing[1].halo ? size[PT_DEPTH] : 1;
-    const int64_t pixels = (size[PT_DEPTH] - slabs) * b->sums_slab + size[PT_WIDTH] +
-                           ((size[PT_HEIGHT] - 1) * samples + size[PT_SAMPLE] - 1) * b->row_pitch;
+    const int64_t *size = tile->size, slabs = b->packing[1].halo ? size[PT_DEPTH] : 1;
     pt_product product = *whole;
-    product.vectors = pt_ceil_div(pixels, work->kernels->lanes);
-
-    product.line = samples * b->row_pitch / work->kernels->lanes;
+    product.pixels = count_pixels(b, tile, slabs);
+    if (b->columns) product.line = b->input[PT_HEIGHT] / work->kernels->lanes;
 
     for (int64_t first = 0; first == 0 || first < size[PT_CHANNEL]; first += b->chunk) {
         const int64_t channels = pt_lesser(b->chunk, size[PT_CHANNEL] - first);
         const bool last = first + channels == size[PT_CHANNEL];
-        product.weight = whole->weight + first * work->kernel * b->rows;
+        product.weight = whole->weight + first * b->weights[PT_SAMPLE];
         for (int64_t phase = 0; phase < work->phases; phase++) {
             const int64_t *before = work->taps_before + phase;
             const int64_t terms = (before[1] - before[0]) * channels;
@@ -76,9 +74,11 @@ static void multiply(const pt_work *work, const pt_box *tile, const pt_product *
                 product.accumulate = terms > 0 && (whole->accumulate || first > 0 || done > 0);
                 product.bias = last && done + LONGEST_SUM >= terms ? whole->bias : NULL;
                 for (int64_t d = 0; d < slabs; d++) {
-                    product.input = whole->input + first * b->input_pitch + d * b->input_slab;
-                    product.sums = whole->sums + phase * b->phase + d * b->sums_slab;
-                    work->kernels->multiply(&product);
+                    product.input =
+                        whole->input + first * b->input[PT_CHANNEL] + d * b->input[PT_DEPTH];
+                    product.sums = whole->sums + phase * b->phase + d * b->sums[PT_DEPTH];
+                    (b->groups_last ? work->kernels->multiply_groups
+                                    : work->kernels->multiply)(&product);
                 }
             }
         }
@@ -88,30 +88,25 @@ static void multiply(const pt_work *work, const pt_box *tile, const pt_product *
 /* Copies a band's sums to `to`, interleaving the phases. An axis that ends part of the way through
  * its phases has a second piece, for the last q. */
 static void interleave(const pt_work *work, const pt_box *band, const float *sums,
-                       int64_t group_pitch, const pt_view *to) {
+                       const pt_view *to) {
     const pt_blocking *b = &work->blocking;
     const int64_t row_phases = work->taps[2].phases * b->phase;
     const int64_t phase_strides[3] = {work->taps[1].phases * row_phases, row_phases, b->phase};
-    const int64_t strides[3] = {b->sums_slab, b->row_pitch * work->passes[0].reach[PT_SAMPLE], 1};
+    const int64_t *strides = b->sums + PT_DEPTH;
     int64_t whole[3], rest[3];
     int ragged = 0;
     for (int a = 0; a < 3; a++) {
-        whole[a] = band->size[PT_DEPTH + a] / work->problem->axes[a].step;
-        rest[a] = band->size[PT_DEPTH + a] % work->problem->axes[a].step;
+        whole[a] = band->size[PT_DEPTH + a] / work->taps[a].step;
+        rest[a] = band->size[PT_DEPTH + a] % work->taps[a].step;
         ragged |= (rest[a] > 0) << a;
     }
     for (int ends = 0; ends <= ragged; ends++) {
         if (ends & ~ragged) continue;
-        pt_copy copy = {to->data,
-                        sums,
-                        to->dtype,
-                        POLYTAP_FLOAT32,
-                        PT_MAX_COPY_RANK,
-                        {{band->size[PT_GROUP], to->stride[PT_GROUP], group_pitch},
-                         {band->size[PT_CHANNEL], to->stride[PT_CHANNEL], b->sums_pitch},
-                         {band->size[PT_SAMPLE], to->stride[PT_SAMPLE], b->row_pitch}}};
+        pt_copy copy = {to->data, sums, to->dtype, POLYTAP_FLOAT32, PT_MAX_COPY_RANK, {{0}}};
+        for (int i = 0; i < PT_DEPTH; i++)
+            copy.spans[i] = (pt_span){band->size[i], to->stride[i], b->sums[i]};
         for (int a = 0; a < 3; a++) {
-            const int64_t step = work->problem->axes[a].step, stride = to->stride[PT_DEPTH + a];
+            const int64_t step = work->taps[a].step, stride = to->stride[PT_DEPTH + a];
             const bool end = ends >> a & 1;
             copy.spans[3 + 2 * a] = (pt_span){end ? 1 : whole[a], step * stride, strides[a]};
             copy.spans[4 + 2 * a] = (pt_span){end ? rest[a] : step, stride, phase_strides[a]};
@@ -123,12 +118,11 @@ static void interleave(const pt_work *work, const pt_box *band, const float *sum
     }
 }
 
-static void finish_band(const pt_worker *worker, const pt_box *band, const float *sums,
-                        int64_t group_pitch) {
+static void finish_band(const pt_worker *worker, const pt_box *band, const float *sums) {
     const bool direct = worker->pass->count == 0 && worker->target.dtype == POLYTAP_FLOAT32;
     const pt_view to = direct ? pt_view_from(&worker->target, band->start)
                               : pt_values_view(worker->buffers[PT_VALUES], band);
-    interleave(worker->work, band, sums, group_pitch, &to);
+    interleave(worker->work, band, sums, &to);
     if (!direct) pt_finish(worker, band);
 }
 
@@ -151,7 +145,7 @@ static pt_box tile_of(const pt_work *work, const pt_box *box, int64_t input) {
     tile.start[PT_CHANNEL] = input;
     tile.size[PT_CHANNEL] = pt_lesser(work->blocking.depth, work->problem->in_channels - input);
     for (int a = 0; a < 3; a++) {
-        const int64_t step = work->problem->axes[a].step;
+        const int64_t step = work->taps[a].step;
         tile.start[PT_DEPTH + a] /= step;
         tile.size[PT_DEPTH + a] = pt_ceil_div(box->size[PT_DEPTH + a], step);
     }
@@ -160,20 +154,50 @@ static pt_box tile_of(const pt_work *work, const pt_box *box, int64_t input) {
 
 /* One block of a task's input channels. */
 typedef struct block {
-    pt_box box, tile;
+    pt_box box, next, tile;
     pt_box coming; /* the input that will be packed next */
-    bool last, packs_weights;
+    bool last, packs_weights, direct;
 } block;
 
-/* While a band is multiplied, it fetches its own output, the next band's weights, and its share of
- * the next input. */
+/* Whether the products can write to the target itself: each sum is made in one go, nothing follows
+ * it, and the tile lies in the target as it would in the sums. */
+static bool can_write_directly(const pt_worker *worker, const pt_box *box) {
+    const pt_work *work = worker->work;
+    const pt_blocking *b = &work->blocking;
+    if (worker->pass->count > 0 || worker->target.dtype != POLYTAP_FLOAT32 || work->phases > 1 ||
+        b->chunk < work->problem->in_channels || work->kernel > LONGEST_SUM || b->columns ||
+        b->groups_last)
+        return false;
+    int64_t pixels = 1;
+    for (int i = PT_SAMPLE; i < PT_DIMS; i++) {
+        if (box->size[i] > 1 && worker->target.stride[i] != b->sums[i]) return false;
+        pixels *= box->size[i];
+    }
+    return pixels == count_pixels(b, box, 1) &&
+           pixels >= work->kernels->strips[1] * work->kernels->lanes &&
+           (box->size[PT_DEPTH] == 1 || b->packing[1].halo == 0);
+}
+
+static pt_box band_of(const pt_blocking *b, const pt_box *box, int64_t first) {
+    pt_box band = *box;
+    band.start[PT_CHANNEL] += first;
+    band.size[PT_CHANNEL] = pt_lesser(b->band, box->size[PT_CHANNEL] - first);
+    return band;
+}
+
+/* While a band is multiplied it fetches the output that is written next, the next band's weights,
+ * and its share of the next input. */
 static pt_ahead look_ahead(const pt_worker *worker, const block *k, const pt_box *band) {
     const pt_work *work = worker->work;
     const pt_blocking *b = &work->blocking;
     const int64_t outputs = k->box.size[PT_CHANNEL], rows = band->size[PT_CHANNEL];
     const int64_t done = band->start[PT_CHANNEL] - k->box.start[PT_CHANNEL];
     pt_ahead ahead = {.lines = (uintptr_t *)worker->buffers[PT_AHEAD]};
-    if (k->last && !worker->pass->pool) pt_fetch_ahead(&ahead, &worker->target, band);
+    const pt_box following = band_of(b, done + rows < outputs ? &k->box : &k->next,
+                                     done + rows < outputs ? done + rows : 0);
+    if (k->direct) pt_fetch_ahead(&ahead, &worker->target, &following);
+    else if (k->last) pt_fetch_for_finish(worker, &ahead, band);
+
     if (k->packs_weights) {
         const pt_view weight = weight_view(worker, &k->tile);
         const pt_box next = weight_box(work->problem, &k->tile, band->start[PT_CHANNEL] + rows,
@@ -189,47 +213,64 @@ static pt_ahead look_ahead(const pt_worker *worker, const block *k, const pt_box
     share.size[dim] = share.size[dim] * (done + rows) / outputs - first;
     pt_fetch_ahead(&ahead, &worker->source, &share);
 
+    const int64_t lanes = work->kernels->lanes, strip = work->kernels->strips[b->rows];
+    const int64_t slabs = b->packing[1].halo ? k->tile.size[PT_DEPTH] : 1;
     const int64_t strips =
-        pt_ceil_div(b->run, work->kernels->lanes * work->kernels->strips[b->rows]) *
-        (b->packing[1].halo ? k->tile.size[PT_DEPTH] : 1);
-    const int64_t terms = k->tile.size[PT_GROUP] * pt_ceil_div(rows, b->rows) * strips *
-                          k->tile.size[PT_CHANNEL] * work->taps_before[work->phases];
+        slabs * (b->groups_last ? pt_ceil_div(b->run, strip) * b->input[PT_WIDTH] / lanes
+                                : pt_ceil_div(b->run, lanes * strip) * k->tile.size[PT_GROUP] *
+                                      pt_ceil_div(rows, b->rows));
+    const int64_t terms =
+        b->groups_last ? 0 : strips * k->tile.size[PT_CHANNEL] * work->taps_before[work->phases];
     ahead.gap = pt_lesser(pt_greater(terms * 7 / 8 / (ahead.count + 1), 1), LONGEST_GAP);
+    ahead.burst = pt_ceil_div(pt_greater(ahead.count - terms, 0), strips * work->phases);
     return ahead;
+}
+
+/* Multiplies `rows` output channels from the block's `first`, in each of its groups. */
+static void multiply_rows(const pt_worker *worker, const block *k, int64_t first,
+                          pt_product product) {
+    const pt_work *work = worker->work;
+    const pt_blocking *b = &work->blocking;
+    const int64_t *start = k->box.start, *sums = k->direct ? worker->target.stride : b->sums;
+    product.input = worker->buffers[PT_PACKED];
+    product.bias = k->last && work->problem->has_bias ? worker->buffers[PT_BIAS] + first : NULL;
+    product.accumulate = k->tile.start[PT_CHANNEL] > 0;
+    product.exact = k->direct;
+    product.pitch = sums[b->groups_last ? PT_WIDTH : PT_CHANNEL];
+    if (k->direct)
+        product.sums = (float *)pt_view_from(&worker->target, start).data + first * product.pitch;
+    if (b->groups_last) product.rows = k->box.size[PT_GROUP];
+
+    for (int64_t g = 0; g < (b->groups_last ? 1 : k->box.size[PT_GROUP]); g++) {
+        pt_product part = product;
+        part.input += g * b->input[PT_GROUP];
+        part.weight += g * b->weights[PT_GROUP];
+        part.sums += g * sums[PT_GROUP];
+        if (part.bias) part.bias += g * k->box.size[PT_CHANNEL];
+        multiply(work, &k->tile, &part);
+    }
 }
 
 /* Returns where the next block's weights go. */
 static float *multiply_block(const pt_worker *worker, const block *k, float *weights) {
-    const pt_work *work = worker->work;
-    const pt_blocking *b = &work->blocking;
-    const int64_t groups = k->box.size[PT_GROUP], outputs = k->box.size[PT_CHANNEL];
-    const int64_t group_weights = b->depth * work->kernel * b->rows,
-                  group_sums = b->band * b->sums_pitch;
-    const bool only_block = b->depth >= work->problem->in_channels;
+    const pt_blocking *b = &worker->work->blocking;
+    const int64_t outputs = k->box.size[PT_CHANNEL], pitch = b->sums[PT_CHANNEL];
+    const bool only_block = b->depth >= worker->work->problem->in_channels;
     for (int64_t first = 0; first < outputs; first += b->band) {
-        pt_box band = k->box;
-        band.start[PT_CHANNEL] += first;
-        band.size[PT_CHANNEL] = pt_lesser(b->band, outputs - first);
+        const pt_box band = band_of(b, &k->box, first);
         pt_ahead ahead = look_ahead(worker, k, &band);
-        float *sums = worker->buffers[PT_SUMS] + (only_block ? 0 : first * b->sums_pitch);
+        float *sums = worker->buffers[PT_SUMS] + (only_block ? 0 : first * pitch);
         for (int64_t row = 0; row < band.size[PT_CHANNEL]; row += b->rows) {
-            pt_product product = {.rows = pt_lesser(b->rows, band.size[PT_CHANNEL] - row),
-                                  .pitch = b->sums_pitch,
-                                  .accumulate = k->tile.start[PT_CHANNEL] > 0,
-                                  .ahead = &ahead};
+            const int64_t rows = pt_lesser(b->rows, band.size[PT_CHANNEL] - row);
             if (k->packs_weights)
-                pack_weights(worker, &k->tile, band.start[PT_CHANNEL] + row, product.rows, weights);
-            for (int64_t g = 0; g < groups; g++) {
-                product.input = worker->buffers[PT_PACKED] + g * b->depth * b->input_pitch;
-                product.weight = weights + g * group_weights;
-                product.sums = sums + g * group_sums + row * b->sums_pitch;
-                if (k->last && work->problem->has_bias)
-                    product.bias = worker->buffers[PT_BIAS] + g * outputs + first + row;
-                multiply(work, &k->tile, &product);
-            }
-            if (b->keeps_weights) weights += groups * group_weights;
+                pack_weights(worker, &k->tile, band.start[PT_CHANNEL] + row, rows, weights);
+            multiply_rows(
+                worker, k, first + row,
+                (pt_product){
+                    .weight = weights, .sums = sums + row * pitch, .rows = rows, .ahead = &ahead});
+            if (b->keeps_weights) weights += k->box.size[PT_GROUP] * b->weights[PT_GROUP];
         }
-        if (k->last) finish_band(worker, &band, sums, group_sums);
+        if (k->last && !k->direct) finish_band(worker, &band, sums);
     }
     return weights;
 }
@@ -243,6 +284,8 @@ void pt_convolve(pt_worker *worker, int64_t task) {
     if (work->problem->has_bias && !has_weights) pack_bias(worker, &box);
 
     block k = {.box = box,
+               .next = next,
+               .direct = can_write_directly(worker, &box),
                .packs_weights = inputs > 0 && !(has_weights && work->blocking.keeps_weights)};
     float *weights = worker->buffers[PT_WEIGHTS];
     for (int64_t input = 0; !k.last; input += depth) {

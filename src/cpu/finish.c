@@ -127,6 +127,21 @@ static void pool(const pt_worker *worker, bool early, pt_box *box, pt_view *valu
     *values = pooled;
 }
 
+void pt_fetch_for_finish(const pt_worker *worker, pt_ahead *ahead, const pt_box *tile) {
+    const pt_pass *pass = worker->pass;
+    if (pass->pool) return;
+    pt_fetch_ahead(ahead, &worker->target, tile);
+    for (const pt_operation *o = pass->operations; o < pass->operations + pass->count; o++) {
+        const pt_parameter *parameter = o->step->parameters;
+        if (o->action != PT_POINTWISE || parameter->operand < 0 ||
+            pt_parameter_is_per_channel(parameter))
+            continue;
+        const pt_view operand = pt_view_of(worker->tensors->operands[parameter->operand],
+                                           parameter->dtype, &parameter->strides);
+        pt_fetch_ahead(ahead, &operand, tile);
+    }
+}
+
 void pt_finish(const pt_worker *worker, const pt_box *tile) {
     const pt_pass *pass = worker->pass;
     pt_box box = *tile;

@@ -20,27 +20,32 @@ typedef struct pt_term {
     int32_t input, weight;
 } pt_term;
 
-/* Addresses that products fetch into the cache as they go, one every `gap` terms. */
+/* Addresses that products fetch into the cache as they go, `burst` at the start of each register
+ * tile, and one every `gap` terms. */
 typedef struct pt_ahead {
     uintptr_t *lines;
-    int64_t count, fetched, gap;
+    int64_t count, fetched, burst, gap;
 } pt_ahead;
 
-/* For each row r and each i within `vectors` whole vectors,
+/* For each row r and each pixel i,
  *
  *     sums[r * pitch + i] (+)= sum over terms of weight[term.weight + r] * input[term.input + i]
  *
- * and then bias[r] is added, if there is one.
- *
- * If `column` is not 0, the terms come in columns of so many, whose inputs are `line` vectors
- * apart; and only as much of each line is needed as the last one has. */
+ * and then bias[r] is added, if there is one. */
 typedef struct pt_product {
     const pt_term *terms;
     const float *input, *weight, *bias;
     float *sums;
-    int64_t term_count, rows, vectors, pitch;
-    int64_t column, line;
+    int64_t term_count, rows, pixels, pitch;
     bool accumulate;
+
+    /* Pixels are rounded up to whole vectors, unless the product is exact. Then it must have a
+     * whole strip of them, and not accumulate: its last strip moves back over the one before. */
+    bool exact;
+
+    /* Unless `column` is 0, the terms come in columns of so many, whose inputs are `line` vectors
+     * apart; and only as much of each line is needed as the last one has. */
+    int64_t column, line;
     pt_ahead *ahead;
 } pt_product;
 
@@ -81,6 +86,9 @@ typedef struct pt_kernels {
     int64_t strips[PT_MAX_ROWS + 1]; /* the vectors that a product of so many rows takes at once */
 
     void (*multiply)(const pt_product *product);
+    /* The same with a group in each lane: a weight, the bias and a pixel are each `pitch` floats,
+     * of which `rows` are used. */
+    void (*multiply_groups)(const pt_product *product);
     void (*copy)(const pt_copy *copy);
     void (*step)(polytap_step_kind kind, const pt_arguments *arguments, float *values,
                  int64_t count);

@@ -80,10 +80,7 @@ static void pack(const pt_work *work, const pt_view *tensor, const pt_box *tile,
     const int64_t row_planes = b->packing[2].planes * b->plane;
     const packer p = {
         work, tile, writes_zeros, {b->packing[1].planes * row_planes, row_planes, b->plane}};
-    const pt_view target = {to,
-                            POLYTAP_FLOAT32,
-                            {b->depth * b->input_pitch, b->input_pitch, b->row_pitch, b->input_slab,
-                             b->row_pitch * work->passes[0].reach[PT_SAMPLE], 1}};
+    const pt_view target = pt_float_view(to, b->input);
     int64_t start[PT_DIMS] = {0}, size[PT_DIMS];
     for (int i = 0; i < PT_DEPTH; i++) {
         start[i] = tile->start[i];
@@ -115,7 +112,7 @@ pt_box pt_input_under(const pt_work *work, const pt_box *tile) {
 void pt_pack_input(const pt_worker *worker, const pt_box *tile, bool padding_is_there) {
     const pt_work *work = worker->work;
     const pt_steps *before = &work->problem->before;
-    const int64_t pitch = work->blocking.input_pitch;
+    const int64_t pitch = work->blocking.input[PT_CHANNEL];
     pack(work, &worker->source, tile, worker->buffers[PT_PACKED], !padding_is_there);
     if (before->count == 0) return;
 

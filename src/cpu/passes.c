@@ -56,13 +56,13 @@ static void add(const pt_problem *problem, pt_pass *pass, pt_action action, cons
 }
 
 /* Whether tiles of the sums can hold whole windows, without recomputing most of themselves. */
-static bool pool_fits_tiles(const pt_problem *problem, const pt_step *pool) {
+static bool pool_fits_tiles(const pt_work *work, const pt_step *pool) {
     const pt_pass pass = {.pool = pool};
     double pixels = 1;
     for (int a = 0; a < 3; a++) {
         const int64_t overlap = pt_greater(pool->window[a] - pool->stride[a], 0);
-        const int64_t least = pt_tile_unit(&pass, a, problem->axes[a].step) + 4 * overlap;
-        pixels *= (double)pt_lesser(least, problem->axes[a].out_size);
+        const int64_t least = pt_tile_unit(&pass, a, work->taps[a].step) + 4 * overlap;
+        pixels *= (double)pt_lesser(least, work->problem->axes[a].out_size);
     }
     return pixels <= TILE_PIXELS;
 }
@@ -88,7 +88,7 @@ static void tile_later_pass(const pt_problem *problem, pt_pass *pass) {
 void pt_plan_passes(pt_work *work) {
     const pt_problem *problem = work->problem;
     const pt_step *pool = problem->pool_at >= 0 ? &problem->then.at[problem->pool_at] : NULL;
-    const bool fits = pool && pool_fits_tiles(problem, pool);
+    const bool fits = pool && pool_fits_tiles(work, pool);
     const bool early = fits && problem->norm_at >= 0 && problem->norm_at < problem->pool_at &&
                        pt_can_pool_first(problem);
 

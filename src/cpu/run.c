@@ -21,13 +21,14 @@ static void size_buffers(const pt_work *work, int64_t *size) {
     const int64_t groups = work->passes[0].reach[PT_GROUP];
     const int64_t outputs = pt_round_up(work->passes[0].reach[PT_CHANNEL], b->rows);
     const int64_t blocks = pt_ceil_div(problem->in_channels, b->depth);
-    size[PT_PACKED] = groups * b->depth * b->input_pitch;
-    size[PT_WEIGHTS] =
-        groups * b->depth * work->kernel * (b->keeps_weights ? outputs * blocks : b->rows);
+    size[PT_PACKED] = b->groups_last ? b->input[PT_CHANNEL] : groups * b->input[PT_GROUP];
+    size[PT_WEIGHTS] = (b->groups_last ? 1 : groups) * b->depth * b->weights[PT_SAMPLE] *
+                       (b->keeps_weights ? outputs / b->rows * blocks : 1);
     size[PT_AHEAD] = PT_MAX_AHEAD * (sizeof(uintptr_t) / sizeof(float));
     size[PT_BIAS] = groups * outputs;
-    size[PT_SUMS] = groups * (blocks > 1 ? outputs : b->band) * b->sums_pitch;
-    size[PT_MASK] = size[PT_SPARE_A] = problem->before.count > 0 ? b->input_pitch : 0;
+    size[PT_SUMS] =
+        (b->groups_last ? 1 : groups) * (blocks > 1 ? outputs : b->band) * b->sums[PT_CHANNEL];
+    size[PT_MASK] = size[PT_SPARE_A] = problem->before.count > 0 ? b->input[PT_CHANNEL] : 0;
     for (int p = 0; p < work->pass_count; p++) {
         const pt_pass *pass = &work->passes[p];
         if (pass->count == 0 && problem->dtype == POLYTAP_FLOAT32) continue;

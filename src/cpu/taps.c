@@ -9,7 +9,22 @@ static int compare_shifts(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
+/* A lone input pixel meets each tap once. Giving every output its own phase saves multiplying the
+ * others by padding. */
+static void spread_lone_pixel(const pt_axis *axis, pt_taps *taps) {
+    int64_t kept = 0;
+    for (int64_t i = 0; i < taps->count; i++) {
+        const int64_t output = taps->at[i].phase - taps->at[i].shift * axis->step;
+        if (output >= 0 && output < axis->out_size)
+            taps->at[kept++] = (pt_tap){.phase = output, .index = taps->at[i].index, .siblings = 1};
+    }
+    taps->count = kept;
+    taps->step = taps->phases = axis->out_size;
+    taps->most = 1;
+}
+
 polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps) {
+    taps->step = axis->step;
     taps->phases = pt_lesser(axis->step, axis->out_size);
     taps->at = calloc((size_t)axis->kernel, sizeof *taps->at);
     taps->shifts = calloc((size_t)axis->kernel, sizeof *taps->shifts);
@@ -21,12 +36,16 @@ polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps) {
         taps->most = pt_greater(taps->most, phase.taps);
         for (int64_t j = 0; j < phase.taps; j++) {
             const int64_t shift = phase.first_shift + j * axis->shift_step + place / axis->step;
-            taps->shifts[taps->count] = shift;
+
             taps->at[taps->count++] =
                 (pt_tap){r, phase.first_tap + j * axis->tap_step, shift, phase.taps, 0};
         }
     }
 
+    if (axis->tap_step < 0 && axis->in_size == 1 && axis->out_size <= axis->kernel)
+        spread_lone_pixel(axis, taps);
+
+    for (int64_t i = 0; i < taps->count; i++) taps->shifts[i] = taps->at[i].shift;
     qsort(taps->shifts, (size_t)taps->count, sizeof *taps->shifts, compare_shifts);
     taps->distinct = 1;
     for (int64_t i = 1; i < taps->count; i++)
@@ -45,18 +64,18 @@ polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps) {
 /* The term of one tap from each axis, in the first channel of a chunk. */
 static pt_term term_of(const pt_work *work, const pt_tap *const tap[3]) {
     const pt_blocking *blocking = &work->blocking;
-    const int64_t strides[3] = {blocking->input_slab,
-                                blocking->row_pitch * work->passes[0].reach[PT_SAMPLE], 1};
+
     int64_t plane = 0, offset = 0, index = 0;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &work->problem->axes[a];
         const int64_t planes = blocking->packing[a].planes, own = tap[a]->order % planes;
         plane = plane * planes + own;
-        offset += (tap[a]->shift - work->taps[a].shifts[own]) / axis->in_step * strides[a];
+        offset += (tap[a]->shift - work->taps[a].shifts[own]) / axis->in_step *
+                  blocking->input[PT_DEPTH + a];
         index = index * axis->kernel + tap[a]->index;
     }
     return (pt_term){(int32_t)(plane * blocking->plane + offset),
-                     (int32_t)(index * blocking->rows)};
+                     (int32_t)(index * blocking->weights[PT_WIDTH])};
 }
 
 /* Visits every combination of taps, those of the height fastest so that they form columns: first to
@@ -80,8 +99,8 @@ static void visit_taps(pt_work *work, int64_t *placed) {
         pt_term *to = work->terms + before[0] * blocking->chunk + placed[phase]++;
         for (int64_t c = 0; c < blocking->chunk; c++)
             to[c * (before[1] - before[0])] =
-                (pt_term){(int32_t)(term.input + c * blocking->input_pitch),
-                          (int32_t)(term.weight + c * work->kernel * blocking->rows)};
+                (pt_term){(int32_t)(term.input + c * blocking->input[PT_CHANNEL]),
+                          (int32_t)(term.weight + c * blocking->weights[PT_SAMPLE])};
     }
 }
 

@@ -37,10 +37,11 @@ typedef struct pt_tap {
 } pt_tap;
 
 typedef struct pt_taps {
+    int64_t step;
     int64_t phases, count, most; /* `most` taps in one phase */
-    pt_tap *at;                  /* by phase */
-    int64_t distinct, *shifts;   /* ascending */
-    int64_t residues;            /* of the shifts, modulo in_step; they recur in this period */
+    pt_tap *at;
+    int64_t distinct, *shifts; /* ascending */
+    int64_t residues;          /* of the shifts, modulo in_step; they recur in this period */
 } pt_taps;
 
 /* How the input under a tile is packed along one axis. Plane p holds input[in_step * q + shifts[p]]
@@ -50,11 +51,11 @@ typedef struct pt_packing {
     int64_t planes, halo, extent;
 } pt_packing;
 
-/* The blocking of the first pass. Sizes are in floats.
+/* The blocking of the first pass. Its buffers are
  *
- *     packed input    [group][input channel][planes of each axis][depth][height][sample][width]
- *     packed weights  [group][input channel][kernel][rows]
- *     sums            [group][output channel][phases of each axis][depth][height][sample][width]
+ *     input    [group][input channel][planes of each axis][depth][height][sample][width]
+ *     weights  [group][input channel][kernel][rows]
+ *     sums     [group][output channel][phases of each axis][depth][height][sample][width]
  *
  * Heights, samples and widths have the same strides in the input and the sums, so the product sees
  * one flat run of pixels, however short the rows are. */
@@ -64,12 +65,14 @@ typedef struct pt_blocking {
     int64_t band;  /* output channels finished together: a multiple of `rows` */
     int64_t chunk; /* input channels summed in registers. It alone decides the order of a sum. */
     int64_t depth; /* input channels packed together: all, or a multiple of `chunk` */
-    bool columns;  /* the layer has one row, and the height's taps read adjacent lines */
-    bool keeps_weights; /* a thread packs a task's weights once, for the tiles that follow too */
 
-    int64_t row_pitch, input_slab, plane, input_pitch; /* a width, a depth, a plane, a channel */
+    bool keeps_weights; /* a thread packs a task's weights once, for the tiles that follow too */
+    bool columns;       /* there is one row, and the height's taps read adjacent lines */
+    bool groups_last;   /* the group is innermost instead, so that vectors run across groups */
+
+    /* Strides, in floats. Those of the weights are as convolve.c sees them. */
+    int64_t input[PT_DIMS], weights[PT_DIMS], sums[PT_DIMS], plane, phase;
     int64_t run; /* pixels in a product, with the spare ones between rows */
-    int64_t sums_slab, phase, sums_pitch; /* a depth, a phase, a channel */
 } pt_blocking;
 
 typedef enum pt_action {
@@ -179,6 +182,7 @@ void pt_convolve(pt_worker *worker, int64_t task);
 
 /* finish.c */
 pt_view pt_values_view(float *values, const pt_box *box);
+void pt_fetch_for_finish(const pt_worker *worker, pt_ahead *ahead, const pt_box *tile);
 void pt_finish(const pt_worker *worker, const pt_box *box);
 void pt_continue(const pt_worker *worker, int64_t task);
 void pt_merge_norm(const pt_worker *worker, int64_t norm);
@@ -196,6 +200,10 @@ float pt_channel_parameter(const pt_worker *worker, const pt_parameter *paramete
 static inline pt_view pt_view_of(const void *data, polytap_dtype dtype, const pt_strides *s) {
     return (pt_view){
         (void *)data, dtype, {s->group, s->channel, s->sample, s->axis[0], s->axis[1], s->axis[2]}};
+}
+
+static inline pt_view pt_float_view(const float *data, const int64_t s[PT_DIMS]) {
+    return (pt_view){(void *)data, POLYTAP_FLOAT32, {s[0], s[1], s[2], s[3], s[4], s[5]}};
 }
 
 /* The same tensor, from `start` on. */

@@ -10,6 +10,7 @@
         .rows = BEST_ROWS,                                                                         \
         .strips = {0, EIGHT_LANES(STRIP_OF, 0, 1)},                                                \
         .multiply = multiply,                                                                      \
+        .multiply_groups = multiply_groups,                                                        \
         .copy = copy_strided,                                                                      \
         .step = step,                                                                              \
         .keep = keep,                                                                              \

@@ -16,6 +16,13 @@ enum { MAX_STRIP = 8 };
 
 PT_INLINE void fetch_line(uintptr_t line) { __builtin_prefetch((const void *)line, 0, 2); }
 
+/* Returns how many lines have now been fetched. */
+PT_INLINE int64_t fetch_burst(const pt_ahead *ahead) {
+    const int64_t end = pt_lesser(ahead->fetched + ahead->burst, ahead->count);
+    for (int64_t i = ahead->fetched; i < end; i++) fetch_line(ahead->lines[i]);
+    return end;
+}
+
 /* In all of these functions the sizes of the tile are constants, so the arrays are registers. */
 PT_INLINE void add_term(vec sums[BEST_ROWS][MAX_STRIP], const float *x, const float *w, int rows,
                         int width) {
@@ -44,10 +51,10 @@ PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows,
     UNROLL
     for (int i = 0; i < rows * width; i++) sums[i / width][i % width] = splat(0);
 
-    const float *input = product->input + first * LANES, *weight = product->weight;
+    const float *input = product->input + first, *weight = product->weight;
     const pt_term *term = product->terms, *end = term + product->term_count;
     pt_ahead *ahead = product->ahead;
-    int64_t fetched = ahead->fetched;
+    int64_t fetched = fetch_burst(ahead);
     while (term != end) {
         const pt_term *pause = end;
         if (fetched < ahead->count) {
@@ -59,7 +66,7 @@ PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows,
     }
     ahead->fetched = fetched;
 
-    float *to = product->sums + first * LANES;
+    float *to = product->sums + first;
     const float *bias = product->bias;
     const int64_t pitch = product->pitch;
     const bool accumulate = product->accumulate;
@@ -73,13 +80,16 @@ PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows,
 
 PT_INLINE void multiply_rows(const pt_product *product, int64_t first, int rows) {
     const int strip = STRIP(rows);
-    while (first < product->vectors) {
+    const int64_t vectors = pt_ceil_div(product->pixels, LANES);
+    while (first < vectors) {
         /* The last two strips share what is left: a narrow one has too few sums to fill the FMAs.
          */
-        const int64_t left = product->vectors - first;
+        const int64_t left = vectors - first;
         const int64_t width = left >= 2L * strip ? strip : left > strip ? (left + 1) / 2 : left;
+        const int64_t pixel =
+            product->exact && width == left ? product->pixels - width * LANES : first * LANES;
 #define WIDTH(n)                                                                                   \
-    if ((n) <= strip && width == (n)) multiply_tile(product, first, rows, n)
+    if ((n) <= strip && width == (n)) multiply_tile(product, pixel, rows, n)
         WIDTH(1);
         WIDTH(2);
         WIDTH(3);
@@ -103,7 +113,7 @@ PT_INLINE void multiply_column(const pt_product *product, int64_t first, int hei
     const int64_t line = product->line * LANES;
     const pt_term *term = product->terms, *end = term + product->term_count;
     pt_ahead *ahead = product->ahead;
-    int64_t fetched = ahead->fetched;
+    int64_t fetched = fetch_burst(ahead);
     for (; term != end; term += height) {
         vec weights[PT_MAX_COLUMN];
         UNROLL
@@ -132,10 +142,11 @@ PT_INLINE void multiply_column(const pt_product *product, int64_t first, int hei
 /* Returns the first vector of the lines left over. */
 static int64_t multiply_columns(const pt_product *product) {
     if (product->column < 2) return 0;
-    const int64_t used = (product->vectors - 1) % product->line + 1;
+    const int64_t vectors = pt_ceil_div(product->pixels, LANES);
+    const int64_t used = (vectors - 1) % product->line + 1;
     const int64_t block = PT_COLUMN_LINES * product->line;
     int64_t first = 0;
-    for (; first + block - product->line < product->vectors; first += block) {
+    for (; first + block - product->line < vectors; first += block) {
         for (int64_t v = first; v < first + used; v++) {
             switch (product->column) {
             case 2: multiply_column(product, v, 2); break;
@@ -162,6 +173,42 @@ static void multiply(const pt_product *product) {
     case 7: multiply_rows(product, 0, 7); break;
 #endif
     default: multiply_rows(product, 0, BEST_ROWS); break;
+    }
+}
+
+PT_INLINE void multiply_group_tile(const pt_product *product, int64_t first, int64_t lane,
+                                   int width) {
+    vec sums[MAX_STRIP];
+    UNROLL
+    for (int i = 0; i < width; i++) sums[i] = splat(0);
+
+    const int64_t pitch = product->pitch, at = first * pitch + lane;
+    const pt_term *term = product->terms, *end = term + product->term_count;
+    for (product->ahead->fetched = fetch_burst(product->ahead); term != end; term++) {
+        const vec weight = load(product->weight + term->weight + lane);
+        const float *x = product->input + term->input + at;
+        UNROLL
+        for (int i = 0; i < width; i++)
+            sums[i] = multiply_add(weight, load(x + i * pitch), sums[i]);
+    }
+
+    float *to = product->sums + at;
+    const vec bias = product->bias ? load(product->bias + lane) : splat(0);
+    const bool accumulate = product->accumulate;
+    UNROLL
+    for (int i = 0; i < width; i++) store_sum(to + i * pitch, sums[i], accumulate, bias);
+}
+
+static void multiply_groups(const pt_product *product) {
+    for (int64_t first = 0; first < product->pixels;) {
+        const int64_t left = product->pixels - first;
+        const int width = left >= MAX_STRIP ? MAX_STRIP : left >= 4 ? 4 : 1;
+        for (int64_t lane = 0; lane < product->rows; lane += LANES) {
+            if (width == MAX_STRIP) multiply_group_tile(product, first, lane, MAX_STRIP);
+            else if (width == 4) multiply_group_tile(product, first, lane, 4);
+            else multiply_group_tile(product, first, lane, 1);
+        }
+        first += width;
     }
 }
 
