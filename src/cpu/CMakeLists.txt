@@ -14,6 +14,8 @@ function(polytap_cpu_kernels isa)
   target_compile_definitions(polytap_cpu_${isa} PRIVATE PT_ISA=${isa})
   target_compile_options(polytap_cpu_${isa} PRIVATE -ffp-contract=off -fno-trapping-math
                                                     -fno-math-errno ${ARGN})
+  # gcc's partial redundancy pass turns a clamp into branches that it then cannot vectorise.
+  target_compile_options(polytap_cpu_${isa} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 endfunction()
 
 polytap_cpu_kernels(generic)

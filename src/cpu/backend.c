@@ -1,7 +1,6 @@
 /* The CPU's table of functions. work.h says how a layer runs. */
 #include "core/backend.h"
 #include "core/error.h"
-#include "threads.h"
 #include "work.h"
 
 #include <stdlib.h>
@@ -79,6 +78,8 @@ static polytap_status plan(pt_work *work, size_t *workspace_size) {
     work->kernel = (int64_t)kernel;
 
     PT_TRY(choose_kernels(&work->kernels));
+    if (pt_swap_roles(work->problem, work->kernels->lanes, &work->swapped))
+        work->problem = &work->swapped;
     for (int a = 0; a < 3; a++) PT_TRY(pt_list_taps(&work->problem->axes[a], &work->taps[a]));
     work->phases = work->taps[0].phases * work->taps[1].phases * work->taps[2].phases;
     pt_plan_passes(work);
@@ -101,9 +102,15 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     return status;
 }
 
-static polytap_status cpu_run(const void *work, const pt_buffers *buffers, void *stream) {
+static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, void *stream) {
     (void)stream;
-    pt_run_passes(work, buffers);
+    const pt_work *work = opaque;
+    pt_buffers tensors = *buffers;
+    if (work->problem == &work->swapped) {
+        tensors.input = buffers->weight;
+        tensors.weight = buffers->input;
+    }
+    pt_run_passes(work, &tensors);
     return POLYTAP_OK;
 }
 
@@ -112,15 +119,17 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
     const pt_blocking *b = &work->blocking;
     const pt_pass *first = work->passes;
     const int64_t planes[3] = {b->packing[0].planes, b->packing[1].planes, b->packing[2].planes};
-    if (b->groups_last)
-        pt_append(lines, "kernel: %s, vectors across groups\n", work->kernels->name);
-    else if (b->columns)
-        pt_append(lines, "kernel: %s, one channel by %d lines\n", work->kernels->name,
-                  PT_COLUMN_LINES);
+    if (b->groups_last || b->columns)
+        pt_append(lines, "kernel: %s, %s by %d %s\n", work->kernels->name,
+                  b->groups_last ? "a vector of groups" : "1 channel",
+                  b->columns ? PT_COLUMN_LINES : (int)work->kernels->strips[1],
+                  b->columns ? "lines" : "pixels");
     else
         pt_append(lines, "kernel: %s, %d channel%s by %d pixels\n", work->kernels->name,
                   (int)b->rows, b->rows == 1 ? "" : "s",
                   (int)(work->kernels->strips[b->rows] * work->kernels->lanes));
+    if (work->problem == &work->swapped)
+        pt_append(lines, "roles: the input and the weight change places\n");
     pt_append(lines, "tiles: %lld of %s (groups, channels, samples, pixels), on %d thread%s\n",
               (long long)first->tasks, pt_sizes(first->reach, PT_DIMS).text, work->threads,
               work->threads == 1 ? "" : "s");

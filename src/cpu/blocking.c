@@ -46,7 +46,7 @@ static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfol
         planes *= b->packing[a].planes;
     }
     const int64_t lanes = work->kernels->lanes, column = work->taps[1].most;
-    b->columns = b->rows == 1 && !b->groups_last && column > 1 && column <= PT_MAX_COLUMN &&
+    b->columns = b->rows == 1 && column > 1 && column <= PT_MAX_COLUMN &&
                  count[1] >= PT_COLUMN_LINES && b->packing[1].planes == 1 &&
                  axes[1].shift_step == axes[1].in_step;
 
@@ -71,7 +71,8 @@ static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfol
 static void lay_out_channels(const pt_work *work, const int64_t *reach, pt_blocking *b) {
     const pt_problem *problem = work->problem;
     const int64_t channels = pt_greater(problem->in_channels, 1);
-    const int64_t input = reach[PT_GROUP] * b->input[PT_CHANNEL];
+    const int64_t input =
+        reach[PT_GROUP] * pt_greater(b->input[PT_CHANNEL], work->kernel * b->rows / 2);
     const int64_t chunks = pt_greater(work->cache / 2 / input / b->chunk, 1);
     b->depth =
         input * channels <= work->cache * 3 / 4 ? channels : pt_lesser(chunks * b->chunk, channels);
@@ -103,11 +104,10 @@ static double cost_of_runs(const pt_strides *strides, const int64_t *box_size) {
 }
 
 static double cost_of_products(const pt_work *work, const int64_t *reach, const pt_blocking *b) {
-    const int64_t lanes = work->kernels->lanes, vectors = pt_ceil_div(b->run, lanes);
+    const int64_t lanes = work->kernels->lanes;
+    const int64_t vectors = pt_ceil_div(b->run * b->input[PT_WIDTH], lanes);
     const double runs = b->packing[1].halo ? (double)b->phase / (double)b->sums[PT_DEPTH] : 1;
     const double terms = (double)work->problem->in_channels * (double)work->kernel;
-    if (b->groups_last)
-        return runs * (double)b->run * (double)b->input[PT_WIDTH] / (double)lanes * terms * 1.3;
 
     /* A strip takes as long as its FMAs, its loads or the FMA's latency, whichever is longest. */
     const double strips = (double)pt_ceil_div(vectors, work->kernels->strips[b->rows]);
@@ -119,9 +119,9 @@ static double cost_of_products(const pt_work *work, const int64_t *reach, const 
         const int64_t used = vectors - (lines - 1) * b->input[PT_HEIGHT] / lanes;
         term = term * (double)left / (double)lines + (double)((lines - left) * used) * 1.2;
     }
-    const double products =
-        (double)(reach[PT_GROUP] * pt_ceil_div(reach[PT_CHANNEL], b->rows)) * runs;
-    return products * (terms * term + (double)work->phases * 60);
+    const int64_t products =
+        b->groups_last ? 1 : reach[PT_GROUP] * pt_ceil_div(reach[PT_CHANNEL], b->rows);
+    return (double)products * runs * (terms * term + (double)work->phases * 60);
 }
 
 /* Reading the input under the tile, or as much of it as the taps touch. */
@@ -163,7 +163,8 @@ static double cost_of_pass(const search *s) {
             sums * (4 / lanes + 10 / (row * (double)work->taps[2].phases));
 
     /* What does not stay in a cache is fetched again by each product, or for each block. */
-    const double live = block + (blocks > 1 ? sums : band);
+    const double rows = groups * (double)b->depth * (double)b->weights[PT_SAMPLE];
+    const double live = block + rows + (blocks > 1 ? sums : band);
     const double readers = (double)(pt_ceil_div(reach[PT_CHANNEL], b->rows) * work->phases) + 1;
     cost += blocks * (block * readers + 2 * sums) *
             (0.03 * spill(block + band, LEVEL_1) + 0.25 * spill(live, 1.25 * cache));

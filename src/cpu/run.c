@@ -1,12 +1,8 @@
 /* Laying out the workspace, and running the passes in it. */
 #include "core/error.h"
-#include "threads.h"
 #include "work.h"
 
 #include <string.h>
-#include <sys/mman.h>
-
-enum { HUGE_PAGE = 2 << 20 };
 
 /* Takes whole cache lines from `*used`, for `count` things of so many bytes. */
 static int64_t take(int64_t *used, int64_t count, size_t bytes) {
@@ -78,25 +74,6 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes) {
     return POLYTAP_OK;
 }
 
-/* Faulting in a fresh tensor 4 KB at a time takes longer than computing most. This is only advice:
- * memory that is already there stays as it is. */
-static void ask_for_huge_pages(const pt_view *view, const pt_pass *pass) {
-#ifdef MADV_HUGEPAGE
-    int64_t last = 0, count = 1;
-    for (int i = 0; i < PT_DIMS; i++) {
-        const int64_t size = i < PT_DEPTH ? pass->size[i] : pass->out_size[i - PT_DEPTH];
-        last += (size - 1) * view->stride[i];
-        count *= size;
-    }
-    const int64_t skip = (int64_t)(-(uintptr_t)view->data % HUGE_PAGE);
-    const int64_t bytes = ((last + 1) * pt_dtype_bytes(view->dtype) - skip) / HUGE_PAGE * HUGE_PAGE;
-    if (bytes > 0 && last < 2 * count)
-        (void)madvise((char *)view->data + skip, (size_t)bytes, MADV_HUGEPAGE);
-#else
-    (void)view, (void)pass;
-#endif
-}
-
 static pt_view target_of(const pt_worker *worker, float *workspace) {
     const pt_problem *problem = worker->work->problem;
     const pt_pass *pass = worker->pass;
@@ -146,7 +123,7 @@ void pt_run_passes(const pt_work *work, const pt_buffers *tensors) {
 
     for (worker.pass = work->passes; worker.pass < work->passes + work->pass_count; worker.pass++) {
         worker.target = target_of(&worker, workspace);
-        ask_for_huge_pages(&worker.target, worker.pass);
+        pt_ready_pages(&worker, queues);
         pt_share_tasks(work->threads, worker.pass->tasks, queues, run_tiles, &worker);
         if (worker.pass->measures)
             pt_share_tasks(work->threads,

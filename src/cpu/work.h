@@ -13,6 +13,7 @@
 #include "core/arithmetic.h"
 #include "core/problem.h"
 #include "kernels.h"
+#include "threads.h"
 
 /* The dimensions of every tensor, and of every part of one. */
 enum { PT_GROUP, PT_CHANNEL, PT_SAMPLE, PT_DEPTH, PT_HEIGHT, PT_WIDTH, PT_DIMS };
@@ -116,7 +117,8 @@ enum {
 };
 
 typedef struct pt_work {
-    const pt_problem *problem;
+    const pt_problem *problem; /* the caller's, or `swapped` */
+    pt_problem swapped;
     const pt_kernels *kernels;
     int threads;
     int64_t cache; /* the floats that a task should keep to: about half of the second level */
@@ -151,6 +153,9 @@ typedef struct pt_worker {
     pt_box last;
 } pt_worker;
 
+/* swap.c: whether the input and the weight should change places, and the problem if they do. */
+bool pt_swap_roles(const pt_problem *problem, int64_t lanes, pt_problem *swapped);
+
 /* taps.c */
 polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps);
 polytap_status pt_list_terms(pt_work *work);
@@ -163,6 +168,9 @@ pt_box pt_task_box(const pt_pass *pass, int64_t task);
 
 /* blocking.c */
 void pt_plan_blocking(pt_work *work);
+
+/* pages.c: asks for huge pages where the target is fresh memory. */
+void pt_ready_pages(const pt_worker *worker, pt_queue *queues);
 
 /* run.c */
 polytap_status pt_plan_workspace(pt_work *work, size_t *bytes);

@@ -103,21 +103,26 @@ PT_INLINE void multiply_rows(const pt_product *product, int64_t first, int rows)
     }
 }
 
+PT_INLINE vec load_factor(const float *from, bool groups) {
+    return groups ? load(from) : splat(*from);
+}
+
 /* With one row, every FMA would need a load of its own. So a tile is one vector from each of
  * several lines, and each load serves all the lines whose column of taps covers it. */
-PT_INLINE void multiply_column(const pt_product *product, int64_t first, int height) {
+PT_INLINE void multiply_column(const pt_product *product, int64_t first, int height, bool groups) {
     vec sums[PT_COLUMN_LINES];
     UNROLL
     for (int i = 0; i < PT_COLUMN_LINES; i++) sums[i] = splat(0);
 
-    const int64_t line = product->line * LANES;
+    const int64_t line = product->line * LANES, lane = groups ? first * LANES % product->pitch : 0;
     const pt_term *term = product->terms, *end = term + product->term_count;
     pt_ahead *ahead = product->ahead;
     int64_t fetched = fetch_burst(ahead);
     for (; term != end; term += height) {
         vec weights[PT_MAX_COLUMN];
         UNROLL
-        for (int t = 0; t < height; t++) weights[t] = splat(product->weight[term[t].weight]);
+        for (int t = 0; t < height; t++)
+            weights[t] = load_factor(product->weight + term[t].weight + lane, groups);
         for (int64_t t = 0; t < height && fetched < ahead->count; t += ahead->gap)
             fetch_line(ahead->lines[fetched++]);
         const float *x = product->input + first * LANES + term->input;
@@ -133,28 +138,28 @@ PT_INLINE void multiply_column(const pt_product *product, int64_t first, int hei
     ahead->fetched = fetched;
 
     float *to = product->sums + first * LANES;
-    const vec bias = splat(product->bias ? *product->bias : 0);
+    const vec bias = product->bias ? load_factor(product->bias + lane, groups) : splat(0);
     const bool accumulate = product->accumulate;
     UNROLL
     for (int i = 0; i < PT_COLUMN_LINES; i++) store_sum(to + i * line, sums[i], accumulate, bias);
 }
 
 /* Returns the first vector of the lines left over. */
-static int64_t multiply_columns(const pt_product *product) {
+PT_INLINE int64_t multiply_columns(const pt_product *product, bool groups) {
     if (product->column < 2) return 0;
-    const int64_t vectors = pt_ceil_div(product->pixels, LANES);
+    const int64_t vectors = pt_ceil_div(product->pixels * (groups ? product->pitch : 1), LANES);
     const int64_t used = (vectors - 1) % product->line + 1;
     const int64_t block = PT_COLUMN_LINES * product->line;
     int64_t first = 0;
     for (; first + block - product->line < vectors; first += block) {
         for (int64_t v = first; v < first + used; v++) {
             switch (product->column) {
-            case 2: multiply_column(product, v, 2); break;
-            case 3: multiply_column(product, v, 3); break;
-            case 4: multiply_column(product, v, 4); break;
-            case 5: multiply_column(product, v, 5); break;
-            case 6: multiply_column(product, v, 6); break;
-            default: multiply_column(product, v, PT_MAX_COLUMN); break;
+            case 2: multiply_column(product, v, 2, groups); break;
+            case 3: multiply_column(product, v, 3, groups); break;
+            case 4: multiply_column(product, v, 4, groups); break;
+            case 5: multiply_column(product, v, 5, groups); break;
+            case 6: multiply_column(product, v, 6, groups); break;
+            default: multiply_column(product, v, PT_MAX_COLUMN, groups); break;
             }
         }
     }
@@ -163,7 +168,7 @@ static int64_t multiply_columns(const pt_product *product) {
 
 static void multiply(const pt_product *product) {
     switch (product->rows) {
-    case 1: multiply_rows(product, multiply_columns(product), 1); break;
+    case 1: multiply_rows(product, multiply_columns(product, false), 1); break;
     case 2: multiply_rows(product, 0, 2); break;
     case 3: multiply_rows(product, 0, 3); break;
     case 4: multiply_rows(product, 0, 4); break;
@@ -200,7 +205,8 @@ PT_INLINE void multiply_group_tile(const pt_product *product, int64_t first, int
 }
 
 static void multiply_groups(const pt_product *product) {
-    for (int64_t first = 0; first < product->pixels;) {
+    int64_t first = multiply_columns(product, true) * LANES / product->pitch;
+    while (first < product->pixels) {
         const int64_t left = product->pixels - first;
         const int width = left >= MAX_STRIP ? MAX_STRIP : left >= 4 ? 4 : 1;
         for (int64_t lane = 0; lane < product->rows; lane += LANES) {
