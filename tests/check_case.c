@@ -99,6 +99,7 @@ static bool prepare(trial *t) {
     const int64_t bytes = (int64_t)element_bytes(args.input.dtype);
     args.input.data = aligned + t->test.offsets[SLOT_INPUT] * bytes % 16;
     args.weight.data = aligned + t->test.offsets[SLOT_WEIGHT] * bytes % 16;
+    args.output.data = aligned + t->test.offsets[SLOT_OUTPUT] * bytes % 16;
     const polytap_status status = polytap_prepare(plan, &args, &t->job);
     polytap_plan_destroy(plan);
     CALL(t, status);

@@ -203,6 +203,7 @@ static bool lower_with_split(lowering *l, const pt_shapes *shapes) {
                       .final_size = {1, 1, 1},
                       .input_aligned = (uintptr_t)args->input.data % 16 == 0,
                       .weight_aligned = (uintptr_t)args->weight.data % 16 == 0,
+                      .output_aligned = (uintptr_t)args->output.data % 16 == 0,
                       .norm_at = -1,
                       .pool_at = -1};
     l->merged = true;

@@ -18,8 +18,8 @@ PT_INLINE float pt_min(float a, float b) {
     return a;
 }
 #else
-PT_INLINE float pt_max(float a, float b) { return (a > b) | (a != a) ? a : b; }
-PT_INLINE float pt_min(float a, float b) { return (a < b) | (a != a) ? a : b; }
+PT_INLINE float pt_max(float a, float b) { return ((a > b) | (a != a)) ? a : b; }
+PT_INLINE float pt_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; }
 #endif
 
 #define PT_STEP(name)                                                                              \

@@ -50,7 +50,7 @@ typedef struct pt_problem {
     int64_t weight_in_channel;
     bool has_bias;
     pt_strides bias;
-    bool input_aligned, weight_aligned; /* their pointers will be multiples of 16 */
+    bool input_aligned, weight_aligned, output_aligned; /* their pointers will be multiples of 16 */
 
     pt_steps before, then;
     int norm_at, pool_at; /* indices into `then`, or -1 */

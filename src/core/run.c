@@ -70,6 +70,7 @@ static polytap_status check_args(const call *c) {
     PT_TRY(check_tensor(c, "the weight", &args->weight, &prepared->weight, false));
     PT_TRY(check_tensor(c, "the bias", &args->bias, &prepared->bias, false));
     PT_TRY(check_alignment("the input", args->input.data, prepared->input.data));
+    PT_TRY(check_alignment("the output", args->output.data, prepared->output.data));
     PT_TRY(check_alignment("the weight", args->weight.data, prepared->weight.data));
 
     const size_t count = args->operands ? args->operand_count : 0;

@@ -19,23 +19,33 @@ static void consider(search *s) {
     if (s->best->cycles == 0 || s->trial.cycles < s->best->cycles) *s->best = s->trial;
 }
 
-static void vary_memory(search *s) {
-    static const int stage_lines[] = {8, 16, 24, 32, 48, 64};
-    static const int stores[][2] = {{12, 8}, {24, 8}, {12, 64}, {24, 64}, {48, 64}};
+static void vary_stores(search *s) {
+    static const int kilobytes[] = {12, 24, 48};
+    const int sector = 32 / (int)pt_dtype_bytes(s->sum->output.dtype);
     pt_tile_choice *c = &s->trial.choice;
-    for (int i = 0; i < PT_COUNT(stage_lines) && stage_lines[i] < s->trial.row.lines + 16; i++)
-        for (int j = 0; j < 2 * PT_COUNT(stores); j++) {
-            c->stage_lines = stage_lines[i];
-            c->resident = j % 2;
-            c->staging_kb = stores[j / 2][0];
-            c->align = stores[j / 2][1];
+    c->staging_kb = c->align = 0;
+    if (s->trial.row.store != PT_STORE_STREAM) consider(s);
+    else
+        for (int i = 0; i < 2 * PT_COUNT(kilobytes); i++) {
+            c->staging_kb = kilobytes[i / 2];
+            c->align = i % 2 ? 64 : sector;
             consider(s);
         }
 }
 
+static void vary_stages(search *s) {
+    static const int lines[] = {8, 16, 24, 32, 48, 64};
+    pt_tile_choice *c = &s->trial.choice;
+    for (int i = 0; i < 2 * PT_COUNT(lines) && lines[i / 2] < s->trial.row.lines + 16; i++) {
+        c->stage_lines = lines[i / 2];
+        c->resident = i % 2;
+        vary_stores(s);
+    }
+}
+
 static void vary_tiles(search *s) {
-    static const int blocks[][2] = {
-        {8, 1}, {8, 2}, {4, 2}, {4, 3}, {4, 4}}; /* warps, and how many */
+    static const int blocks[][2] = {{8, 1}, {8, 2}, {4, 2},
+                                    {4, 3}, {4, 4}, {8, 3}}; /* warps, and how many */
     static const int widths[] = {8, 16, 32, 48, 64, 96, 128};
     pt_tile_choice *c = &s->trial.choice;
     const int64_t channels = s->problem->out_channels;
@@ -47,7 +57,7 @@ static void vary_tiles(search *s) {
             for (c->owned = window > 2 ? window : 2; c->owned <= 8; c->owned *= 2) {
                 c->warps = blocks[j][0];
                 c->blocks = blocks[j][1];
-                vary_memory(s);
+                vary_stages(s);
             }
     }
 }
@@ -58,6 +68,7 @@ bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     search s = {.gpu = gpu, .problem = p, .sum = sum, .best = best};
     best->cycles = 0;
     for (int taps = PT_MAX_ROW_TAPS; taps > 0; taps--)
-        if (pt_lay_out_row(p, sum, taps, &s.trial.row)) vary_tiles(&s);
+        for (pt_store store = PT_STORE_STREAM; store <= PT_STORE_CHANNELS; store++)
+            if (pt_lay_out_row(p, sum, taps, store, &s.trial.row)) vary_tiles(&s);
     return best->cycles > 0;
 }

@@ -1,48 +1,166 @@
-/* The cost model: how many cycles a tiling takes. It has only to rank tilings of one layer. */
+/* The cost model: the cycles that a tiling takes, which need only rank the tilings of one layer.
+ *
+ * It counts what a tile asks of each of a multiprocessor's units, and how long one block takes over
+ * it alone, multiplying and then storing. The busiest unit, or the blocks' own pace, sets the time.
+ */
 #include "core/arithmetic.h"
 #include "tiling.h"
 
-static double larger(double a, double b) { return a > b ? a : b; }
+#include <math.h>
 
-void pt_estimate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+/* Cycles, fitted to timings of many tilings of many layers on an H200. */
+static const struct {
+    double shared_word, instruction;              /* a warp's, of a unit's time */
+    double l2_byte, read_byte, written_byte;      /* a multiprocessor's share */
+    double sector_penalty, narrow_store_penalty;  /* on written bytes */
+    double slot, copy, register_copy, conversion; /* instructions */
+    double stream_row, stream_line, mapped_line, vector_store;
+    double own_instruction, stage, fetch, register_fetch, product_wait, round,
+        tile; /* a block's pace */
+    double block, packed_word, pack_launch, packed_byte;
+} cost = {1,  1.2, 0.035, 0.055, 0.055, 1.25, 1.1, 8,   4,   12,   1.5, 30,   3,
+          12, 4,   2,     150,   1200,  700,  40,  250, 200, 3000, 25,  5000, 0.1};
+
+typedef struct load {
+    double tensor, shared, instructions, l2, memory; /* instructions are one warp's */
+    double waiting;
+} load;
+
+static double fourth(double x) { return x * x * x * x; }
+
+/* Near the largest of the demands, and over it where several are close. */
+static double busiest(const load *l, const pt_tiling *t, double pace) {
+    const double issue = l->instructions * cost.instruction * t->choice.warps / 4;
+    return sqrt(sqrt(fourth(l->tensor) + fourth(l->shared * cost.shared_word) + fourth(issue) +
+                     fourth(l->l2 * cost.l2_byte) + fourth(l->memory) + fourth(pace)));
+}
+
+static load scaled(load l, double n) {
+    return (load){n * l.tensor, n * l.shared, n * l.instructions,
+                  n * l.l2,     n * l.memory, n * l.waiting};
+}
+
+static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     const pt_row *row = &t->row;
-    const double groups = c->warps / 4.0, stack = (c->owned + 1) / 2,
-                 passes = row->pool[0] * row->pool[1];
-    const double slices = c->stage_lines / (p->dtype == POLYTAP_FLOAT32 ? 8.0 : 16.0);
+    const int bytes = (int)pt_dtype_bytes(p->dtype), stack = (c->owned + 1) / 2;
+    const double slices = c->stage_lines * bytes / 32.0, warp_groups = c->warps / 4.0;
     const double products = slices * row->products * stack * (t->split ? 2 : 1);
-    const double tensor = products * groups * larger(13, t->columns / 2.0) * (gpu->wgmma ? 1 : 1.6);
-    const double copies = (double)t->slots * c->stage_lines / (32 * c->warps);
+    const double operands = slices * row->shifts * stack;
+    const double input_bytes =
+        (double)t->slots * (row->pixel_major ? 1 : row->vector) * c->stage_lines * bytes;
     const double weight_bytes = c->resident ? 0 : t->stage_weight_bytes;
-    const double issue =
-        groups * (60 + copies * 8 + products * 4 + weight_bytes / (256 * c->warps) +
-                  slices * row->shifts * stack * (t->split ? 16 : 7));
-    const double l2 = (c->stage_lines * t->line_pitch * 4 + weight_bytes) / 28;
-    const double stage = larger(larger(tensor, l2), issue * 1.3) +
-                         (200 + (t->stages < 3) * 300.0) / c->blocks + 0.3 * issue;
-    const double sums = stack * row->banks * c->channels / 2;
-    const double multiply =
-        passes * (t->most_stages * stage + groups * sums * (sum->pool + 3 * sum->moments));
+    const double copies = ceil(input_bytes / (row->vector * bytes * 32.0 * c->warps));
+    const int axes = 1 + (row->rows > 1) + (row->planes > 1) + t->spans_samples;
+    const double slots = row->pixel_major ? copies : ceil((double)t->slots / t->line_threads);
+    const bool by_registers = p->before.count > 0 || row->vector * bytes < 4;
+
+    /* Neighbouring shifts share their reads; a stride reads the pixels in between too. */
+    const double window =
+        fmin((row->shift_offset[row->shifts - 1] + 3.0) / c->owned + (double)p->axes[2].in_step,
+             row->shifts * (row->shifts > 1 ? 1.5 : 1) * (double)p->axes[2].in_step);
+    const double reads = slices * stack * 4 * (row->pixel_major ? row->shifts : window);
+    load l = {.l2 = input_bytes + weight_bytes};
+    l.tensor =
+        products * warp_groups * (gpu->wgmma ? fmax(13, t->columns / 2.0) : 0.8 * t->columns);
+    l.shared = c->warps * (reads + (row->vector * bytes < 16 ? 2 : 0) * copies) + l.l2 / 128 +
+               products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack);
+    l.instructions = 40 + slots * axes * cost.slot +
+                     copies * (by_registers ? cost.register_copy : cost.copy) +
+                     operands * (t->split ? 12 : 4) * cost.conversion +
+                     products * (gpu->wgmma ? 3 : t->columns / 4.0);
+    l.waiting =
+        cost.stage + slices * row->shifts * cost.product_wait + by_registers * cost.register_fetch;
+    return l;
+}
+
+static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const pt_row *row = &t->row;
+    const double bytes = (double)pt_dtype_bytes(sum->output.dtype);
     const double positions = (double)t->tile_pixels / row->pool[2] * (double)p->axes[2].step *
                              (row->contiguous ? (double)(p->axes[0].step * p->axes[1].step) : 1);
-    const double pieces = (double)pt_ceil_div((int64_t)positions, t->piece);
-    const double store = c->channels * (positions / 32 * 6 + pieces * 40) / 3 +
-                         pieces * c->channels / t->round_channels * 150 / c->blocks;
-    const double memory = c->channels * positions * (double)pt_dtype_bytes(sum->output.dtype) /
-                          (c->align >= 64 ? 18 : 14);
-    const double busy = larger(multiply, store) + (multiply < store ? multiply : store) / c->blocks;
-    const double tile = larger(busy, memory) + 0.2 * (busy < memory ? busy : memory);
-    const double start =
-        3000 + (c->resident ? (double)t->most_stages * t->stage_weight_bytes / c->warps : 0);
+    const double channels = (double)p->out_channels / (double)t->channel_tiles;
+    const double results = (double)c->owned / row->pool[2] * row->banks * c->channels / 4;
+    load l = {.l2 = positions * channels * bytes, .waiting = cost.tile};
+    l.memory = l.l2 * cost.written_byte;
+    if (row->store != PT_STORE_STREAM) {
+        const int vector = t->store_pixels * t->store_channels;
+        l.instructions = results / vector * cost.vector_store + results * sum->bias;
+        l.shared = l.l2 / 64;
+        if (vector * bytes < 16) l.memory *= cost.narrow_store_penalty;
+        if (row->store == PT_STORE_ROWS &&
+            (sum->output.strides.channel | (row->rows > 1 ? row->pitch : 0)) * (int)bytes % 256 !=
+                0)
+            l.memory *= cost.sector_penalty;
+        return l;
+    }
+    const bool mapped = !row->contiguous || t->spans_samples;
+    const double pieces = ceil(positions / t->piece), rows = pieces * c->channels / c->warps;
+    const double rounds = pieces * c->channels / t->round_channels, lines = positions / 32;
+    l.instructions = pieces * results + rows * cost.stream_row +
+                     lines * channels / c->warps * cost.stream_line +
+                     mapped * rounds / pieces * lines * cost.mapped_line;
+    l.shared = c->warps * (results + rows * c->align / 8) + lines * channels * (3 + row->holes);
+    l.waiting += rounds * cost.round;
+    if (c->align * bytes < 256) l.memory *= cost.sector_penalty;
+    return l;
+}
 
+/* A multiprocessor's time for each tile, with `blocks` blocks on it. */
+static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
+                          const pt_tiling *t, int64_t blocks) {
+    const pt_tile_choice *c = &t->choice;
+    const double passes = t->row.pool[0] * t->row.pool[1];
+    const double sums = (double)c->owned * t->row.banks * c->channels / 4;
+    const double phases = t->row.outer_phases[0] * t->row.outer_phases[1];
+    const double taps = (double)(p->axes[0].kernel * p->axes[1].kernel);
+    const double most_taps = (double)(pt_most_taps(&p->axes[0]) * pt_most_taps(&p->axes[1]));
+    const double stages = passes * fmax(1, t->most_stages * taps / phases / most_taps);
+
+    load multiply = scaled(stage_load(gpu, p, t), stages), store = store_load(p, sum, t);
+    multiply.instructions += sums * (passes * (sum->pool + 3 * sum->moments) +
+                                     (t->run_stages ? stages / t->run_stages : 0));
+    multiply.memory = passes * t->tile_pixels *
+                      (double)(p->axes[2].in_step * p->axes[1].in_step * p->in_channels *
+                               pt_dtype_bytes(p->dtype)) /
+                      (phases * (double)t->channel_tiles) * cost.read_byte;
+    const double fetching = stages * cost.fetch / (t->stages - 1);
+    const double alone = busiest(&multiply, t, fetching) + busiest(&store, t, 0) +
+                         multiply.waiting + store.waiting +
+                         (multiply.instructions * (t->stagger ? 0.5 : 1) + store.instructions) *
+                             cost.own_instruction;
+    const load all = {multiply.tensor,
+                      multiply.shared + store.shared,
+                      multiply.instructions + store.instructions,
+                      multiply.l2 + store.l2,
+                      multiply.memory + store.memory,
+                      0};
+    return busiest(&all, t, alone / (double)blocks);
+}
+
+void pt_estimate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+    enum { MOST_WAVES = 12 };
+    const pt_tile_choice *c = &t->choice;
     const int64_t sets = t->blocks, room = (int64_t)gpu->multiprocessors * c->blocks;
-    t->cycles = 1e300;
-    for (int waves = 1; waves <= 12; waves++) {
+    const int64_t together =
+        pt_lesser(c->blocks, pt_ceil_div(sets * t->tiles, gpu->multiprocessors));
+    const double tile = tile_cycles(gpu, p, sum, t, together);
+    const double weight_bytes = (double)t->most_stages * t->stage_weight_bytes;
+    const double start =
+        cost.block + c->resident * weight_bytes / (128.0 * c->warps) * cost.packed_word;
+    const double packing = cost.pack_launch + weight_bytes * (double)t->weight_sets /
+                                                  gpu->multiprocessors * cost.packed_byte;
+
+    /* Longer strips start less often; more of them share the work out more evenly. */
+    t->cycles = INFINITY;
+    for (int waves = 1; waves <= MOST_WAVES; waves++) {
         const int64_t strips = pt_greater(1, pt_lesser(t->tiles, waves * room / sets));
-        const int64_t in_turn = pt_ceil_div(sets * strips, gpu->multiprocessors);
+        const int64_t turns =
+            pt_ceil_div(pt_ceil_div(sets * strips, gpu->multiprocessors), together);
         const double cycles =
-            (double)pt_greater(in_turn, c->blocks) * (double)pt_ceil_div(t->tiles, strips) * tile +
-            (double)pt_ceil_div(in_turn, c->blocks) * start + (c->resident ? 0 : 6000);
+            (double)turns * (start + tile * (double)(together * pt_ceil_div(t->tiles, strips))) +
+            !c->resident * packing;
         if (cycles >= t->cycles) continue;
         t->cycles = cycles;
         t->strips = strips;

@@ -48,15 +48,43 @@ static bool find_banks(const pt_axis *axis, pt_row *row, pt_phase phases[PT_MAX_
     return row->banks > 0;
 }
 
+static int64_t outer_strides(const pt_strides *s) {
+    return s->sample | s->group | s->axis[0] | s->axis[1];
+}
+
+static bool can_load_across_channels(const pt_problem *p) {
+    const int64_t starts = outer_strides(&p->input) | p->input.axis[2] | p->in_channels;
+    return p->input_aligned && p->input.channel == 1 && starts * pt_dtype_bytes(p->dtype) % 16 == 0;
+}
+
+/* Pixels in a vector of input. */
+static int slot_pixels(const pt_row *row) { return row->pixel_major ? 1 : row->vector; }
+
+static bool take_store(const pt_problem *p, const pt_sum *sum, pt_row *row) {
+    const pt_buffer *y = &sum->output;
+    const int64_t bytes = pt_dtype_bytes(y->dtype), starts = outer_strides(&y->strides);
+    const bool aligned = y->where == PT_IN_WORKSPACE || p->output_aligned;
+    const bool whole = row->banks == p->axes[2].step;
+    const bool channels_last = whole && y->strides.channel == 1 && p->out_channels > 1;
+    if (row->store == PT_STORE_STREAM) return !channels_last;
+    if (row->store == PT_STORE_CHANNELS) {
+        row->store_vector =
+            aligned ? (int)pt_gcd(starts | y->strides.axis[2] | p->out_channels, 16 / bytes) : 1;
+        return channels_last;
+    }
+    row->store_vector = (int)(32 / bytes);
+    return whole && aligned && y->strides.axis[2] == 1 &&
+           (starts | y->strides.channel | y->size[2] | -p->axes[2].origin) % row->store_vector == 0;
+}
+
 /* Copies are 16 bytes if every line starts on such a boundary, else the least that cp.async takes.
  */
 static int choose_vector(const pt_problem *p, const pt_row *row) {
     const pt_strides *s = &p->input;
     const pt_axis *axis = &p->axes[2];
     if (!p->input_aligned || s->axis[2] != 1 || p->padding_mode != PT_PAD_ZEROS) return 1;
-    const int64_t starts = s->sample | s->group | (p->in_channels > 1 ? s->channel : 0) |
-                           s->axis[0] | s->axis[1] | axis->in_size |
-                           (row->chunks > 1 ? row->taps * axis->shift_step : 0);
+    const int64_t starts = outer_strides(s) | (p->in_channels > 1 ? s->channel : 0) |
+                           axis->in_size | (row->chunks > 1 ? row->taps * axis->shift_step : 0);
     const int widest = 16 / (int)pt_dtype_bytes(p->dtype), least = widest / 4;
     return starts % widest == 0 ? widest : starts % least == 0 ? least : 1;
 }
@@ -74,7 +102,8 @@ static bool list_products(const pt_axis *axis, const pt_phase *phases, pt_row *r
             least = pt_lesser(least, shift[bank]);
         }
         if (least == INT64_MAX) return true;
-        if (row->shifts == 0) row->line_shift = (int)(least - pt_floor_mod(least, row->vector));
+        if (row->shifts == 0)
+            row->line_shift = (int)(least - pt_floor_mod(least, slot_pixels(row)));
         for (int bank = 0; bank < groups; bank++) {
             if (row->products == PT_MAX_PRODUCTS) return false;
             row->product_at[row->shifts * groups + bank] =
@@ -95,7 +124,10 @@ static int64_t choose_pitch(const pt_problem *p, const pt_row *row) {
         elements = pt_greater(pt_lesser(elements, axis->in_size - row->line_shift),
                               elements + row->line_shift);
     int64_t pitch = pt_greater(axis->count, pt_ceil_div(elements, axis->in_step));
-    while (pitch % row->pool[2] != 0 || pitch * axis->in_step % row->vector != 0) pitch++;
+    const int sector = row->store == PT_STORE_ROWS ? row->store_vector : 1;
+    while (pitch % row->pool[2] != 0 || pitch * axis->in_step % slot_pixels(row) != 0 ||
+           pitch / row->pool[2] * axis->step % sector != 0)
+        pitch++;
     return pitch;
 }
 
@@ -108,7 +140,7 @@ static int64_t first_live_output(const pt_axis *axis) {
 }
 
 static void lay_out_outer_axes(const pt_problem *p, const pt_sum *sum, pt_row *row) {
-    row->contiguous = pt_pixels_adjoin(&sum->output);
+    row->contiguous = row->store == PT_STORE_STREAM && pt_pixels_adjoin(&sum->output);
     for (const pt_axis *axis = p->axes; axis < p->axes + 2; axis++)
         row->contiguous &=
             pt_axis_live_phases(axis) == 1 && first_live_output(axis) < axis->out_size;
@@ -125,13 +157,15 @@ static void lay_out_outer_axes(const pt_problem *p, const pt_sum *sum, pt_row *r
     }
 }
 
-bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, int taps, pt_row *row) {
+bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, int taps, pt_store store, pt_row *row) {
     const pt_axis *axis = &p->axes[2];
     pt_phase phases[PT_MAX_BANKS];
-    *row = (pt_row){.taps = taps, .chunks = (int)(pt_most_taps(axis) / taps)};
+    *row = (pt_row){.store = store, .taps = taps, .chunks = (int)(pt_most_taps(axis) / taps)};
     if (pt_most_taps(axis) % taps != 0 || !fits_32_bits(p) || !take_pool(p, sum, row)) return false;
     if (!find_banks(axis, row, phases) || (row->chunks > 1 && !row->merged)) return false;
-    row->vector = choose_vector(p, row);
+    row->pixel_major = can_load_across_channels(p);
+    row->vector = row->pixel_major ? 16 / (int)pt_dtype_bytes(p->dtype) : choose_vector(p, row);
+    if (!take_store(p, sum, row)) return false;
     if (!list_products(axis, phases, row)) return false;
     row->pitch = choose_pitch(p, row);
     lay_out_outer_axes(p, sum, row);

@@ -7,6 +7,9 @@
 
 enum { PT_MAX_BANKS = 16, PT_MAX_PRODUCTS = 32, PT_MAX_ROW_TAPS = 16 };
 
+/* Through kernels/tile_stream.h, or kernels/tile_store.h with vectors along one or the other. */
+typedef enum pt_store { PT_STORE_STREAM, PT_STORE_ROWS, PT_STORE_CHANNELS } pt_store;
+
 typedef struct pt_row {
     int banks, bank_phase[PT_MAX_BANKS], bank_first_tap[PT_MAX_BANKS];
     bool merged;      /* the banks have the same shifts, so one product serves them all */
@@ -16,18 +19,22 @@ typedef struct pt_row {
     int products, product_bank[PT_MAX_PRODUCTS], product_tap[PT_MAX_PRODUCTS];
     int product_at[PT_MAX_PRODUCTS * PT_MAX_BANKS]; /* [shift][bank, unless merged] */
 
+    bool pixel_major;
     int vector;     /* elements in one copy */
     int line_shift; /* of a line's first element; the least shift, rounded down to a vector */
     int pool[3];
 
-    bool contiguous, holes; /* see kernels/tile_store.h */
+    pt_store store;
+    int store_vector;       /* the most elements that alignment allows */
+    bool contiguous, holes; /* a stream's */
     int outer_phases[2], first_output[2];
     int64_t planes, rows, pitch; /* of a sample's pixels */
     int64_t lines;               /* of the phase that has most */
 } pt_row;
 
 /* False if tap GEMM cannot take the sum with `taps` of the row's taps to a line. */
-bool pt_lay_out_row(const pt_problem *problem, const pt_sum *sum, int taps, pt_row *row);
+bool pt_lay_out_row(const pt_problem *problem, const pt_sum *sum, int taps, pt_store store,
+                    pt_row *row);
 
 /* The taps of the phase that has most. */
 int64_t pt_most_taps(const pt_axis *axis);

@@ -23,6 +23,7 @@ static void define_row(pt_prelude *prelude, const pt_row *row) {
     pt_define_list(prelude, "PRODUCTS_AT", row->product_at,
                    row->shifts * (row->merged ? 1 : row->banks));
     pt_define(prelude, "VECTOR", row->vector);
+    pt_define(prelude, "PIXEL_MAJOR", row->pixel_major);
     pt_define(prelude, "LINE_SHIFT", row->line_shift);
     pt_define(prelude, "POOL_D", row->pool[0]);
     pt_define(prelude, "POOL_H", row->pool[1]);
@@ -50,7 +51,11 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
                   {"STAGGER", t->stagger},
                   {"RESIDENT", c->resident},
                   {"SLOTS", t->slots},
-                  {"LINE_PITCH", t->line_pitch},
+                  {"STAGE_PITCH", t->stage_pitch},
+                  {"STAGE_INPUT_BYTES", t->stage_input_bytes},
+                  {"STREAM", t->row.store == PT_STORE_STREAM},
+                  {"STORE_PIXELS", t->store_pixels},
+                  {"STORE_CHANNELS", t->store_channels},
                   {"LINE_THREADS", t->line_threads},
                   {"READ_WORDS", t->read_words},
                   {"CONTIGUOUS", is_contiguous(t)},
@@ -110,9 +115,13 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
 static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     pt_text *lines = &program->explanation;
-    pt_append(lines, "kernel: tap GEMM on %s, %s weights, %s stores%s%s\n",
+    const char *stores = t->row.store == PT_STORE_ROWS       ? "row vectors"
+                         : t->row.store == PT_STORE_CHANNELS ? "channel vectors"
+                         : is_contiguous(t)                  ? "a contiguous stream"
+                                                             : "a mapped stream";
+    pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s\n",
               program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
-              is_contiguous(t) ? "contiguous" : "mapped", sum->moments ? ", moments" : "",
+              t->row.pixel_major ? "channels" : "rows", stores, sum->moments ? ", moments" : "",
               sum->pool ? ", max-pool" : "");
     pt_append(lines,
               "tiles: %d pixels by %d channels; %" PRId64 " blocks of %d warps, %d at once\n",
@@ -121,7 +130,9 @@ static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) 
               t->row.lines, t->row.products, t->stages, c->stage_lines);
     pt_append(lines, "memory: %d-byte loads, stores aligned to %d bytes, %d bytes shared\n",
               t->row.vector * (int)pt_dtype_bytes(sum->input.dtype),
-              c->align * (int)pt_dtype_bytes(sum->output.dtype), t->shared_bytes);
+              (c->align ? c->align : t->store_pixels * t->store_channels) *
+                  (int)pt_dtype_bytes(sum->output.dtype),
+              t->shared_bytes);
 }
 
 static polytap_status add_packing(pt_program *program, const pt_tiling *t, pt_launch launch,

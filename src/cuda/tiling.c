@@ -48,12 +48,25 @@ static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
     const int bytes = (int)pt_dtype_bytes(p->dtype), in_step = (int)p->axes[2].in_step;
     const int owned_bytes = c->owned * in_step * bytes, threads = 32 * c->warps;
     const int span = (t->tile_pixels - 1) * in_step + t->row.shift_offset[t->row.shifts - 1] + 1;
+    const int vector = t->row.vector;
+    if (pt_ceil_div(span, vector) * c->stage_lines > (int64_t)MOST_STAGE_COPIES * threads)
+        return false;
+    if (t->row.pixel_major) {
+        t->slots = span;
+        t->read_words = 2;
+        t->stage_pitch = owned_bytes * c->stage_lines / 4;
+        t->stage_pitch +=
+            (int)pt_floor_mod(8 - t->stage_pitch, 32); /* four lanes read eight banks */
+        t->stage_input_bytes =
+            (int)pt_ceil_div(span, (int64_t)c->owned * in_step) * t->stage_pitch * 4;
+        return true;
+    }
     if (owned_bytes % 4 != 0) return false;
-    t->slots = (int)pt_ceil_div(span, t->row.vector);
-    if ((int64_t)t->slots * c->stage_lines > (int64_t)MOST_STAGE_COPIES * threads) return false;
+    t->slots = (int)pt_ceil_div(span, vector);
     t->read_words = (int)pt_gcd(owned_bytes / 4, 4);
-    t->line_pitch = choose_pitch((int)pt_ceil_div((int64_t)t->slots * t->row.vector * bytes, 4), 4,
-                                 owned_bytes / 4, t->read_words);
+    t->stage_pitch = choose_pitch((int)pt_ceil_div((int64_t)t->slots * vector * bytes, 4), 4,
+                                  owned_bytes / 4, t->read_words);
+    t->stage_input_bytes = c->stage_lines * t->stage_pitch * 4;
     t->line_threads = choose_line_threads(threads, t->slots, c->stage_lines);
     return true;
 }
@@ -99,12 +112,26 @@ static bool lay_out_staging(const pt_problem *p, pt_tiling *t) {
     return t->piece >= 32;
 }
 
+static bool lay_out_stores(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+    t->store_pixels = t->store_channels = 1;
+    t->round_channels = t->piece = t->staging_pitch = 0;
+    if (t->row.store == PT_STORE_STREAM) return lay_out_staging(p, t);
+    if (t->row.store == PT_STORE_CHANNELS) {
+        t->store_channels = (int)pt_gcd(t->row.store_vector, t->choice.channels / 4);
+        return true;
+    }
+    /* With two vectors to a thread, each instruction would write half of each sector. */
+    t->store_pixels = t->choice.owned / t->row.pool[2] * t->row.banks;
+    const int64_t bytes = t->store_pixels * pt_dtype_bytes(sum->output.dtype);
+    return bytes == 8 || bytes == 16;
+}
+
 static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     const int64_t room = pt_lesser(gpu->shared_per_block,
                                    gpu->shared_per_multiprocessor / c->blocks - RESERVED_SHARED);
     const int64_t resident = c->resident ? (int64_t)t->most_stages * t->stage_weight_bytes : 0;
-    const int input = c->stage_lines * t->line_pitch * 4;
+    const int input = t->stage_input_bytes;
     const int streamed = c->resident ? 0 : t->stage_weight_bytes;
     const int staging = t->round_channels * t->staging_pitch * 4,
               carry = c->channels * c->align * 4;
@@ -149,5 +176,5 @@ bool pt_complete_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *su
     t->stagger = c->warps > 4 && c->blocks == 1;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
     return cut_into_stages(p, t) && fits_registers(sum, t) && lay_out_lines(p, t) &&
-           lay_out_staging(p, t) && lay_out_shared(gpu, t) && lay_out_grid(p, sum, t);
+           lay_out_stores(p, sum, t) && lay_out_shared(gpu, t) && lay_out_grid(p, sum, t);
 }

@@ -10,8 +10,7 @@ typedef struct pt_tile_choice {
     int owned, channels;
     int stage_lines;
     bool resident;
-    int staging_kb; /* at most */
-    int align;
+    int staging_kb, align; /* a stream's: the most that it may stage, and its ALIGN */
 } pt_tile_choice;
 
 typedef struct pt_tiling {
@@ -20,9 +19,9 @@ typedef struct pt_tiling {
     bool split, spans_samples, stagger;
 
     int tile_pixels, columns;
-    int slots, line_pitch, line_threads, read_words;
+    int slots, stage_pitch, stage_input_bytes, line_threads, read_words;
     int most_stages, stages, run_stages, stage_weight_bytes;
-    int round_channels, piece, staging_pitch;
+    int store_pixels, store_channels, round_channels, piece, staging_pitch;
     int input_offset, staging_offset, carry_offset, signal_offset, shared_bytes;
 
     int64_t channel_tiles, weight_sets;

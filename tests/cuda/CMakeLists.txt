@@ -1,0 +1,32 @@
+set(polytap -DPOLYTAP=$<TARGET_FILE:polytap_cli>)
+set(arrangements ${CMAKE_CURRENT_SOURCE_DIR}/arrangements.txt)
+
+# Every arrangement, on the stand-in and on a real GPU.
+function(test_arrangements name options)
+  foreach(where standin gpu)
+    add_test(NAME ${where}_${name} COMMAND check_layers --device cuda ${options} ${arrangements})
+  endforeach()
+  use_standin(standin_${name} ${ARGN})
+  set_tests_properties(gpu_${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${ARGN}")
+endfunction()
+test_arrangements(fp32 "--math;fp32")
+test_arrangements(bfloat16 "--dtype;bfloat16")
+test_arrangements(tf32_portable "--math;tf32" POLYTAP_PORTABLE=1)
+
+foreach(architecture 80 89 90 100 120)
+  add_test(NAME compiles_for_sm_${architecture}
+           COMMAND ${CMAKE_COMMAND} ${polytap} -DARCHITECTURE=${architecture}
+                   -DFLAGSHIP=${PROJECT_SOURCE_DIR}/bench/flagship.txt
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/test_architectures.cmake)
+  use_standin(compiles_for_sm_${architecture})
+  set_tests_properties(compiles_for_sm_${architecture}
+                       PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
+endforeach()
+
+test_script(cache ${polytap} -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
+test_script(missing ${polytap})
+test_program(test_devices test_devices.c)
+add_test(NAME devices COMMAND test_devices)
+foreach(test cache missing devices)
+  use_standin(${test})
+endforeach()

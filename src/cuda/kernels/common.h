@@ -84,10 +84,28 @@ DEVICE float widen(int type, uint32_t bits) {
                              : float_of(bits << 16);
 }
 
+DEVICE uint32_t narrow_pair(int type, float low, float high) {
+    return type == FLOAT16 ? pack_float16(low, high) : pack_bfloat16(low, high);
+}
+
 DEVICE uint32_t narrow(int type, float v) {
-    return type == FLOAT32   ? bits_of(v)
-           : type == FLOAT16 ? pack_float16(v, 0.0F)
-                             : pack_bfloat16(v, 0.0F);
+    return type == FLOAT32 ? bits_of(v) : narrow_pair(type, v, 0.0F);
+}
+
+/* Writes 2, 4, 8 or 16 aligned bytes at once. */
+DEVICE void store_words(int bytes, void *to, const uint32_t words[4]) {
+    typedef struct __attribute__((aligned(8))) two {
+        uint32_t words[2];
+    } two;
+    typedef struct __attribute__((aligned(16))) four {
+        uint32_t words[4];
+    } four;
+    const two first_two = {{words[0], words[1]}};
+    const four all_four = {{words[0], words[1], words[2], words[3]}};
+    if (bytes == 16) *(four *)to = all_four;
+    else if (bytes == 8) *(two *)to = first_two;
+    else if (bytes == 4) *(uint32_t *)to = words[0];
+    else *(uint16_t *)to = (uint16_t)words[0];
 }
 
 DEVICE uint32_t load_bits(int type, const void *data, int64_t i) {
@@ -138,5 +156,8 @@ STEPS(then_steps, THEN_STEPS)
 DEVICE float bias_of(arguments args, const place *at) {
     return BIAS ? channel_operand(TYPE, &args->bias, at) : 0.0F;
 }
+
+/* The compiler may not drop an added zero, which would turn -0 into 0. */
+DEVICE float with_bias(float v, float bias) { return BIAS ? v + bias : v; }
 
 #endif

@@ -3,16 +3,17 @@
  * ring of STAGES buffers fills ahead of it, from one tile into the next. */
 #include "tile_load.h"
 #include "tile_multiply.h"
+#if STREAM
+#include "tile_stream.h"
+#else
 #include "tile_store.h"
+#endif
 
 /* Shared memory starts with the weights: all of them if RESIDENT, else a ring like the input's. */
 DEVICE uint32_t *weight_buffer(int i) {
     return (uint32_t *)shared_memory() + i * STAGE_WEIGHT_WORDS;
 }
-DEVICE uint32_t *input_buffer(int i) {
-    return (uint32_t *)(shared_memory() + INPUT_OFFSET) + i * STAGE_LINES * LINE_PITCH;
-}
-
+DEVICE char *input_buffer(int i) { return shared_memory() + INPUT_OFFSET + i * STAGE_INPUT_BYTES; }
 DEVICE uint64_t *weight_signal(int i) { return (uint64_t *)(shared_memory() + SIGNAL_OFFSET) + i; }
 
 typedef struct loader {
@@ -82,7 +83,7 @@ DEVICE void tap_gemm(arguments args) {
         pack_slices(args, &b, 0, stages_of(&b) * STAGE_SLICES, weight_buffer(0));
         publish_shared();
     }
-    const stream out = open_stream(args, &b);
+    const writer out = open_writer(args, &b);
     tally moments = {{{0.0F, 0.0F, 0.0F}}, 0.0F};
 
     NO_UNROLL

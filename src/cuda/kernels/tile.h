@@ -89,6 +89,23 @@ DEVICE int row_in_pass(int a, int q, int pass) {
     return a == 0 ? q * POOL_D + pass / POOL_H : q * POOL_H + pass % POOL_H;
 }
 
+/* The output's row on outer axis a, for the q'th row of the block's phase. */
+DEVICE int output_row(const block *b, int a, int q) {
+    return b->first_output[a % 2] + q * (int)layer_axis(a).step;
+}
+
+/* A stage in shared memory follows the input's layout. Either each line is a run of pixels, or with
+ * PIXEL_MAJOR each pixel is a run of lines, and there is a gap between two threads' pixels. */
+DEVICE int stage_byte(int line, int pixel) {
+    if (!PIXEL_MAJOR) return line * STAGE_PITCH * 4 + pixel * BYTES_OF(TYPE);
+    return pixel / (OWNED * IN_STEP) * STAGE_PITCH * 4 +
+           (pixel % (OWNED * IN_STEP) * STAGE_LINES + line) * BYTES_OF(TYPE);
+}
+
+/* One product takes a slice of lines, of which lane t has these. */
+#define SLICE_LINES (TYPE == FLOAT32 ? 8 : 16)
+DEVICE int line_of_lane(int t, int j) { return PIXEL_MAJOR ? t * SLICE_LINES / 4 + j : t + 4 * j; }
+
 typedef struct line {
     int channel, tap[3]; /* tap[2] is the first of the chunk */
     bool real;           /* else it only fills up the last stage */
@@ -111,12 +128,15 @@ DEVICE line line_numbered(const block *b, int number, int peer) {
 #define STACK CEIL_DIV(OWNED, 2)
 DEVICE int first_owned_pixel(void) { return thread_index() / 4 * OWNED; }
 
-/* It has a quarter of the channels: every fourth, from its own t. Each phase of the row that has
- * taps is a bank of CHANNELS columns. */
+/* It has a quarter of the channels, in runs that it can store at once. Each phase of the row that
+ * has taps is a bank of CHANNELS columns. */
 #define OWNED_CHANNELS (CHANNELS / 4)
-DEVICE int owned_channel(int i) { return 4 * i + thread_index() % 4; }
+DEVICE int channel_of_lane(int t, int i) {
+    return (i / STORE_CHANNELS * 4 + t) * STORE_CHANNELS + i % STORE_CHANNELS;
+}
+DEVICE int owned_channel(int i) { return channel_of_lane(thread_index() % 4, i); }
 DEVICE int channel_of_column(int column) {
-    return column % CHANNELS / 8 * 8 + column % 2 * 4 + column % 8 / 2;
+    return channel_of_lane(column % 8 / 2, column % CHANNELS / 8 * 2 + column % 2);
 }
 
 typedef struct sums {

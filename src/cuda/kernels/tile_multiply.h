@@ -13,35 +13,36 @@ TABLE int product_at[SHIFTS * PRODUCT_GROUPS] = {PRODUCTS_AT};
 /* Shifts whose pixels are read together, so that the words they have in common are read once. */
 #define SHIFTS_TOGETHER (STACK > 2 ? 2 : 4)
 
-/* Word i of a thread's part of a line, by the widest aligned load that holds it. The compiler
- * merges the loads of neighbours. */
-DEVICE uint32_t word_at(const uint32_t *part, int i) {
+/* The word that holds a byte of the thread's part of the stage, by the widest aligned load. The
+ * compiler merges the loads of neighbours. */
+DEVICE uint32_t word_at(const char *part, int byte) {
     typedef struct __attribute__((aligned(4 * READ_WORDS))) vector {
         uint32_t words[READ_WORDS];
     } vector;
-    const vector v = ((const vector *)part)[i / READ_WORDS];
-    return v.words[i % READ_WORDS];
+    const vector v = ((const vector *)part)[byte / 4 / READ_WORDS];
+    return v.words[byte / 4 % READ_WORDS];
 }
 
-/* The operand word, number t + 4 * half, for element i of the part. */
-DEVICE uint32_t operand_word(const uint32_t *part, int half, int i) {
-    if (TYPE == FLOAT32) return word_at(part + 4 * half * LINE_PITCH, i);
-    const uint32_t low = word_at(part + 8 * half * LINE_PITCH, i / 2);
-    const uint32_t high = word_at(part + (8 * half + 4) * LINE_PITCH, i / 2);
-    return i % 2 ? high_halves(low, high) : low_halves(low, high);
+/* Word t + 4 * half of a pixel's operand. Two 16-bit lines that lie apart are woven together. */
+DEVICE uint32_t operand_word(const char *part, int slice, int half, int pixel) {
+    const int j = half * SLICE_LINES / 8, first = slice * SLICE_LINES;
+    const uint32_t low = word_at(part, stage_byte(first + line_of_lane(0, j), pixel));
+    if (TYPE == FLOAT32 || PIXEL_MAJOR) return low;
+    const uint32_t high = word_at(part, stage_byte(first + line_of_lane(0, j + 1), pixel));
+    return pixel % 2 ? high_halves(low, high) : low_halves(low, high);
 }
 
 typedef struct operand {
     uint32_t of[STACK][4];
 } operand;
 
-DEVICE operand read_operand(const uint32_t *part, int shift) {
+DEVICE operand read_operand(const char *part, int slice, int shift) {
     operand a;
     UNROLL
     for (int pixel = 0; pixel < 2 * STACK; pixel++) {
         const int i = shift_offset[shift] + LESSER(pixel, OWNED - 1) * IN_STEP;
-        a.of[pixel / 2][pixel % 2] = operand_word(part, 0, i);
-        a.of[pixel / 2][pixel % 2 + 2] = operand_word(part, 1, i);
+        a.of[pixel / 2][pixel % 2] = operand_word(part, slice, 0, i);
+        a.of[pixel / 2][pixel % 2 + 2] = operand_word(part, slice, 1, i);
     }
     return a;
 }
@@ -98,9 +99,9 @@ DEVICE void pin_sums(sums *s) {
 
 /* Adds a stage to the sums if `keep`, else starts them with it. The last products are still running
  * on return: finish_multiply() must come before the sums are read or the stage is reused. */
-DEVICE void start_multiply(const uint32_t *stage, const uint32_t *slabs, bool keep, sums *s) {
-    const uint32_t *part = stage + thread_index() % 4 * LINE_PITCH +
-                           first_owned_pixel() * IN_STEP * BYTES_OF(TYPE) / 4;
+DEVICE void start_multiply(const char *stage, const uint32_t *slabs, bool keep, sums *s) {
+    const char *part =
+        stage + stage_byte(line_of_lane(thread_index() % 4, 0), first_owned_pixel() * IN_STEP);
     pin_sums(s);
     UNROLL
     for (int slice = 0; slice < STAGE_SLICES; slice++) {
@@ -109,8 +110,7 @@ DEVICE void start_multiply(const uint32_t *stage, const uint32_t *slabs, bool ke
             operand a[SHIFTS_TOGETHER];
             UNROLL
             for (int i = 0; i < SHIFTS_TOGETHER; i++)
-                if (first + i < SHIFTS)
-                    a[i] = read_operand(part + slice * SLICE_LINES * LINE_PITCH, first + i);
+                if (first + i < SHIFTS) a[i] = read_operand(part, slice, first + i);
             UNROLL
             for (int i = 0; i < SHIFTS_TOGETHER; i++) {
                 if (first + i >= SHIFTS) continue;

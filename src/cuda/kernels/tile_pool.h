@@ -14,6 +14,13 @@ DEVICE place owned_window(arguments args, int tile, int window) {
     return pixel_numbered(args, tile * TILE_PIXELS + first_owned_pixel() + window * POOL_W);
 }
 
+/* A window's first column in the output. Those in rows that the pool drops get no column. */
+DEVICE int column_of(arguments args, const place *at) {
+    if (POOLED && (at->pixel[0] >= args->out_size[0] || at->pixel[1] >= args->out_size[1]))
+        return -1;
+    return at->pixel[2] / POOL_W * STEP + (int)layer_axis(2).origin;
+}
+
 /* The values that a thread stores from one tile. */
 typedef struct results {
     float of[WINDOWS][BANKS][OWNED_CHANNELS];

@@ -1,245 +1,70 @@
-/* Storing a tile. This decides the speed of most layers: a write that covers part of a 32-byte
- * sector costs several whole ones, even if the rest follows at once, and the full rate needs
- * aligned 256.
- *
- * So each channel's outputs are seen as one stream of positions, which a block's tiles cut into
- * consecutive pieces. Threads scatter their results into shared memory by position, which
- * interleaves the phases, leaves zeros in the holes and drops the dead pixels. Then a warp writes a
- * channel up to the last ALIGN boundary, and carries the rest over into the next piece.
- *
- * With CONTIGUOUS the stream is the channel's memory, holes between rows included. Otherwise it is
- * the rows of the block's phase end to end, and each position's address is worked out. */
+/* Storing a tile straight from registers, where that writes whole sectors; tile_stream.h does the
+ * rest. A thread's vector is STORE_PIXELS outputs along the row or STORE_CHANNELS channels. Every
+ * phase of the row has taps here, so a bank is a phase. */
 #ifndef PT_TILE_STORE_H
 #define PT_TILE_STORE_H
 
 #include "tile_pool.h"
 
-/* A round stages ROUND_CHANNELS rows: ALIGN floats for the carry, then PIECE for new positions. */
-#define WARP_ROWS (ROUND_CHANNELS / WARPS)
+#define STORE_ELEMENTS (STORE_PIXELS * STORE_CHANNELS)
+#define STORE_BYTES (STORE_ELEMENTS * BYTES_OF(OUTPUT_TYPE))
 
-TABLE int bank_phase[BANKS] = {BANK_PHASES};
+typedef struct writer {
+    char *output; /* the block's first channel */
+} writer;
 
-typedef struct stream {
-    float *staging, *carry;
-    int begin, end; /* of the whole strip */
-} stream;
-
-/* A pixel's first column in the output, and the position of its row. Pixels in the rows that a pool
- * drops are put before any column. */
-DEVICE int column_of(arguments args, const place *at) {
-    if (POOLED && (at->pixel[0] >= args->out_size[0] || at->pixel[1] >= args->out_size[1]))
-        return -1;
-    return at->pixel[2] / POOL_W * STEP + (int)layer_axis(2).origin;
+DEVICE writer open_writer(arguments args, const block *b) {
+    const int64_t offset = channel_offset(&args->output.strides, &b->origin);
+    const writer w = {(char *)args->output.data + offset * BYTES_OF(OUTPUT_TYPE)};
+    return w;
 }
 
-DEVICE int row_position(arguments args, const place *at) {
-    const pt_tile_grid *grid = &args->grid.tiles;
-    return grid->first_position + at->sample * grid->position_strides[0] +
-           at->pixel[0] * grid->position_strides[1] + at->pixel[1] * grid->position_strides[2];
-}
-
-/* Where a tile's piece starts. It also takes the holes up to the next tile's. */
-DEVICE int tile_position(arguments args, int tile) {
-    const pt_tile_grid *grid = &args->grid.tiles;
-    if (tile == 0) return 0;
-    if (tile == first_tile_of(args, (int)grid->strips.value)) return grid->positions;
-    const place at = pixel_numbered(args, tile * TILE_PIXELS);
-    const int column = GREATER(0, LESSER(column_of(args, &at), (int)grid->width.value));
-    return LESSER(row_position(args, &at) + column, grid->positions);
-}
-
-/* Completes `at`, which has the channel. False in a row that only other phases have. */
-DEVICE bool find_output(arguments args, const block *b, int position, place *at) {
-    const pt_tile_grid *grid = &args->grid.tiles;
-    const place found = unflatten(position, &grid->width, &grid->stream_rows, &grid->stream_planes);
-    bool real = true;
-    at->sample = b->origin.sample + found.sample;
+DEVICE void store_vector(char *to, const float v[STORE_ELEMENTS]) {
+    uint32_t words[4] = {narrow(OUTPUT_TYPE, v[0]), 0, 0, 0};
     UNROLL
-    for (int a = 0; a < 3; a++) {
-        const int step = (int)layer_axis(a).step;
-        at->pixel[a] = found.pixel[a];
-        if (CONTIGUOUS || a == 2 || step == 1) continue;
-        at->pixel[a] = b->first_output[a % 2] + step * found.pixel[a];
-        real &= at->pixel[a] < args->out_size[a];
-    }
-    return real;
+    for (int i = 0; i < STORE_BYTES / 4; i++)
+        words[i] = OUTPUT_TYPE == FLOAT32 ? bits_of(v[i])
+                                          : narrow_pair(OUTPUT_TYPE, v[2 * i], v[2 * i + 1]);
+    store_words(STORE_BYTES, to, words);
 }
 
-/* One channel's part in a piece: positions [begin, begin + count) are written now. */
-typedef struct row {
-    place at;
-    float bias, sign;
-    int begin, count;
-    const float *staged; /* position `begin` */
-    char *output;        /* likewise, if CONTIGUOUS */
-} row;
-
-DEVICE row open_row(arguments args, const block *b, const float *staging, int channel, int from,
-                    int to) {
-    row r;
-    r.at = b->origin;
-    r.at.channel += channel;
-    r.bias = bias_of(args, &r.at);
-    r.sign = sign_of(args, &r.at);
-    char *start = (char *)args->output.data +
-                  channel_offset(&args->output.strides, &r.at) * BYTES_OF(OUTPUT_TYPE);
-    const unsigned skew = CONTIGUOUS ? (unsigned)(uint64_t)start / BYTES_OF(OUTPUT_TYPE) : 0;
-    const int carried = (int)((from + skew) % ALIGN);
-    r.begin = from - carried;
-    r.count = (carried + to - from) & -ALIGN;
-    r.staged = staging + ALIGN - carried;
-    r.output = start + (int64_t)r.begin * BYTES_OF(OUTPUT_TYPE);
-    return r;
-}
-
-DEVICE void write_value(arguments args, const block *b, const row *r, int i, float v) {
-    place at = r->at;
-    if (!find_output(args, b, r->begin + i, &at)) return;
-    v = then_steps(args, &at, BIAS ? v * r->sign + r->bias : v * r->sign);
-    if (CONTIGUOUS) store(OUTPUT_TYPE, r->output, i, v);
-    else store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at), v);
-}
-
-/* Writes 32 * LINES positions of each row. The reads all come first, so their latency is paid once.
- */
-DEVICE void write_lines(arguments args, const block *b, const row rows[WARP_ROWS], int first,
-                        int lines, bool all_there) {
-    float v[WARP_ROWS][8];
-    UNROLL
-    for (int j = 0; j < WARP_ROWS * lines; j++) {
-        const int i = first + lane_index() + j % lines * 32;
-        const row *r = &rows[j / lines];
-        v[j / lines][j % lines] = all_there || i < r->count ? r->staged[i] : 0.0F;
-    }
-    UNROLL
-    for (int j = 0; j < WARP_ROWS * lines; j++) {
-        const int i = first + lane_index() + j % lines * 32;
-        const row *r = &rows[j / lines];
-        if (all_there || i < r->count) write_value(args, b, r, i, v[j / lines][j % lines]);
-    }
-}
-
-/* The usual case. Whatever its skew, a row has the piece's whole 64s, and at most one more. */
-DEVICE void write_inner_rows(arguments args, const block *b, const float *staging, int channel,
-                             int from, int to) {
-    enum { LINES = WARP_ROWS > 2 ? 4 : 8 };
-    row rows[WARP_ROWS];
-    UNROLL
-    for (int i = 0; i < WARP_ROWS; i++)
-        rows[i] = open_row(args, b, staging + i * STAGING_PITCH, channel + i, from, to);
-    int first = 0;
-    NO_UNROLL
-    for (; PIECE >= 32 * LINES && first + 32 * LINES <= to - from; first += 32 * LINES)
-        write_lines(args, b, rows, first, LINES, true);
-    NO_UNROLL
-    for (; first + 64 <= to - from; first += 64) write_lines(args, b, rows, first, 2, true);
-    if (first < to - from) write_lines(args, b, rows, first, 2, false);
-}
-
-/* At the ends of a strip, where there is no carry to take or to leave, and of the channels. */
-DEVICE void write_edge_rows(arguments args, const block *b, const stream *s, const float *staging,
-                            int channel, int from, int to) {
-    NO_UNROLL
-    for (int n = 0; n < WARP_ROWS && b->origin.channel + channel + n < args->out_channels; n++) {
-        const row r = open_row(args, b, staging + n * STAGING_PITCH, channel + n, from, to);
-        const int count = to == s->end ? to - r.begin : r.count;
-        UNROLL_SOME
-        for (int i = lane_index(); i < count; i += 32)
-            if (r.begin + i >= s->begin) write_value(args, b, &r, i, r.staged[i]);
-    }
-}
-
-DEVICE void move_carries(float *to, int to_pitch, const float *from, int from_pitch) {
-    enum { EACH = CEIL_DIV(WARP_ROWS * ALIGN, 32) };
-    float v[EACH];
-    UNROLL
-    for (int write = 0; write < 2; write++) {
-        UNROLL
-        for (int j = 0; j < EACH; j++) {
-            const int n = ALIGN >= 32 ? j * 32 / ALIGN : (j * 32 + lane_index()) / ALIGN;
-            const int i = j * 32 + lane_index() - n * ALIGN;
-            if (n >= WARP_ROWS) continue;
-            if (write) to[n * to_pitch + i] = v[j];
-            else v[j] = from[n * from_pitch + i];
-        }
-    }
-}
-
-DEVICE void clear_rows(float *staging, int count) {
-    UNROLL_SOME
-    for (int i = lane_index(); i < count; i += 32) {
-        UNROLL
-        for (int n = 0; n < WARP_ROWS; n++) staging[n * STAGING_PITCH + ALIGN + i] = 0.0F;
-    }
-}
-
-DEVICE float *warp_staging(const stream *s) {
-    return s->staging + warp_index() * WARP_ROWS * STAGING_PITCH;
-}
-
-DEVICE void write_round(arguments args, const block *b, const stream *s, int first_channel,
-                        int from, int to) {
-    const int channel = first_channel + warp_index() * WARP_ROWS;
-    float *staging = warp_staging(s), *carry = s->carry + channel * ALIGN;
-    move_carries(staging, STAGING_PITCH, carry, ALIGN);
-    sync_warp();
-    if (from >= s->begin + ALIGN && to < s->end &&
-        b->origin.channel + channel + WARP_ROWS <= (int)args->out_channels)
-        write_inner_rows(args, b, staging, channel, from, to);
-    else write_edge_rows(args, b, s, staging, channel, from, to);
-    move_carries(carry, ALIGN, staging + to - from, STAGING_PITCH);
-    if (!HOLES) return;
-    sync_warp();
-    clear_rows(staging, to - from);
-}
-
-DEVICE void scatter_round(const stream *s, const results *r, int positions[WINDOWS][BANKS],
-                          int first_channel, int from, int to) {
-    UNROLL
-    for (int j = 0; j < WINDOWS * BANKS; j++) {
-        const int window = j / BANKS, bank = j % BANKS, offset = positions[window][bank] - from;
-        if (!within(offset, to - from)) continue;
-        float *slot = s->staging + (owned_channel(0) * STAGING_PITCH + offset);
-        UNROLL
-        for (int i = 0; i < ROUND_CHANNELS / 4; i++)
-            slot[ALIGN + 4 * i * STAGING_PITCH] = r->of[window][bank][first_channel / 4 + i];
-    }
-}
-
-DEVICE stream open_stream(arguments args, const block *b) {
-    stream s;
-    s.staging = (float *)(shared_memory() + STAGING_OFFSET);
-    s.carry = (float *)(shared_memory() + CARRY_OFFSET);
-    s.begin = tile_position(args, first_tile_of(args, b->strip));
-    s.end = tile_position(args, first_tile_of(args, b->strip + 1));
-    if (HOLES) clear_rows(warp_staging(&s), PIECE);
-    return s;
-}
-
-DEVICE void store_tile(arguments args, const block *b, const stream *s, int tile,
+DEVICE void store_tile(arguments args, const block *b, const writer *w, int tile,
                        const results *r) {
-    int positions[WINDOWS][BANKS];
+    const pt_strides *strides = &args->output.strides;
     UNROLL
-    for (int j = 0; j < WINDOWS * BANKS; j++) {
-        const place at = owned_window(args, tile, j / BANKS);
-        const int column = column_of(args, &at) + bank_phase[j % BANKS];
-        positions[j / BANKS][j % BANKS] =
-            within(column, args->grid.tiles.width.value) ? row_position(args, &at) + column : -1;
-    }
-    const int end = tile_position(args, tile + 1);
-    NO_UNROLL
-    for (int from = tile_position(args, tile); from < end; from += PIECE) {
-        const int to = LESSER(from + PIECE, end);
-        NO_UNROLL
-        for (int channel = 0; channel < CHANNELS; channel += ROUND_CHANNELS) {
-            /* Registers cannot be indexed, so the scatter is unrolled; the writing need not be. */
+    for (int j = 0; j < WINDOWS * BANKS; j += STORE_PIXELS) {
+        place first = owned_window(args, tile, j / BANKS);
+        first.pixel[2] = column_of(args, &first) + j % BANKS;
+        bool real = !SPANS_SAMPLES || first.sample < args->grid.tiles.samples;
+        UNROLL
+        for (int a = FIRST_AXIS; a < 3; a++) {
+            if (a < 2) first.pixel[a] = output_row(b, a, first.pixel[a]);
+            real &= within(first.pixel[a], args->out_size[a]);
+        }
+        if (!real) continue;
+        first.channel = owned_channel(0);
+        char *to = w->output + offset_of(strides, &first) * BYTES_OF(OUTPUT_TYPE);
+        first.sample += b->origin.sample;
+        first.group = b->origin.group;
+        first.channel += b->origin.channel;
+
+        UNROLL
+        for (int i = 0; i < OWNED_CHANNELS; i += STORE_CHANNELS) {
+            if (first.channel + 4 * i >= (int)args->out_channels) continue;
+            float v[STORE_ELEMENTS];
             UNROLL
-            for (int known = 0; known < CHANNELS; known += ROUND_CHANNELS)
-                if (known == channel) scatter_round(s, r, positions, known, from, to);
-            sync_block();
-            write_round(args, b, s, channel, from, to);
-            /* After the last round, the next stage's barrier will do. */
-            if (channel + ROUND_CHANNELS < CHANNELS || to < end) sync_block();
+            for (int e = 0; e < STORE_ELEMENTS; e++) {
+                const int along = e % STORE_PIXELS, across = e / STORE_PIXELS;
+                place at = first;
+                at.pixel[2] += along;
+                at.channel += 4 * i + across;
+                v[e] = r->of[(j + along) / BANKS][(j + along) % BANKS][i + across];
+                v[e] =
+                    then_steps(args, &at, with_bias(v[e] * sign_of(args, &at), bias_of(args, &at)));
+            }
+            store_vector(to + 4 * i * (STORE_CHANNELS > 1 ? 1 : strides->channel) *
+                                  BYTES_OF(OUTPUT_TYPE),
+                         v);
         }
     }
 }

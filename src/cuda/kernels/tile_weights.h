@@ -8,7 +8,6 @@
 
 #include "tile.h"
 
-#define SLICE_LINES (TYPE == FLOAT32 ? 8 : 16)
 #define STAGE_SLICES (STAGE_LINES / SLICE_LINES)
 #define SLAB_WORDS (COLUMNS * 8)
 #define PRODUCT_WORDS (SLAB_WORDS * (SPLIT ? 2 : 1))
@@ -50,7 +49,7 @@ DEVICE uint32_t weight_bits(arguments args, const block *b, const place *at, int
 }
 
 /* Packs `count` slices into `to`, which is where the first of them goes. A thread takes words t and
- * t + 4 of one column, from lines t, t + 4 and so on: the lines that multiply() gives to lane t. */
+ * t + 4 of one column. */
 DEVICE void pack_slices(arguments args, const block *b, int first, int count, uint32_t *to) {
     UNROLL_SOME
     for (int i = thread_index(); i < count * PRODUCTS * COLUMNS * 4; i += THREADS) {
@@ -64,7 +63,7 @@ DEVICE void pack_slices(arguments args, const block *b, int first, int count, ui
         uint32_t w[4] = {0, 0, 0, 0};
         UNROLL
         for (int j = 0; j < SLICE_LINES / 4; j++)
-            w[j] = weight_bits(args, b, &at, first_line + t + 4 * j, row_tap);
+            w[j] = weight_bits(args, b, &at, first_line + line_of_lane(t, j), row_tap);
 
         uint32_t *word = to + slab * PRODUCT_WORDS + column / 8 * 64 + column % 8 * 4 + t;
         const split_pair s = split(float_of(w[0]), float_of(w[1]));

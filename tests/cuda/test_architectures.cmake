@@ -1,0 +1,22 @@
+# Compiles kernels with the real NVRTC for ARCHITECTURE. The stand-in driver only names the GPU.
+include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
+set(ENV{STANDIN_ARCHITECTURE} ${ARCHITECTURE})
+unset(ENV{POLYTAP_LIBNVRTC})
+set(explain ${POLYTAP} explain --device cuda)
+
+execute_process(COMMAND ${explain} "matmul m=1 k=1 n=1" OUTPUT_QUIET ERROR_VARIABLE errors)
+if(errors MATCHES "needs NVRTC")
+  message("skipped: there is no NVRTC")
+  return()
+endif()
+
+set(multiply "mma.sync")
+if(ARCHITECTURE EQUAL 90)
+  set(multiply wgmma)
+endif()
+expect(0 "tap GEMM on ${multiply}.*max-pool" ${explain} ${FLAGSHIP})
+expect(0 "tap GEMM on ${multiply}" ${explain} --math tf32 "conv input=4x640x3001 out=256 kernel=5")
+expect(0 "tap GEMM on ${multiply}" ${explain} --dtype bfloat16
+       "conv input=4x64x33x33 out=64 kernel=3 layout=channels_last before=relu")
+expect(0 "tap GEMM on ${multiply}" ${explain} --dtype float16 "conv input=4x64x999 out=64 kernel=3")
+expect(0 "kernel: direct" ${explain} --math fma "conv input=4x8x99 out=8 kernel=3 then=avg_pool(2)")
