@@ -16,6 +16,7 @@ function(polytap_cpu_kernels isa)
                                                     -fno-math-errno ${ARGN})
   # gcc's partial redundancy pass turns a clamp into branches that it then cannot vectorise.
   target_compile_options(polytap_cpu_${isa} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
+  target_compile_options(polytap_cpu_${isa} PRIVATE $<$<BOOL:${POLYTAP_SANITIZE}>:-O1>)
 endfunction()
 
 polytap_cpu_kernels(generic)

@@ -40,9 +40,15 @@ typedef int32_t vec_mask __attribute__((vector_size(LANES * 4)));
 /* Picks lanes from a followed by b. */
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vec_mask){__VA_ARGS__})
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) /* unrolled, the checks take minutes to compile */
+#define UNROLL
+#elif defined(__clang__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
