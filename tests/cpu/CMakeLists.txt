@@ -1,0 +1,24 @@
+test_program(test_cpu_paths test_paths.c)
+test_program(test_cpu_threads test_threads.c host_run.c)
+test_program(test_cpu_numbers test_numbers.c host_run.c)
+test_program(test_cpu_limits test_limits.c)
+
+# Each instruction set, skipped if the processor lacks it. More threads make smaller tiles, so the
+# random layers run with more than the machine may have.
+set(seed 0)
+foreach(isa avx512 avx2 generic)
+  math(EXPR seed "${seed} + 10000")
+  add_test(NAME cpu_${isa}_random COMMAND check_layers --device cpu --random 150 --seed ${seed})
+  add_test(NAME cpu_${isa}_paths COMMAND test_cpu_paths)
+  add_test(NAME cpu_${isa}_threads COMMAND test_cpu_threads)
+  add_test(NAME cpu_${isa}_numbers COMMAND test_cpu_numbers)
+  set_tests_properties(cpu_${isa}_random cpu_${isa}_threads PROPERTIES
+    ENVIRONMENT "POLYTAP_CPU_ISA=${isa};OMP_NUM_THREADS=7;OMP_WAIT_POLICY=passive")
+  set_tests_properties(cpu_${isa}_paths cpu_${isa}_numbers PROPERTIES
+    ENVIRONMENT "POLYTAP_CPU_ISA=${isa};OMP_NUM_THREADS=1")
+  set_tests_properties(cpu_${isa}_random cpu_${isa}_paths cpu_${isa}_threads cpu_${isa}_numbers
+    PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
+add_test(NAME cpu_limits COMMAND test_cpu_limits ${PROJECT_SOURCE_DIR}/bench/flagship.txt
+         ${PROJECT_SOURCE_DIR}/bench/models.txt ${PROJECT_SOURCE_DIR}/bench/kernelbench.txt)

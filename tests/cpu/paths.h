@@ -1,0 +1,81 @@
+/* A layer for each way in which the CPU back end can run one. */
+#ifndef PATHS_H
+#define PATHS_H
+
+#include "harness.h"
+
+#include <stdlib.h>
+
+typedef struct path {
+    const char *text;
+    const char *explanation; /* words that show that the path was taken, on one thread */
+} path;
+
+static const path paths[] = {
+    /* Straight to the output, ending in part of a vector; as one run of rows; in groups. */
+    {"matmul batch=2 m=21 k=5 n=1003", "passes: 1"},
+    {"conv input=1x3x20x23 out=9 kernel=3x1 padding=1x0 bias", "passes: 1"},
+    {"conv input=2x6x777 out=6 kernel=4 padding=3 groups=6 bias", "1 channel by"},
+
+    /* Several chunks, several blocks of input channels, and one channel with many sums' taps. */
+    {"conv input=2x300x5x6 out=10 kernel=3x3 padding=1 bias", "passes: 1"},
+    {"conv_transpose input=1x9000x9 out=2 kernel=4 stride=2 padding=1 bias", "(of 9000)"},
+    {"conv input=1x2x40x33 out=3 kernel=31x29 bias", "passes: 1"},
+    {"conv input=1x7100x1 out=8 kernel=63 padding=31", "for each tile"},
+
+    /* Columns of taps, with lines left over. */
+    {"conv input=2x5x27x37 out=5 kernel=7x3 padding=3x1 groups=5 bias", "1 channel by 8 lines"},
+    {"conv input=1x70x3x17x16 out=1 kernel=2x2x1 bias", "1 channel by 8 lines"},
+    {"conv_transpose input=1x3x16x30 out=1 kernel=11x4 stride=2x3 bias", "1 channel by 8 lines"},
+
+    /* Vectors across groups. */
+    {"conv input=2x37x19x9 out=37 kernel=5x3 padding=2x1 groups=37 bias layout=channels_last",
+     "groups by 8 lines"},
+    {"conv input=3x41x9x9 out=41 kernel=3 stride=2 padding=1 padding_mode=reflect groups=41 "
+     "then=relu",
+     "groups by 8 pixels"},
+    {"conv_transpose input=5x50x1 out=50 kernel=4 stride=2 groups=50 bias", "groups by 8 pixels"},
+
+    /* Each way of interleaving phases, with holes and ragged ends. */
+    {"conv_transpose input=1x4x5x45 out=5 kernel=3x5 stride=2x3 dilation=2x1 bias", "passes: 1"},
+    {"conv_transpose input=1x4x70 out=9 kernel=8 stride=4 padding=3", "passes: 1"},
+    {"conv_transpose input=1x4x70 out=9 kernel=16 stride=8 padding=4", "passes: 1"},
+    {"conv_transpose input=1x2x37 out=3 kernel=30 stride=21 bias", "passes: 1"},
+    {"conv_transpose input=9x20x1x1 out=11 kernel=4x5 padding=0x1 bias", "passes: 1"},
+    {"conv_transpose input=1x18x6x21 out=35 kernel=2 stride=2 layout=channels_last", "passes: 1"},
+
+    {"matmul batch=2 m=301 k=19 n=2 then=relu", "change places"},
+    {"conv input=1x3x9000 out=2 kernel=3 dilation=4000 padding=4000 padding_mode=circular "
+     "before=leaky_relu(0.25),add(1)",
+     "passes: 1"},
+
+    /* Every division of the steps into passes. */
+    {"conv input=2x2x45x70 out=6 kernel=3 bias then=group_norm(2),scale,max_pool(4x4),clamp(0,1)",
+     "passes: 2, pooling in the first"},
+    {"conv input=1x1x90x70 out=4 kernel=1 then=group_norm(2),max_pool(3,2)", "passes: 2, pooling"},
+    {"conv input=1x1x90x70 out=4 kernel=2 then=avg_pool(3,2),group_norm(1)", "passes: 2, pooling"},
+    {"conv input=1x1x90x70 out=4 kernel=2 then=group_norm(4),relu,avg_pool(2)", "passes: 2\n"},
+    {"conv input=1x1x150x70 out=4 kernel=1 then=avg_pool(70x66),group_norm(1)", "passes: 3"},
+};
+
+static inline test_case text_case(const char *text, polytap_dtype dtype, data_kind data) {
+    polytap_workload *workload = NULL;
+    if (polytap_workload_parse(text, dtype, &workload) != POLYTAP_OK) {
+        printf("%s: %s\n", text, polytap_error_message());
+        exit(EXIT_FAILURE);
+    }
+    const test_case test = workload_case(workload, POLYTAP_MATH_FP32, data);
+    polytap_workload_destroy(workload);
+    return test;
+}
+
+/* Ends the test if POLYTAP_CPU_ISA names kernels that this processor cannot run. */
+static inline void skip_without_kernels(void) {
+    char name[64];
+    if (polytap_device_name((polytap_device){POLYTAP_CPU, 0}, name, sizeof name) == POLYTAP_OK)
+        return;
+    printf("skipped: %s\n", polytap_error_message());
+    exit(EXIT_SKIPPED);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* What random data seldom reaches: every 16-bit value, ties, and statistics far from zero. */
+#include "../expect.h"
+#include "host_run.h"
+#include "paths.h"
+
+static bool same_value(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
+
+/* Every product is exact in float32, so the only error is the output's rounding. */
+static void multiply_every_value(polytap_dtype dtype) {
+    enum { VALUES = 1 << 16, FACTORS = 4 };
+    static const double factors[FACTORS] = {1, 1.5, 0.0078125, -1.0078125};
+    test_case test = text_case("matmul m=4 k=1 n=65536", dtype, DATA_SIGNED);
+    host_fill(&test);
+    uint16_t *input = test.tensors[SLOT_INPUT].data;
+    for (int i = 0; i < VALUES; i++) input[i] = (uint16_t)i;
+    for (int f = 0; f < FACTORS; f++)
+        store_element(test.tensors[SLOT_WEIGHT].data, dtype, f, factors[f]);
+
+    const polytap_tensor output = host_run(&test, 1);
+    int wrong = 0;
+    for (int i = 0; i < FACTORS * VALUES; i++) {
+        uint16_t wanted = 0;
+        store_element(&wanted, dtype, 0,
+                      factors[i / VALUES] * load_element(input, dtype, i % VALUES));
+        wrong += !same_value(load_element(output.data, dtype, i), load_element(&wanted, dtype, 0));
+    }
+    EXPECT(wrong == 0);
+    free(output.data);
+    host_free(&test);
+}
+
+/* The convolution is the identity, so all of the error is GroupNorm's. */
+static void normalise_far_from_zero(void) {
+    enum { COUNT = 1000003 };
+    test_case test = text_case("conv input=1x1x1000003 out=1 kernel=1 then=group_norm(1)",
+                               POLYTAP_FLOAT32, DATA_SIGNED);
+    test.layer.then_count = 1; /* without the learned weight and bias */
+    host_fill(&test);
+    *(float *)test.tensors[SLOT_WEIGHT].data = 1;
+    float *input = test.tensors[SLOT_INPUT].data;
+    double mean = 0, variance = 0, errors = 0, values = 0;
+    for (int i = 0; i < COUNT; i++) mean += input[i] = 100 + input[i] / 100;
+    mean /= COUNT;
+    for (int i = 0; i < COUNT; i++) variance += pow(input[i] - mean, 2) / COUNT;
+
+    const polytap_tensor output = host_run(&test, 1);
+    for (int i = 0; i < COUNT; i++) {
+        const double wanted = (input[i] - mean) / sqrt(variance + test.then[0].values[0]);
+        errors += pow(load_element(output.data, POLYTAP_FLOAT32, i) - wanted, 2);
+        values += wanted * wanted;
+    }
+    EXPECT(sqrt(errors / values) <= 2e-6);
+    free(output.data);
+    host_free(&test);
+}
+
+int main(void) {
+    skip_without_kernels();
+    multiply_every_value(POLYTAP_FLOAT16);
+    multiply_every_value(POLYTAP_BFLOAT16);
+    normalise_far_from_zero();
+    return expectations_result();
+}

@@ -1,0 +1,50 @@
+/* The same bits on any number of threads, and in a forked child. */
+#include "../expect.h"
+#include "host_run.h"
+#include "paths.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+static bool gives_same_bits(const test_case *test, int threads, const polytap_tensor *wanted) {
+    const polytap_tensor got = host_run(test, threads);
+    const bool same = memcmp(got.data, wanted->data, polytap_tensor_bytes(wanted)) == 0;
+    free(got.data);
+    return same;
+}
+
+static void compare_thread_counts(test_case test) {
+    host_fill(&test);
+    const polytap_tensor alone = host_run(&test, 1);
+    static const int counts[] = {2, 5, 32};
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+        if (!EXPECT(gives_same_bits(&test, counts[i], &alone))) print_case(stdout, &test);
+    free(alone.data);
+    host_free(&test);
+}
+
+static void run_in_forked_child(void) {
+    test_case test = text_case("conv input=4x8x5000 out=16 kernel=3", POLYTAP_FLOAT32, DATA_SIGNED);
+    host_fill(&test);
+    const polytap_tensor parents = host_run(&test, 4);
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(gives_same_bits(&test, 4, &parents) ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    int status = -1;
+    EXPECT(child > 0 && waitpid(child, &status, 0) == child);
+    EXPECT(WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS);
+    free(parents.data);
+    host_free(&test);
+}
+
+int main(void) {
+    skip_without_kernels();
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
+        compare_thread_counts(text_case(paths[i].text, POLYTAP_FLOAT32, DATA_SIGNED));
+    for (uint64_t seed = 0; seed < 60; seed++)
+        compare_thread_counts(random_case(seed, (case_choices){POLYTAP_FLOAT32, ANY, DATA_SIGNED}));
+    run_in_forked_child();
+    return expectations_result();
+}
