@@ -46,7 +46,7 @@ static void vary_stages(search *s) {
 static void vary_tiles(search *s) {
     static const int blocks[][2] = {{8, 1}, {8, 2}, {4, 2},
                                     {4, 3}, {4, 4}, {8, 3}}; /* warps, and how many */
-    static const int widths[] = {8, 16, 32, 48, 64, 96, 128};
+    static const int widths[] = {8, 16, 32, 48, 64, 96, 128, 256};
     pt_tile_choice *c = &s->trial.choice;
     const int64_t channels = s->problem->out_channels;
     const int window = s->trial.row.pool[2];

@@ -18,8 +18,32 @@ static const struct {
     double own_instruction, stage, fetch, register_fetch, product_wait, round,
         tile; /* a block's pace */
     double block, packed_word, pack_launch, packed_byte;
-} cost = {1,  1.2, 0.035, 0.055, 0.055, 1.25, 1.1, 8,   4,   12,   1.5, 30,   3,
-          12, 4,   2,     150,   1200,  700,  40,  250, 200, 3000, 25,  5000, 0.1};
+} cost = {.shared_word = 1.02,
+          .instruction = 1.85,
+          .l2_byte = 0.0137,
+          .read_byte = 0.0634,
+          .written_byte = 0.057,
+          .sector_penalty = 1.05,
+          .narrow_store_penalty = 0.972,
+          .slot = 6.8,
+          .copy = 10.4,
+          .register_copy = 13.6,
+          .conversion = 1.26,
+          .stream_row = 44.1,
+          .stream_line = 1.87,
+          .mapped_line = 31.8,
+          .vector_store = 4.58,
+          .own_instruction = 2.47,
+          .stage = 24.2,
+          .fetch = 1320,
+          .register_fetch = 339,
+          .product_wait = 4.6,
+          .round = 315,
+          .tile = 49.9,
+          .block = 8310,
+          .packed_word = 190,
+          .pack_launch = 5330,
+          .packed_byte = 0.116};
 
 typedef struct load {
     double tensor, shared, instructions, l2, memory; /* instructions are one warp's */

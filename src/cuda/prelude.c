@@ -104,7 +104,7 @@ void pt_define_sum(pt_prelude *prelude) {
 }
 
 void pt_define_no_sum(pt_prelude *prelude) {
-    pt_append(&prelude->text, "#define AXES\n#define PADDING_MODE 0\n#define BEFORE_STEPS\n");
+    pt_append(&prelude->text, "#define AXES {0}\n#define PADDING_MODE 0\n#define BEFORE_STEPS\n");
 }
 
 const pt_text *pt_end_prelude(pt_prelude *prelude, const char *kernel_file) {

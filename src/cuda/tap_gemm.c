@@ -165,6 +165,8 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
     pt_define(&prelude, "MOMENTS", sum->moments);
     pt_define(&prelude, "WIDE", false);
     pt_define(&prelude, "WEIGHT_PER_SAMPLE", p->weight.sample != 0);
+    pt_define(&prelude, "STEP", p->axes[2].step);
+    pt_define(&prelude, "IN_STEP", p->axes[2].in_step);
     define_row(&prelude, &t->row);
     define_tiles(&prelude, t);
     pt_define(&prelude, "WGMMA", program->gpu->wgmma);

@@ -9,7 +9,7 @@ unset(ENV{POLYTAP_CACHE_MB})
 
 set(layer "conv input=1x2x40 out=2 kernel=3")
 function(expect_right layer)
-  expect(0 "1 checked.* 0 failed" ${CHECK_LAYERS} --device cuda ${layer})
+  expect(0 "2 checked.* 0 failed" ${CHECK_LAYERS} --device cuda ${layer})
 endfunction()
 function(expect_hit layer)
   set(ENV{STANDIN_FLAGS} --broken)

@@ -41,10 +41,7 @@ DEVICE bool within(index_t i, int64_t size) {
 }
 
 /* The layer's axes, as constants. Their sizes are not: those are in the arguments. */
-DEVICE pt_axis layer_axis(int i) {
-    const pt_axis axes[3] = {AXES};
-    return axes[i];
-}
+TABLE pt_axis axes[3] = {AXES};
 
 /* pt_padded_index(), folded away for zero padding. */
 DEVICE index_t padded(index_t i, int64_t size) {

@@ -37,7 +37,7 @@ DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], co
         real[i] = true;
         UNROLL
         for (int a = FIRST_AXIS; a < 3; a++) {
-            const index_t along = a == 2 ? i * spacing * (index_t)layer_axis(2).in_step : 0;
+            const index_t along = a == 2 ? i * spacing * (index_t)axes[2].in_step : 0;
             from[i].pixel[a] = padded(pixel[a] + along, args->in_size[a]);
             real[i] &= within(from[i].pixel[a], args->in_size[a]);
         }
@@ -73,12 +73,12 @@ DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, sums
     index_t taps[3], first_tap[3], first_pixel[3];
     UNROLL
     for (int a = 0; a < 3; a++) {
-        const pt_axis axis = layer_axis(a);
-        const index_t from_origin = out->pixel[a] - (index_t)axis.origin, step = (index_t)axis.step;
-        const pt_phase phase = pt_axis_phase(&axis, from_origin % step);
+        const index_t from_origin = out->pixel[a] - (index_t)axes[a].origin,
+                      step = (index_t)axes[a].step;
+        const pt_phase phase = pt_axis_phase(&axes[a], from_origin % step);
         taps[a] = (index_t)phase.taps;
         first_tap[a] = (index_t)phase.first_tap;
-        first_pixel[a] = from_origin / step * (index_t)axis.in_step + (index_t)phase.first_shift;
+        first_pixel[a] = from_origin / step * (index_t)axes[a].in_step + (index_t)phase.first_shift;
     }
     index_t j[3];
     NO_UNROLL
@@ -90,8 +90,8 @@ DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, sums
                 index_t pixel[3], tap[3];
                 UNROLL
                 for (int a = 0; a < 3; a++) {
-                    pixel[a] = first_pixel[a] + j[a] * (index_t)layer_axis(a).shift_step;
-                    tap[a] = first_tap[a] + j[a] * (index_t)layer_axis(a).tap_step;
+                    pixel[a] = first_pixel[a] + j[a] * (index_t)axes[a].shift_step;
+                    tap[a] = first_tap[a] + j[a] * (index_t)axes[a].tap_step;
                 }
                 add_tap(args, out, pixel, tap, spacing, s);
             }
@@ -112,7 +112,7 @@ DEVICE void compute_outputs(arguments args, index_t thread) {
     first.sample = thread;
 
     sums s = {{{0}}, {{0}}, 0};
-    add_all_taps(args, &first, lanes / (index_t)layer_axis(2).step, &s);
+    add_all_taps(args, &first, lanes / (index_t)axes[2].step, &s);
 
     UNROLL
     for (int c = 0; c < CHANNELS; c++) {

@@ -26,7 +26,8 @@ typedef struct merger {
 DEVICE merger plan_merge(float count, int apart) {
     merger m = {apart, count > 0.0F ? 1.0F / count : 0.0F, count, {0}, {0}};
     UNROLL
-    for (int i = 0; apart << i < 32; i++) {
+    for (int i = 0; i < 5; i++) {
+        if (apart << i >= 32) continue;
         const float theirs = from_lane_xor(m.count, apart << i);
         m.their_share[i] = theirs > 0.0F ? theirs / (m.count + theirs) : 0.0F;
         m.gap_weight[i] = m.their_share[i] * m.count;
@@ -39,7 +40,8 @@ DEVICE pt_moments merge_lanes(const merger *m, const pivoted_sums *s) {
     const float drift = s->sum * m->per_value;
     pt_moments all = {m->count, s->pivot + drift, s->squares - s->sum * drift};
     UNROLL
-    for (int i = 0; m->apart << i < 32; i++) {
+    for (int i = 0; i < 5; i++) {
+        if (m->apart << i >= 32) continue;
         const float gap = from_lane_xor(all.mean, m->apart << i) - all.mean;
         all.spread += from_lane_xor(all.spread, m->apart << i) + gap * m->gap_weight[i] * gap;
         all.mean += gap * m->their_share[i];

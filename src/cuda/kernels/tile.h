@@ -13,8 +13,6 @@
 
 #define WARPS (THREADS / 32)
 #define TILE_PIXELS (8 * WARPS * OWNED)
-#define STEP ((int)layer_axis(2).step)
-#define IN_STEP ((int)layer_axis(2).in_step)
 
 /* A tile is multiplied once for each row of a pool's window. */
 #define POOLED (POOL_D * POOL_H * POOL_W > 1)
@@ -40,12 +38,11 @@ DEVICE block find_block(arguments args) {
     int sets = (int)grid->channel_tiles.value;
     UNROLL
     for (int a = 1; a >= 0; a--) {
-        const pt_axis axis = layer_axis(a);
         b.first_output[a] = only_phase[a] + rest % phases[a];
         b.weight_set += rest % phases[a] * sets;
         sets *= phases[a];
         rest /= phases[a];
-        const pt_phase phase = pt_axis_phase(&axis, b.first_output[a] - axis.origin);
+        const pt_phase phase = pt_axis_phase(&axes[a], b.first_output[a] - axes[a].origin);
         b.taps[a] = (int)phase.taps;
         b.first_tap[a] = (int)phase.first_tap;
         b.first_shift[a] = (int)phase.first_shift;
@@ -91,7 +88,7 @@ DEVICE int row_in_pass(int a, int q, int pass) {
 
 /* The output's row on outer axis a, for the q'th row of the block's phase. */
 DEVICE int output_row(const block *b, int a, int q) {
-    return b->first_output[a % 2] + q * (int)layer_axis(a).step;
+    return b->first_output[a % 2] + q * (int)axes[a].step;
 }
 
 /* A stage in shared memory follows the input's layout. Either each line is a run of pixels, or with

@@ -59,11 +59,10 @@ DEVICE void load_slot(arguments args, const block *b, const cursor *c, char *sta
         at.sample * (uint32_t)strides->sample + l.channel * (uint32_t)strides->channel;
     UNROLL
     for (int a = FIRST_AXIS; a < 3; a++) {
-        const pt_axis axis = layer_axis(a);
         const int first = a == 2 ? at.pixel[a] + LINE_SHIFT
-                                 : row_in_pass(a, at.pixel[a], c->pass) * (int)axis.in_step +
+                                 : row_in_pass(a, at.pixel[a], c->pass) * (int)axes[a].in_step +
                                        b->first_shift[a % 2];
-        at.pixel[a] = padded(first + l.tap[a] * (int)axis.shift_step, args->in_size[a]);
+        at.pixel[a] = padded(first + l.tap[a] * (int)axes[a].shift_step, args->in_size[a]);
         real &= within(at.pixel[a], args->in_size[a]);
         offset += at.pixel[a] * (a == 2 && SLOT_PIXELS > 1 ? 1 : (uint32_t)strides->axis[a]);
     }

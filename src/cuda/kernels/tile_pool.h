@@ -18,7 +18,7 @@ DEVICE place owned_window(arguments args, int tile, int window) {
 DEVICE int column_of(arguments args, const place *at) {
     if (POOLED && (at->pixel[0] >= args->out_size[0] || at->pixel[1] >= args->out_size[1]))
         return -1;
-    return at->pixel[2] / POOL_W * STEP + (int)layer_axis(2).origin;
+    return at->pixel[2] / POOL_W * STEP + (int)axes[2].origin;
 }
 
 /* The values that a thread stores from one tile. */

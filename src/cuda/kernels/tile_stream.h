@@ -48,7 +48,7 @@ DEVICE bool find_output(arguments args, const block *b, int position, place *at)
     at->sample = b->origin.sample + found.sample;
     UNROLL
     for (int a = 0; a < 3; a++) {
-        const int step = (int)layer_axis(a).step;
+        const int step = (int)axes[a].step;
         at->pixel[a] = found.pixel[a];
         if (CONTIGUOUS || a == 2 || step == 1) continue;
         at->pixel[a] = output_row(b, a, found.pixel[a]);

@@ -40,7 +40,7 @@ DEVICE uint32_t weight_bits(arguments args, const block *b, const place *at, int
     index_t tap[3];
     UNROLL
     for (int a = 0; a < 3; a++)
-        tap[a] = (a == 2 ? row_tap : b->first_tap[a % 2]) + l.tap[a] * (int)layer_axis(a).tap_step;
+        tap[a] = (a == 2 ? row_tap : b->first_tap[a % 2]) + l.tap[a] * (int)axes[a].tap_step;
     const uint32_t bits = load_bits(TYPE, args->weight.data,
                                     channel_offset(&args->weight.strides, at) +
                                         pixel_offset(&args->weight.strides, tap) +
@@ -57,7 +57,7 @@ DEVICE void pack_slices(arguments args, const block *b, int first, int count, ui
         const int product = slab % PRODUCTS, first_line = (first + slab / PRODUCTS) * SLICE_LINES;
         const int row_tap =
             bank_first_tap[BANKS > 1 ? product_bank[product] + column / CHANNELS : 0] +
-            (BANKS > 1 ? product_tap[product] : product) * (int)layer_axis(2).tap_step;
+            (BANKS > 1 ? product_tap[product] : product) * (int)axes[2].tap_step;
         place at = b->origin;
         at.channel += channel_of_column(column);
         uint32_t w[4] = {0, 0, 0, 0};
