@@ -94,7 +94,6 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     if (!work) return pt_out_of_memory("a CPU job");
     work->problem = problem;
     work->cache = usable_cache();
-
     work->threads = pt_count_threads(options->threads);
     const polytap_status status = plan(work, workspace_size);
     if (status == POLYTAP_OK) *opaque = work;

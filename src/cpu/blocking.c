@@ -68,7 +68,14 @@ static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfol
     b->sums[PT_CHANNEL] = odd_lines(b->phase * work->phases);
 }
 
-static void lay_out_channels(const pt_work *work, const int64_t *reach, pt_blocking *b) {
+/* The tiles that have the same weights. */
+static int64_t count_sharers(const pt_problem *problem, const pt_pass *pass) {
+    return pt_volume(pass->tiles + PT_DEPTH) *
+           (problem->weight.sample ? 1 : pass->tiles[PT_SAMPLE]);
+}
+
+static void lay_out_channels(const pt_work *work, const pt_pass *pass, pt_blocking *b) {
+    const int64_t *reach = pass->reach;
     const pt_problem *problem = work->problem;
     const int64_t channels = pt_greater(problem->in_channels, 1);
     const int64_t input =
@@ -82,7 +89,8 @@ static void lay_out_channels(const pt_work *work, const int64_t *reach, pt_block
     b->band = b->rows;
     if (problem->output.channel == 1) b->band = pt_lesser(b->rows / pt_gcd(b->rows, 32) * 32, all);
     if (reach[PT_GROUP] > 1) b->band = all;
-    b->keeps_weights = reach[PT_GROUP] * all * channels * work->kernel <= KEPT_WEIGHTS;
+    b->keeps_weights = count_sharers(problem, pass) > 1 &&
+                       reach[PT_GROUP] * all * channels * work->kernel <= KEPT_WEIGHTS;
 
     b->weights[PT_CHANNEL] = 1;
     b->weights[PT_WIDTH] = b->rows * b->input[PT_WIDTH];
@@ -174,19 +182,18 @@ static double cost_of_pass(const search *s) {
     const double turns = (double)pt_ceil_div(s->pass.tasks, s->threads);
     const double weights = (double)(reach[PT_GROUP] * reach[PT_CHANNEL]) *
                            (double)problem->in_channels * (double)work->kernel;
-    const int64_t tiles = pt_volume(s->pass.tiles + PT_DEPTH) *
-                          (problem->weight.sample ? 1 : s->pass.tiles[PT_SAMPLE]);
+    const int64_t tiles = count_sharers(problem, &s->pass);
     cost += weights * (1 / (b->keeps_weights ? fmin(turns, (double)tiles) : 1) +
                        0.2 * spill(weights + live, cache));
 
-    /* Threads finish part of a task apart, even when the tasks divide evenly. */
-    return cost * (turns + (s->threads > 1 ? 0.25 : 0));
+    /* Threads take microseconds to start, and finish part of a task apart. */
+    return s->threads > 1 && s->pass.tasks > 1 ? cost * (turns + 0.25) + 10000 : cost * turns;
 }
 
 static void consider(search *s) {
     for (int unfold = 0; unfold < 2; unfold++) {
         lay_out_pixels(s->work, s->pass.reach, unfold, &s->blocking);
-        lay_out_channels(s->work, s->pass.reach, &s->blocking);
+        lay_out_channels(s->work, &s->pass, &s->blocking);
         const double cost = cost_of_pass(s);
         if (cost < s->least) {
             s->least = cost;

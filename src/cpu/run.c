@@ -54,8 +54,10 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes) {
                        (long long)(own >> 18));
 
     const int64_t channels = problem->samples * problem->groups * problem->out_channels;
+    int64_t most_tasks = 1;
     for (int p = 0; p < work->pass_count; p++) {
         pt_pass *pass = &work->passes[p];
+        most_tasks = pt_greater(most_tasks, pass->tasks);
         const bool last = p == work->pass_count - 1;
         const bool output_will_do = problem->dtype == POLYTAP_FLOAT32 &&
                                     !problem->may_run_in_place && (last || !pass[1].pool);
@@ -69,7 +71,7 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes) {
                            sizeof(pt_moments));
     }
     work->queues = take(&used, work->threads, sizeof(pt_queue));
-    work->scratch = take(&used, work->threads * own, sizeof(float));
+    work->scratch = take(&used, pt_lesser(work->threads, most_tasks) * own, sizeof(float));
     *bytes = (size_t)(used + PT_LINE) * sizeof(float); /* a line more, to align the start */
     return POLYTAP_OK;
 }

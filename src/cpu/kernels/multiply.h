@@ -9,7 +9,7 @@
 #define BEST_ROWS 8
 #define STRIP(rows) ((rows) <= 3 ? 8 : 24 / (rows))
 #else
-#define BEST_ROWS 6
+#define BEST_ROWS 4
 #define STRIP(rows) ((rows) == 1 ? 8 : 12 / (rows))
 #endif
 enum { MAX_STRIP = 8 };
@@ -171,9 +171,9 @@ static void multiply(const pt_product *product) {
     case 1: multiply_rows(product, multiply_columns(product, false), 1); break;
     case 2: multiply_rows(product, 0, 2); break;
     case 3: multiply_rows(product, 0, 3); break;
+#if BEST_ROWS == 8
     case 4: multiply_rows(product, 0, 4); break;
     case 5: multiply_rows(product, 0, 5); break;
-#if BEST_ROWS == 8
     case 6: multiply_rows(product, 0, 6); break;
     case 7: multiply_rows(product, 0, 7); break;
 #endif
