@@ -182,6 +182,7 @@ static void lower_matmul(lowering *l, const pt_shapes *shapes) {
     const int64_t *size = shapes->sum.sizes;
     const int rank = shapes->sum.rank;
     pt_problem *p = l->problem;
+    p->is_matmul = true;
     p->samples = p->groups = 1;
     for (int i = 0; i < rank - 2; i++) *(i < l->split ? &p->samples : &p->groups) *= size[i];
     p->in_channels = shapes->input.sizes[rank - 2];

@@ -95,8 +95,9 @@ polytap_status polytap_run(const polytap_job *job, const polytap_args *args, voi
     const call c = {job, &ours, stream};
     PT_TRY(check_args(&c));
     if (!job->work) return POLYTAP_OK;
-    pt_buffers buffers = {.input = ours.input.data,
-                          .weight = ours.weight.data,
+    const bool swapped = job->problem.sides_swapped;
+    pt_buffers buffers = {.input = swapped ? ours.weight.data : ours.input.data,
+                          .weight = swapped ? ours.input.data : ours.weight.data,
                           .bias = ours.bias.rank ? ours.bias.data : NULL,
                           .output = ours.output.data,
                           .workspace = ours.workspace};

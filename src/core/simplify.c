@@ -1,4 +1,6 @@
-/* Both back ends are fastest along long rows, so axes that the taps do not touch join the row. */
+/* Both back ends are fastest along long rows of few taps. These rewrite a problem towards that. */
+#include "arithmetic.h"
+#include "bounds.h"
 #include "lower.h"
 
 enum { MAX_VIEWS = 2 + 2 * POLYTAP_MAX_STEPS * PT_STEP_PARAMETERS };
@@ -39,11 +41,78 @@ static bool rows_adjoin(const pt_problem *p, const views *list) {
     return true;
 }
 
+/* A kernel that covers its whole input, as a patch embedding's does, is just more input channels.
+ */
+static void fold_taps_into_channels(pt_problem *p) {
+    int64_t taps = 1;
+    for (int a = 2; a >= 0; a--) {
+        const pt_axis *axis = &p->axes[a];
+        if (axis->tap_step < 0 || axis->out_size != 1 || axis->kernel != axis->in_size ||
+            axis->padding != 0)
+            return;
+        if (axis->kernel > 1 &&
+            (axis->dilation != 1 || p->input.axis[a] != taps || p->weight.axis[a] != taps))
+            return;
+        taps *= axis->kernel;
+    }
+    if (p->before.count > 0 || taps > PT_MAX_CHANNELS / pt_greater(p->in_channels, 1)) return;
+    if (p->in_channels > 1 && (p->input.channel != taps || p->weight_in_channel != taps)) return;
+    p->in_channels *= taps;
+    p->input.channel = p->weight_in_channel = 1;
+    for (int a = 0; a < 3; a++) {
+        p->axes[a] = pt_plain_axis(1);
+        p->input.axis[a] = p->weight.axis[a] = 0;
+    }
+}
+
+/* With one pixel to a sample, the samples can be the row. */
+static void make_samples_the_row(pt_problem *p, const views *list) {
+    for (int a = 0; a < 3; a++)
+        if (!is_plain(&p->axes[a]) || p->axes[a].in_size > 1) return;
+    if (p->weight.sample != 0 || p->norm_at >= 0) return;
+    p->axes[2] = pt_plain_axis(p->samples);
+    p->samples = 1;
+    for (int i = 0; i < list->count; i++) {
+        list->at[i]->axis[2] = list->at[i]->sample;
+        list->at[i]->sample = 0;
+    }
+}
+
+static void swap(int64_t *a, int64_t *b) {
+    const int64_t old = *a;
+    *a = *b;
+    *b = old;
+}
+
+/* A product with many rows and few columns is computed as its transpose. */
+static void swap_sides(pt_problem *p, const views *list) {
+    enum { SHORT_ROW = 32 };
+    const int64_t pixels = p->axes[2].in_size;
+    if (!p->is_matmul || p->before.count > 0 || pixels >= SHORT_ROW ||
+        p->out_channels <= 4 * SHORT_ROW)
+        return;
+    const pt_strides input = p->input, weight = p->weight;
+    p->input =
+        (pt_strides){weight.sample, weight.group, p->weight_in_channel, {0, 0, weight.channel}};
+    p->weight = (pt_strides){input.sample, input.group, input.axis[2], {0}};
+    p->weight_in_channel = input.channel;
+    p->axes[2] = pt_plain_axis(p->out_channels);
+    p->out_channels = pixels;
+    for (int i = 1; i < list->count; i++) swap(&list->at[i]->channel, &list->at[i]->axis[2]);
+    const bool input_aligned = p->input_aligned;
+    p->input_aligned = p->weight_aligned;
+    p->weight_aligned = input_aligned;
+    p->sides_swapped = true;
+}
+
 void pt_simplify(pt_problem *p) {
     if (p->pool_at >= 0) return;
     views list = {2, {&p->input, &p->output}};
     add_operands(&list, &p->before);
     add_operands(&list, &p->then);
+    swap_sides(p, &list);
+    fold_taps_into_channels(p);
+    make_samples_the_row(p, &list);
     for (int outer_axes = 2; outer_axes > 0; outer_axes--) {
         if (is_plain(&p->axes[2]) && p->axes[2].in_size == 1) drop_axis(p, &list, 2);
         else if (rows_adjoin(p, &list)) {

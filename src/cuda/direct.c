@@ -50,6 +50,8 @@ polytap_status pt_add_direct(pt_program *program, const pt_sum *sum) {
 
     pt_define(&prelude, "CHANNELS", channels);
     pt_define(&prelude, "PIXELS", PIXELS);
+    pt_define(&prelude, "GROUPS_FASTEST",
+              p->groups > 1 && sum->output.strides.group < sum->output.strides.axis[2]);
     pt_define(&prelude, "MOST_TERMS", terms < INT32_MAX ? (int64_t)terms : INT32_MAX);
     pt_append(&prelude.text, "#define UNROLL_TAPS %s\n", unroll_taps ? "UNROLL" : "NO_UNROLL");
 

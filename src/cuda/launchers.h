@@ -16,6 +16,20 @@ typedef struct pt_sum {
 /* Takes any sum without moments or a pool. */
 polytap_status pt_add_direct(pt_program *program, const pt_sum *sum);
 
+enum { PT_MOST_DEPTHWISE_TAPS = 128 };
+
+typedef struct pt_bands {
+    int patch[3], least_shift[3], most_shift[3];
+    int tap_phase[PT_MOST_DEPTHWISE_TAPS + 2], tap_shift[PT_MOST_DEPTHWISE_TAPS + 2];
+    pt_band_grid grid;
+    int64_t blocks, shared_bytes;
+} pt_bands;
+
+/* False unless the depthwise kernel takes the sum, which has no moments or pool. */
+bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
+                     pt_bands *bands);
+polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt_bands *bands);
+
 struct pt_tiling;
 polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum,
                                const struct pt_tiling *tiling);

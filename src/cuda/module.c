@@ -67,23 +67,23 @@ static polytap_status load(module *m) {
     return status;
 }
 
-static polytap_status find_kernel(module *m, const char *entry, int shared_bytes, void **function) {
+static polytap_status find_kernel(module *m, const char *entry, void **function) {
     if (!m->handle) PT_TRY(load(m));
     PT_TRY(pt_driver_status(pt_driver.find_function(function, m->handle, entry), "find a kernel"));
-    return pt_driver_status(
-        pt_driver.set_function_attribute(*function, CU_MAX_DYNAMIC_SHARED, shared_bytes),
-        "give a kernel its shared memory");
+    return pt_driver_status(pt_driver.set_function_attribute(*function, CU_MAX_DYNAMIC_SHARED,
+                                                             m->gpu->shared_per_block),
+                            "give a kernel its shared memory");
 }
 
 polytap_status pt_load_kernel(const pt_gpu *gpu, const char *source, const char *entry,
-                              int shared_bytes, void **function) {
+                              void **function) {
     module *m = find_or_add(gpu, source);
     if (!m) return pt_out_of_memory("a kernel");
     PT_TRY(pt_gpu_enter(gpu));
     int mode = CU_CAPTURE_RELAXED; /* a layer's first call may come while a graph is captured */
     pt_driver.swap_capture_mode(&mode);
     pthread_mutex_lock(&m->loading);
-    const polytap_status status = find_kernel(m, entry, shared_bytes, function);
+    const polytap_status status = find_kernel(m, entry, function);
     pthread_mutex_unlock(&m->loading);
     pt_driver.swap_capture_mode(&mode);
     pt_gpu_leave();

@@ -6,6 +6,6 @@
 
 /* Kernels stay loaded for the life of the process, since a captured graph may still launch them. */
 polytap_status pt_load_kernel(const pt_gpu *gpu, const char *source, const char *entry,
-                              int shared_bytes, void **function);
+                              void **function);
 
 #endif

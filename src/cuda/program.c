@@ -73,7 +73,7 @@ polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, const
         return pt_fail(POLYTAP_UNSUPPORTED, "the layer's description passes %zu bytes",
                        source->capacity);
     void *function;
-    PT_TRY(pt_load_kernel(program->gpu, source->data, entry, launch->shared_bytes, &function));
+    PT_TRY(pt_load_kernel(program->gpu, source->data, entry, &function));
     const size_t bytes = offsetof(pt_launch, args) + args_bytes(launch);
     pt_launch *copy = malloc(bytes), **last = &program->launches;
     if (!copy) return pt_out_of_memory("a launch");

@@ -52,7 +52,7 @@ static pt_sum describe_sum(const pt_problem *p, bool moments, bool pool) {
                     .pool = pool};
 }
 
-/* Tries tap GEMM with as much fused as it will take, and then the direct kernel. */
+/* Tries tap GEMM with as much fused as it will take, and then the kernels on FMAs. */
 static polytap_status add_sum(pt_program *program, pt_sum *sum) {
     const pt_problem *p = program->problem;
     const bool moments = p->norm_at == 0, pool = p->norm_at <= 0 && pt_can_pool_first(p);
@@ -67,6 +67,9 @@ static polytap_status add_sum(pt_program *program, pt_sum *sum) {
         return pt_add_tap_gemm(program, sum, &tiling);
     }
     reserve(program, &sum->output);
+    pt_bands bands;
+    if (pt_choose_bands(program->gpu, p, sum, &bands))
+        return pt_add_depthwise(program, sum, &bands);
     return pt_add_direct(program, sum);
 }
 

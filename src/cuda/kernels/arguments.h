@@ -50,6 +50,14 @@ typedef struct pt_tile_grid {
     pt_divisor width, stream_rows, stream_planes;
 } pt_tile_grid;
 
+typedef struct pt_band_grid {
+    pt_divisor bands;      /* of a block; then its planes, band_planes at a time */
+    pt_divisor groups;     /* of a plane; then the sample */
+    pt_divisor patches[3]; /* of a band's patch, from the last; then the plane */
+    int32_t planes, band_planes, plane_patches;
+    int32_t input_offset; /* into shared memory, where the output comes first */
+} pt_band_grid;
+
 typedef struct pt_plane_grid {
     int64_t warps, pixels;
     pt_divisor runs, channels, groups; /* of a warp; then the sample */
@@ -76,6 +84,7 @@ typedef struct pt_kernel_args {
     union {
         pt_direct_grid direct;
         pt_tile_grid tiles;
+        pt_band_grid bands;
         pt_plane_grid planes;
     } grid;
     pt_kernel_parameter parameters[PARAMETERS];

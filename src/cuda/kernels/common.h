@@ -89,18 +89,19 @@ DEVICE uint32_t narrow(int type, float v) {
     return type == FLOAT32 ? bits_of(v) : narrow_pair(type, v, 0.0F);
 }
 
+typedef struct __attribute__((aligned(8))) two_words {
+    uint32_t words[2];
+} two_words;
+typedef struct __attribute__((aligned(16))) four_words {
+    uint32_t words[4];
+} four_words;
+
 /* Writes 2, 4, 8 or 16 aligned bytes at once. */
 DEVICE void store_words(int bytes, void *to, const uint32_t words[4]) {
-    typedef struct __attribute__((aligned(8))) two {
-        uint32_t words[2];
-    } two;
-    typedef struct __attribute__((aligned(16))) four {
-        uint32_t words[4];
-    } four;
-    const two first_two = {{words[0], words[1]}};
-    const four all_four = {{words[0], words[1], words[2], words[3]}};
-    if (bytes == 16) *(four *)to = all_four;
-    else if (bytes == 8) *(two *)to = first_two;
+    const two_words two = {{words[0], words[1]}};
+    const four_words four = {{words[0], words[1], words[2], words[3]}};
+    if (bytes == 16) *(four_words *)to = four;
+    else if (bytes == 8) *(two_words *)to = two;
     else if (bytes == 4) *(uint32_t *)to = words[0];
     else *(uint16_t *)to = (uint16_t)words[0];
 }

@@ -2,7 +2,8 @@
  *
  * A thread owns CHANNELS output channels of PIXELS outputs. These lie in one row and one phase, so
  * they share their weights, and a whole row of lanes apart, so that neighbouring lanes read and
- * write neighbouring elements. Where rows are short, a warp spans rows and channels. */
+ * write neighbouring elements. Where rows are short, a warp spans rows and channels. Where channels
+ * lie innermost, neighbouring lanes take neighbouring groups instead. */
 #include "common.h"
 
 /* Rounding errors pile up in one long sum, so it is cut into runs whose totals are added. */
@@ -104,11 +105,12 @@ DEVICE void compute_outputs(arguments args, index_t thread) {
     const pt_direct_grid *grid = &args->grid.direct;
     const index_t lanes = (index_t)grid->lanes.value; /* whole steps, or the whole row */
     place first;
+    if (GROUPS_FASTEST) first.group = peel(&thread, &grid->groups);
     first.pixel[2] = peel(&thread, &grid->lanes);
     first.pixel[1] = FIRST_AXIS <= 1 ? peel(&thread, &grid->height) : 0;
     first.pixel[0] = FIRST_AXIS == 0 ? peel(&thread, &grid->depth) : 0;
     first.channel = peel(&thread, &grid->channel_tiles) * CHANNELS;
-    first.group = peel(&thread, &grid->groups);
+    if (!GROUPS_FASTEST) first.group = peel(&thread, &grid->groups);
     first.sample = thread;
 
     sums s = {{{0}}, {{0}}, 0};

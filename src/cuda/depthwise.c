@@ -1,0 +1,176 @@
+/* Launches kernels/depthwise.cu. */
+#include "core/arithmetic.h"
+#include "launchers.h"
+#include "prelude.h"
+
+#include <inttypes.h>
+
+enum { THREADS = 128, MOST_SUMS = 32, MOST_FMAS = 1400, MOST_OVERHANG = 4096 };
+enum { BAND_BYTES = 36 * 1024 }; /* six blocks at once hide each other's waits */
+
+static void list_taps(const pt_problem *p, pt_bands *b) {
+    for (int a = 0, first = 0; a < 3; first += (int)p->axes[a++].kernel) {
+        const pt_axis *axis = &p->axes[a];
+        b->least_shift[a] = INT32_MAX;
+        b->most_shift[a] = INT32_MIN;
+        for (int r = 0; r < axis->step; r++) {
+            const pt_phase phase = pt_axis_phase(axis, r);
+            for (int j = 0; j < phase.taps; j++) {
+                const int64_t tap = first + phase.first_tap + j * axis->tap_step;
+                b->tap_phase[tap] = r;
+                b->tap_shift[tap] = (int)(phase.first_shift + j * axis->shift_step);
+                b->least_shift[a] = (int)pt_lesser(b->least_shift[a], b->tap_shift[tap]);
+                b->most_shift[a] = (int)pt_greater(b->most_shift[a], b->tap_shift[tap]);
+            }
+        }
+    }
+}
+
+static bool suits(const pt_problem *p, const pt_sum *sum) {
+    if (p->in_channels != 1 || p->out_channels != 1 || p->padding_mode != PT_PAD_ZEROS)
+        return false;
+    if (!pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output)) return false;
+    for (int i = 0; i < p->before.count * PT_STEP_PARAMETERS; i++)
+        if (!pt_parameter_is_per_channel(
+                &p->before.at[i / PT_STEP_PARAMETERS].parameters[i % PT_STEP_PARAMETERS]))
+            return false;
+    int64_t taps = 1, phases = 1;
+    for (int a = 2; a >= 0; a--) {
+        const pt_axis *axis = &p->axes[a];
+        if (axis->kernel > 1 && p->weight.axis[a] != taps) return false;
+        taps *= axis->kernel;
+        phases *= axis->step;
+        if (taps > PT_MOST_DEPTHWISE_TAPS || phases > MOST_SUMS || axis->in_step > MOST_SUMS ||
+            axis->kernel * axis->dilation + pt_greater(axis->padding, -axis->padding) >
+                MOST_OVERHANG ||
+            axis->count * axis->in_step > axis->in_size + MOST_OVERHANG)
+            return false;
+    }
+    return pt_volume(sum->input.size) < PT_NARROW_LIMIT &&
+           pt_volume(sum->output.size) < PT_NARROW_LIMIT &&
+           p->samples * p->groups < PT_NARROW_LIMIT;
+}
+
+static void choose_patch(const pt_problem *p, int patch[3]) {
+    const pt_axis *axes = p->axes;
+    const int64_t phases = axes[0].step * axes[1].step * axes[2].step;
+    const int64_t taps = axes[0].kernel * axes[1].kernel * axes[2].kernel;
+    patch[0] = 1;
+    patch[1] = pt_first_axis(p) < 2 ? 4 : 1;
+    patch[2] = 7;
+    while (phases * patch[1] * patch[2] > MOST_SUMS || taps * patch[1] * patch[2] > MOST_FMAS)
+        if (patch[1] > 1) patch[1] /= 2;
+        else patch[2] -= 2;
+    if (axes[1].in_step > 1 && patch[1] > 2) patch[1] = 2; /* its window is tall enough already */
+}
+
+static bool planes_adjoin(const pt_problem *p, const pt_buffer *buffer) {
+    const int64_t plane = pt_volume(buffer->size);
+    return (p->groups == 1 || buffer->strides.group == plane) &&
+           (p->samples == 1 || buffer->strides.sample == plane * p->groups);
+}
+
+/* Lays out bands of so many patches along the first axis, or of so many whole planes. */
+static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t patches, int64_t planes,
+                       pt_bands *b) {
+    const int first = pt_first_axis(p);
+    const pt_axis *axis = &p->axes[first], *row = &p->axes[2];
+    const int64_t count = patches * b->patch[first], bands = pt_ceil_div(axis->count, count);
+    const int64_t reach =
+        (count - 1) * axis->in_step + b->most_shift[first] - b->least_shift[first] + 1;
+    const int64_t in = bands == 1 ? axis->in_size : pt_lesser(reach, axis->in_size);
+    const int64_t out = pt_lesser(count * axis->step, axis->out_size);
+    const int64_t bytes = pt_dtype_bytes(p->dtype);
+    const int64_t row_count = pt_round_up(row->count, b->patch[2]);
+    /* How far patches read beyond a row's two ends. */
+    const int64_t before = pt_greater(0, -b->least_shift[2]);
+    const int64_t after = pt_greater(0, row_count * row->in_step + b->most_shift[2] - row->in_size);
+    const int64_t in_elements = planes * in * (pt_volume(sum->input.size) / axis->in_size);
+    const int64_t out_bytes = planes * out * (pt_volume(sum->output.size) / axis->out_size) *
+                              pt_dtype_bytes(sum->output.dtype);
+    const int64_t input_offset = pt_round_up(out_bytes + 16 + before * bytes, 16);
+    const int64_t shared = input_offset + 16 + (in_elements + after) * bytes;
+
+    b->grid = (pt_band_grid){.bands = pt_divisor_of(bands),
+                             .groups = pt_divisor_of(p->groups),
+                             .planes = (int32_t)(p->samples * p->groups),
+                             .band_planes = (int32_t)planes,
+                             .plane_patches = 1,
+                             .input_offset = (int32_t)input_offset};
+    for (int a = 0; a < 3 && shared < PT_NARROW_LIMIT; a++) {
+        b->grid.patches[a] =
+            pt_divisor_of(a == first ? patches : pt_ceil_div(p->axes[a].count, b->patch[a]));
+        b->grid.plane_patches *= (int32_t)b->grid.patches[a].value;
+    }
+    b->blocks = bands * pt_ceil_div(b->grid.planes, planes);
+    b->shared_bytes = shared;
+    return shared;
+}
+
+bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
+
+    if (!suits(p, sum)) return false;
+    list_taps(p, b);
+    choose_patch(p, b->patch);
+
+    /* The fewest bands that are small enough, and that give every multiprocessor a few. */
+    const int first = pt_first_axis(p);
+    const int64_t patches = pt_ceil_div(p->axes[first].count, b->patch[first]);
+    const int64_t plane_bytes = lay_out(p, sum, patches, 1, b);
+    const double share = (double)plane_bytes * b->grid.planes / (4.0 * gpu->multiprocessors);
+    const int64_t room =
+        share < BAND_BYTES ? pt_greater((int64_t)share, BAND_BYTES / 8) : BAND_BYTES;
+    if (plane_bytes <= room) {
+        const bool several = planes_adjoin(p, &sum->input) && planes_adjoin(p, &sum->output);
+        lay_out(p, sum, patches, several ? room / plane_bytes : 1, b);
+        return true;
+    }
+    int64_t fits = 1;
+    for (int64_t step = INT64_C(1) << 13; step > 0; step /= 2)
+        if (fits + step <= patches && lay_out(p, sum, fits + step, 1, b) <= room + room / 32)
+            fits += step;
+    return lay_out(p, sum, pt_ceil_div(patches, pt_ceil_div(patches, fits)), 1, b) <=
+           gpu->shared_per_block / 2;
+}
+
+polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt_bands *b) {
+    const pt_problem *p = program->problem;
+    pt_launch launch;
+    pt_start_launch(program, &sum->input, &sum->output, &launch);
+    launch.args.grid.bands = b->grid;
+    launch.threads = THREADS;
+    launch.blocks = b->blocks;
+    launch.shared_bytes = (int)b->shared_bytes;
+
+    pt_prelude prelude;
+    pt_begin_prelude(&prelude, p, &launch);
+    pt_define_sum(&prelude);
+    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps);
+    pt_define(&prelude, "BIAS", sum->bias);
+    pt_define(&prelude, "WIDE", false);
+    int taps = 0;
+    bool padded = false;
+    for (int a = 0; a < 3; a++) {
+        const pt_axis *axis = &p->axes[a];
+        const char name = "DHW"[a];
+        pt_append(&prelude.text,
+                  "#define KERNEL_%c %" PRId64 "\n#define STEP_%c %" PRId64
+                  "\n#define PATCH_%c %d\n",
+                  name, axis->kernel, name, axis->step, name, b->patch[a]);
+        padded |= b->least_shift[a] < 0 ||
+                  (axis->count - 1) * axis->in_step + b->most_shift[a] >= axis->in_size;
+        taps += (int)axis->kernel;
+    }
+    pt_define(&prelude, "PADDED", padded);
+    pt_define_list(&prelude, "TAP_PHASES", b->tap_phase, taps);
+    pt_define_list(&prelude, "TAP_SHIFTS", b->tap_shift, taps);
+    pt_define_list(&prelude, "LEAST_SHIFTS", b->least_shift, 3);
+    pt_define_list(&prelude, "MOST_SHIFTS", b->most_shift, 3);
+
+    pt_append(&program->explanation,
+              "kernel: depthwise\ntiles: %d by %d pixels a thread; %" PRId64
+              " blocks, with %d bytes shared\n",
+              b->patch[1], b->patch[2], b->blocks, launch.shared_bytes);
+    return pt_add_launch(program, &launch, pt_end_prelude(&prelude, "depthwise.cu"),
+                         "pt_depthwise");
+}
