@@ -4,6 +4,7 @@
 import torch  # noqa: F401
 
 from . import _C, nn
+from ._accelerate import accelerate, restore
 from ._conv import (
     conv1d,
     conv2d,
@@ -14,9 +15,11 @@ from ._conv import (
 )
 from ._fused import conv_norm_pool
 from ._matmul import matmul
+from ._report import report
 
 __version__ = _C.version()
 __all__ = [
+    "accelerate",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -26,4 +29,6 @@ __all__ = [
     "conv_transpose3d",
     "matmul",
     "nn",
+    "report",
+    "restore",
 ]

@@ -1,7 +1,7 @@
 """Prepares a layer for tensors of one shape, and remembers the result.
 
 Everything that depends only on sizes, strides and types is checked or worked out here, once, so
-that a warm call has none of it to do. Nothing here touches a tensor.
+that a warm call has none of it to do. Nothing here reads a tensor's values.
 """
 
 import functools
@@ -13,7 +13,7 @@ import torch
 from . import _C, _nvrtc
 from ._layer import Layer, Math, Operation, Sizes
 
-_DTYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
+DTYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
 _DEVICE_KINDS = {"cpu": 0, "cuda": 1}
 
 
@@ -25,6 +25,11 @@ class Signature(NamedTuple):
     dtype: torch.dtype
     device: torch.device
     misalignment: int = 0  # the address modulo 16
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Signature":
+        misalignment = tensor.data_ptr() & 15
+        return cls(tuple(tensor.shape), tensor.stride(), tensor.dtype, tensor.device, misalignment)
 
     def unsqueeze(self, axis: int) -> "Signature":
         """As Tensor.unsqueeze, stride included: the output's memory format depends on it."""
@@ -75,7 +80,7 @@ def prepare(layer: Layer, math: Math, threads: int, *signatures: tuple[Any, ...]
         operands = [operand and _as_broadcast(layer, operand) for operand in operands]
 
     described = [
-        tensor and (tensor.sizes, tensor.strides, _DTYPES[tensor.dtype], tensor.misalignment)
+        tensor and (tensor.sizes, tensor.strides, DTYPES[tensor.dtype], tensor.misalignment)
         for tensor in (input, weight, bias, *operands)
     ]
     handle, (sizes, strides), workspace_bytes = _C.prepare(
@@ -96,7 +101,7 @@ def _check_types_and_devices(
         name, first = tensor_name(layer, position), tensor_name(layer, 0)
         if tensor.device != input.device:
             raise RuntimeError(f"{name} is on {tensor.device}, but {first} is on {input.device}")
-        if tensor.dtype not in _DTYPES:
+        if tensor.dtype not in DTYPES:
             raise NotImplementedError(
                 f"{name} is {tensor.dtype}; polytap takes float32, float16 and bfloat16"
             )

@@ -28,7 +28,7 @@ def run(layer: Layer, *tensors: Tensor | None) -> Tensor:
     if torch.compiler.is_compiling():
         return _run_between_graphs(layer, *tensors)
     if torch._C._is_any_autocast_enabled():
-        tensors = (*map(_autocast, tensors[:3]), *tensors[3:])
+        tensors = (*map(autocast, tensors[:3]), *tensors[3:])
     if torch._C._is_tracing():
         raise NotImplementedError("torch.jit.trace cannot record polytap's kernels")
     if forward_ad._current_level >= 0 or (
@@ -65,9 +65,7 @@ def launch(layer: Layer, tensors: tuple[Any, ...]) -> Tensor:
 
     input = tensors[0]
     gpu = -1 if input is None else input.get_device()
-    operation = "matmul" if layer.operation is _MATMUL else "conv"
-    math = _TF32 if _precision("mkldnn" if gpu < 0 else "cuda", operation) == "tf32" else _FP32
-    threads = torch.get_num_threads() if gpu < 0 else 0
+    math, threads = settings(layer, gpu >= 0)
     handle, sizes, strides, workspace_bytes = prepare(layer, math, threads, *signatures)
 
     output: Tensor = input.new_empty_strided(sizes, strides)
@@ -81,7 +79,14 @@ def launch(layer: Layer, tensors: tuple[Any, ...]) -> Tensor:
     return output
 
 
-def _autocast(tensor: Tensor | None) -> Tensor | None:
+def settings(layer: Layer, on_gpu: bool) -> tuple[Math, int]:
+    """The arithmetic and the thread count that PyTorch's switches ask for."""
+    operation = "matmul" if layer.operation is _MATMUL else "conv"
+    math = _TF32 if _precision("cuda" if on_gpu else "mkldnn", operation) == "tf32" else _FP32
+    return math, 0 if on_gpu else torch.get_num_threads()
+
+
+def autocast(tensor: Tensor | None) -> Tensor | None:
     if (
         isinstance(tensor, Tensor)
         and tensor.dtype in (torch.float32, torch.float16, torch.bfloat16)

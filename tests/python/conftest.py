@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from polytap import _run
 from support import needs_gpu, precision
 
 
@@ -23,3 +24,17 @@ def strict_settings():
     with precision(conv="ieee", matmul="ieee"):
         yield
     torch.set_deterministic_debug_mode("default")
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The layers that have run on polytap's kernels."""
+    seen, prepare = [], _run.prepare
+
+    def spy(layer, *rest):
+        job = prepare(layer, *rest)
+        seen.append(layer)
+        return job
+
+    monkeypatch.setattr(_run, "prepare", spy)
+    return seen

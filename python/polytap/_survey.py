@@ -1,0 +1,187 @@
+"""Runs a model once to see its convolutions, compiles their kernels, and times them both ways."""
+
+import contextlib
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.nn.utils.parametrize import type_before_parametrizations
+
+from . import _aten, nn
+from ._classes import convolutions, module_obstacle, swap_class
+from ._jobs import Signature, prepare
+from ._layer import Layer, Operation, PaddingMode
+from ._optional import OURS, THEIRS, Optional, obstacle
+from ._run import autocast, launch, settings
+
+_TIE = 0.95  # PyTorch must win by more than the clock's noise
+
+
+class Call(NamedTuple):
+    layer: Layer
+    signatures: tuple[Signature | None, ...]  # input, weight, bias, operands
+
+
+@dataclass
+class Finding:
+    """One convolution module. The times, in seconds, are of all its calls together."""
+
+    name: str
+    module: Module
+    input_sizes: tuple[int, ...] | None = None  # of its first call
+    calls: list[Call] = field(default_factory=list)
+    obstacle: str = ""
+    polytap_time: float = 0.0
+    pytorch_time: float = 0.0
+
+    @property
+    def pytorch_is_faster(self) -> bool:
+        return self.pytorch_time < _TIE * self.polytap_time
+
+
+def is_always_ours(module: Module) -> bool:
+    return type_before_parametrizations(module).__module__ == nn.__name__
+
+
+def survey(model: Module, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> list[Finding]:
+    findings = {module: Finding(name, module) for name, module in convolutions(model)}
+
+    def note(module: Any, arguments: tuple[Any, ...], named: dict[str, Any], _: Any) -> None:
+        _note(findings[module], *arguments, **named)
+
+    with contextlib.ExitStack() as stack:
+        for module in findings:
+            stack.enter_context(module.register_forward_hook(note, with_kwargs=True))
+        stack.enter_context(_undisturbed(model))
+        model(*inputs, **keywords)
+
+    calls = {call for finding in findings.values() for call in finding.calls}
+    refusals = prepare_all(calls)
+    times = {call: _race(call) for call in calls if call not in refusals}
+    for finding in findings.values():
+        if not is_always_ours(finding.module):
+            finding.obstacle = module_obstacle(finding.module) or finding.obstacle
+        for call in finding.calls:
+            finding.obstacle = finding.obstacle or refusals.get(call, "")
+            ours, theirs = times.get(call, (0.0, 0.0))
+            finding.polytap_time += ours
+            finding.pytorch_time += theirs
+    return list(findings.values())
+
+
+def prepare_all(calls: Collection[Call]) -> dict[Call, str]:
+    """Compiles the calls' kernels side by side. Returns why, for those that polytap refuses."""
+
+    def prepare_one(call: Call, threads: int) -> None:
+        assert call.signatures[0]
+        on_gpu = call.signatures[0].device.type == "cuda"
+        arithmetic, _ = settings(call.layer, on_gpu)
+        prepare(call.layer, arithmetic, 0 if on_gpu else threads, *call.signatures)
+
+    refusals, start, shown = {}, time.monotonic(), False
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 32)) as pool:
+        futures = {pool.submit(prepare_one, call, torch.get_num_threads()): call for call in calls}
+        for done, future in enumerate(as_completed(futures), 1):
+            try:
+                future.result()
+            except NotImplementedError as error:
+                refusals[futures[future]] = str(error)
+            if shown := time.monotonic() - start > 0.5:
+                print(f"\rpolytap: compiled {done} of {len(calls)} layers", end="", file=sys.stderr)
+                sys.stderr.flush()
+    if shown:
+        print(file=sys.stderr)
+    return refusals
+
+
+@contextlib.contextmanager
+def _undisturbed(model: Module) -> Iterator[None]:
+    """Evaluates on PyTorch's kernels, leaving statistics and random numbers as they were."""
+    modes = {module: module.training for module in model.modules()}
+    accelerated = [module for module in modes if isinstance(module, Optional)]
+    gpus = {each.get_device() for each in model.parameters() if each.is_cuda}
+    try:
+        for module in modes:
+            module.training = False
+        for module in accelerated:
+            swap_class(module, THEIRS)
+        with torch.no_grad(), torch.random.fork_rng(gpus):
+            yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+        for module in accelerated:
+            swap_class(module, OURS)
+
+
+def _note(
+    finding: Finding, /, input: Any = None, output_size: Any = None, *_: Any, **__: Any
+) -> None:
+    module: Any = finding.module
+    if finding.input_sizes is None:
+        finding.input_sizes = tuple(input.shape) if type(input) is Tensor else ()
+    if module_obstacle(module) and not is_always_ours(module):
+        return
+    tensors = [autocast(each) for each in (input, module.weight, module.bias)]
+    reasons = [obstacle(each) for each in tensors if each is not None]
+    if any(reasons):
+        finding.obstacle = next(filter(None, reasons))
+        return
+    signatures = tuple(None if each is None else Signature.of(each) for each in tensors)
+    finding.calls.append(Call(nn._layer_of(module, input, module.weight, output_size), signatures))
+
+
+def _race(call: Call) -> tuple[float, float]:
+    """polytap's time and PyTorch's: the best of a few turns each."""
+    tensors: tuple[Any, ...] = tuple(each and _random(each) for each in call.signatures)
+    device = tensors[0].device
+    runners = (partial(launch, call.layer, tensors), _with_pytorch(call.layer, tensors))
+    with torch.autocast(device.type, enabled=False):
+        for runner in runners:
+            runner()
+        # Short calls go in bursts, so that waiting for the GPU is not what is timed.
+        bursts = [min(math.ceil(2e-3 / _clock(runner, 1, device)), 50) for runner in runners]
+        turns = [
+            [_clock(runner, burst, device) for runner, burst in zip(runners, bursts, strict=True)]
+            for _ in range(3)
+        ]
+    return min(turn[0] for turn in turns), min(turn[1] for turn in turns)
+
+
+def _with_pytorch(layer: Layer, tensors: tuple[Any, ...]) -> Callable[[], Tensor]:
+    """The call as torch.nn makes it, with no more Python around it than that has."""
+    if layer.padding_mode != PaddingMode.ZEROS or layer.padding != layer.padding_end:
+        return partial(_aten.compute, layer, tensors)
+    options = {name: getattr(layer, name) for name in ("stride", "padding", "dilation", "groups")}
+    if layer.operation == Operation.CONV:
+        return partial(getattr(torch, f"conv{layer.rank}d"), *tensors, **options)
+    options["output_padding"] = layer.output_padding
+    return partial(getattr(torch, f"conv_transpose{layer.rank}d"), *tensors, **options)
+
+
+def _random(signature: Signature) -> Tensor:
+    sizes, strides, dtype, device, misalignment = signature
+    first = misalignment // dtype.itemsize
+    span = sum(max(size - 1, 0) * stride for size, stride in zip(sizes, strides, strict=True))
+    values = torch.empty(first + span + 1, dtype=dtype, device=device)
+    values.uniform_(-1, 1, generator=torch.Generator(device))
+    return values.as_strided(sizes, strides, first)
+
+
+def _clock(runner: Callable[[], Tensor], burst: int, device: torch.device) -> float:
+    wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
+    wait(device)
+    start = time.perf_counter()
+    for _ in range(burst):
+        runner()
+    wait(device)
+    return (time.perf_counter() - start) / burst
