@@ -191,7 +191,7 @@ void pt_convolve(pt_worker *worker, int64_t task);
 /* finish.c */
 pt_view pt_values_view(float *values, const pt_box *box);
 void pt_fetch_for_finish(const pt_worker *worker, pt_ahead *ahead, const pt_box *tile);
-void pt_finish(const pt_worker *worker, const pt_box *box);
+void pt_finish(const pt_worker *worker, const pt_box *tile);
 void pt_continue(const pt_worker *worker, int64_t task);
 void pt_merge_norm(const pt_worker *worker, int64_t norm);
 
