@@ -75,7 +75,7 @@ static void tile_later_pass(const pt_problem *problem, pt_pass *pass) {
         const int a = dim - PT_DEPTH;
         const int64_t least = pass->pool ? pass->pool->window[a] : 1;
         const int64_t pitch = pt_lesser(pt_greater(room, least), pass->size[dim]);
-        pt_set_tile(pass, dim, pt_round_up(pitch, pt_tile_unit(pass, a, 1)));
+        pt_set_tile(pass, dim, pass->pool ? pt_round_up(pitch, pass->pool->stride[a]) : pitch);
         room /= pass->reach[dim];
     }
     if (channels_last) room *= PT_LINE;
