@@ -78,8 +78,7 @@ static polytap_status plan(pt_work *work, size_t *workspace_size) {
     work->kernel = (int64_t)kernel;
 
     PT_TRY(choose_kernels(&work->kernels));
-    if (pt_swap_roles(work->problem, work->kernels->lanes, &work->swapped))
-        work->problem = &work->swapped;
+
     for (int a = 0; a < 3; a++) PT_TRY(pt_list_taps(&work->problem->axes[a], &work->taps[a]));
     work->phases = work->taps[0].phases * work->taps[1].phases * work->taps[2].phases;
     pt_plan_passes(work);
@@ -101,15 +100,9 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     return status;
 }
 
-static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, void *stream) {
+static polytap_status cpu_run(const void *work, const pt_buffers *buffers, void *stream) {
     (void)stream;
-    const pt_work *work = opaque;
-    pt_buffers tensors = *buffers;
-    if (work->problem == &work->swapped) {
-        tensors.input = buffers->weight;
-        tensors.weight = buffers->input;
-    }
-    pt_run_passes(work, &tensors);
+    pt_run_passes(work, buffers);
     return POLYTAP_OK;
 }
 
@@ -127,8 +120,7 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
         pt_append(lines, "kernel: %s, %d channel%s by %d pixels\n", work->kernels->name,
                   (int)b->rows, b->rows == 1 ? "" : "s",
                   (int)(work->kernels->strips[b->rows] * work->kernels->lanes));
-    if (work->problem == &work->swapped)
-        pt_append(lines, "roles: the input and the weight change places\n");
+
     pt_append(lines, "tiles: %lld of %s (groups, channels, samples, pixels), on %d thread%s\n",
               (long long)first->tasks, pt_sizes(first->reach, PT_DIMS).text, work->threads,
               work->threads == 1 ? "" : "s");

@@ -117,8 +117,7 @@ enum {
 };
 
 typedef struct pt_work {
-    const pt_problem *problem; /* the caller's, or `swapped` */
-    pt_problem swapped;
+    const pt_problem *problem;
     const pt_kernels *kernels;
     int threads;
     int64_t cache; /* the floats that a task should keep to: about half of the second level */
@@ -152,9 +151,6 @@ typedef struct pt_worker {
     bool warm;
     pt_box last;
 } pt_worker;
-
-/* swap.c: whether the input and the weight should change places, and the problem if they do. */
-bool pt_swap_roles(const pt_problem *problem, int64_t lanes, pt_problem *swapped);
 
 /* taps.c */
 polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps);
