@@ -44,7 +44,7 @@ static const path paths[] = {
     {"conv_transpose input=9x20x1x1 out=11 kernel=4x5 padding=0x1 bias", "passes: 1"},
     {"conv_transpose input=1x18x6x21 out=35 kernel=2 stride=2 layout=channels_last", "passes: 1"},
 
-    {"matmul batch=2 m=301 k=19 n=2 then=relu", "change places"},
+    {"matmul batch=2 m=301 k=19 n=2 then=relu", "2 channels by"},
     {"conv input=1x3x9000 out=2 kernel=3 dilation=4000 padding=4000 padding_mode=circular "
      "before=leaky_relu(0.25),add(1)",
      "passes: 1"},
