@@ -52,8 +52,8 @@ typedef struct pt_problem {
     pt_strides bias;
     bool input_aligned, weight_aligned, output_aligned; /* their pointers will be multiples of 16 */
 
-    /* For the core alone: a matmul may have its input and weight change places. */
-    bool is_matmul, sides_swapped;
+    bool is_matmul;     /* so out_channels may be a length that varies from job to job */
+    bool sides_swapped; /* the caller's input is the weight here, and the weight the input */
 
     pt_steps before, then;
     int norm_at, pool_at; /* indices into `then`, or -1 */

@@ -4,6 +4,7 @@
  * it alone, multiplying and then storing. The busiest unit, or the blocks' own pace, sets the time.
  */
 #include "core/arithmetic.h"
+#include "prelude.h"
 #include "tiling.h"
 
 #include <math.h>
@@ -18,37 +19,44 @@ static const struct {
     double own_instruction, stage, fetch, register_fetch, product_wait, round,
         tile; /* a block's pace */
     double block, packed_word, pack_launch, packed_byte;
-} cost = {.shared_word = 1.02,
-          .instruction = 1.85,
-          .l2_byte = 0.0137,
-          .read_byte = 0.0634,
-          .written_byte = 0.057,
-          .sector_penalty = 1.05,
-          .narrow_store_penalty = 0.972,
-          .slot = 6.8,
-          .copy = 10.4,
-          .register_copy = 13.6,
-          .conversion = 1.26,
-          .stream_row = 44.1,
-          .stream_line = 1.87,
-          .mapped_line = 31.8,
-          .vector_store = 4.58,
-          .own_instruction = 2.47,
-          .stage = 24.2,
-          .fetch = 1320,
-          .register_fetch = 339,
-          .product_wait = 4.6,
-          .round = 315,
-          .tile = 49.9,
-          .block = 8310,
-          .packed_word = 190,
-          .pack_launch = 5330,
-          .packed_byte = 0.116};
+} cost = {.shared_word = 0.991,
+          .instruction = 1.87,
+          .l2_byte = 0.0114,
+          .read_byte = 0.0687,
+          .written_byte = 0.0526,
+          .sector_penalty = 1.19,
+          .narrow_store_penalty = 0.956,
+          .slot = 9.68,
+          .copy = 9.58,
+          .register_copy = 13.4,
+          .conversion = 1.24,
+          .stream_row = 33.4,
+          .stream_line = 1.33,
+          .mapped_line = 33.9,
+          .vector_store = 10.3,
+          .own_instruction = 2.41,
+          .stage = 8.72,
+          .fetch = 1390,
+          .register_fetch = 243,
+          .product_wait = 1.55,
+          .round = 482,
+          .tile = 27.9,
+          .block = 7820,
+          .packed_word = 275,
+          .pack_launch = 7570,
+          .packed_byte = 0.0722};
 
 typedef struct load {
     double tensor, shared, instructions, l2, memory; /* instructions are one warp's */
     double waiting;
 } load;
+
+/* What the sizes of the tensors decide. */
+typedef struct setting {
+    double channel_tiles, used_channels; /* the second of each tile, on average */
+    int load_bytes;
+    double together; /* blocks on a multiprocessor */
+} setting;
 
 static double fourth(double x) { return x * x * x * x; }
 
@@ -64,20 +72,22 @@ static load scaled(load l, double n) {
                   n * l.l2,     n * l.memory, n * l.waiting};
 }
 
-static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t) {
+static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t,
+                       const setting *in) {
     const pt_tile_choice *c = &t->choice;
     const pt_row *row = &t->row;
     const int bytes = (int)pt_dtype_bytes(p->dtype), stack = (c->owned + 1) / 2;
     const double slices = c->stage_lines * bytes / 32.0, warp_groups = c->warps / 4.0;
     const double products = slices * row->products * stack * (t->split ? 2 : 1);
     const double operands = slices * row->shifts * stack;
-    const double input_bytes =
-        (double)t->slots * (row->pixel_major ? 1 : row->vector) * c->stage_lines * bytes;
+    const double input_bytes = (double)t->span * c->stage_lines * bytes;
     const double weight_bytes = c->resident ? 0 : t->stage_weight_bytes;
-    const double copies = ceil(input_bytes / (row->vector * bytes * 32.0 * c->warps));
-    const int axes = 1 + (row->rows > 1) + (row->planes > 1) + t->spans_samples;
-    const double slots = row->pixel_major ? copies : ceil((double)t->slots / t->line_threads);
-    const bool by_registers = p->before.count > 0 || row->vector * bytes < 4;
+    const double copies = ceil(input_bytes / (in->load_bytes * 32.0 * c->warps));
+    const int axes = 3 - pt_first_axis(p) + t->spans_samples;
+    const int along = t->line_threads[(in->load_bytes < 16) + (in->load_bytes < 4)];
+    const double slots =
+        row->pixel_major ? copies : ceil((double)t->span * bytes / in->load_bytes / along);
+    const bool by_registers = p->before.count > 0 || in->load_bytes < 4;
 
     /* Neighbouring shifts share their reads; a stride reads the pixels in between too. */
     const double window =
@@ -87,7 +97,7 @@ static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *
     load l = {.l2 = input_bytes + weight_bytes};
     l.tensor =
         products * warp_groups * (gpu->wgmma ? fmax(13, t->columns / 2.0) : 0.8 * t->columns);
-    l.shared = c->warps * (reads + (row->vector * bytes < 16 ? 2 : 0) * copies) + l.l2 / 128 +
+    l.shared = c->warps * (reads + (in->load_bytes < 16 ? 2 : 0) * copies) + l.l2 / 128 +
                products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack);
     l.instructions = 40 + slots * axes * cost.slot +
                      copies * (by_registers ? cost.register_copy : cost.copy) +
@@ -98,13 +108,14 @@ static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *
     return l;
 }
 
-static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *t) {
+static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
+                       const setting *in) {
     const pt_tile_choice *c = &t->choice;
     const pt_row *row = &t->row;
     const double bytes = (double)pt_dtype_bytes(sum->output.dtype);
     const double positions = (double)t->tile_pixels / row->pool[2] * (double)p->axes[2].step *
                              (row->contiguous ? (double)(p->axes[0].step * p->axes[1].step) : 1);
-    const double channels = (double)p->out_channels / (double)t->channel_tiles;
+    const double channels = in->used_channels;
     const double results = (double)c->owned / row->pool[2] * row->banks * c->channels / 4;
     load l = {.l2 = positions * channels * bytes, .waiting = cost.tile};
     l.memory = l.l2 * cost.written_byte;
@@ -113,10 +124,6 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
         l.instructions = results / vector * cost.vector_store + results * sum->bias;
         l.shared = l.l2 / 64;
         if (vector * bytes < 16) l.memory *= cost.narrow_store_penalty;
-        if (row->store == PT_STORE_ROWS &&
-            (sum->output.strides.channel | (row->rows > 1 ? row->pitch : 0)) * (int)bytes % 256 !=
-                0)
-            l.memory *= cost.sector_penalty;
         return l;
     }
     const bool mapped = !row->contiguous || t->spans_samples;
@@ -131,9 +138,9 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
     return l;
 }
 
-/* A multiprocessor's time for each tile, with `blocks` blocks on it. */
+/* A multiprocessor's time for each tile. */
 static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
-                          const pt_tiling *t, int64_t blocks) {
+                          const pt_tiling *t, const setting *in) {
     const pt_tile_choice *c = &t->choice;
     const double passes = t->row.pool[0] * t->row.pool[1];
     const double sums = (double)c->owned * t->row.banks * c->channels / 4;
@@ -142,13 +149,13 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
     const double most_taps = (double)(pt_most_taps(&p->axes[0]) * pt_most_taps(&p->axes[1]));
     const double stages = passes * fmax(1, t->most_stages * taps / phases / most_taps);
 
-    load multiply = scaled(stage_load(gpu, p, t), stages), store = store_load(p, sum, t);
+    load multiply = scaled(stage_load(gpu, p, t, in), stages), store = store_load(p, sum, t, in);
     multiply.instructions += sums * (passes * (sum->pool + 3 * sum->moments) +
                                      (t->run_stages ? stages / t->run_stages : 0));
     multiply.memory = passes * t->tile_pixels *
                       (double)(p->axes[2].in_step * p->axes[1].in_step * p->in_channels *
                                pt_dtype_bytes(p->dtype)) /
-                      (phases * (double)t->channel_tiles) * cost.read_byte;
+                      (phases * in->channel_tiles) * cost.read_byte;
     const double fetching = stages * cost.fetch / (t->stages - 1);
     const double alone = busiest(&multiply, t, fetching) + busiest(&store, t, 0) +
                          multiply.waiting + store.waiting +
@@ -160,34 +167,63 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
                       multiply.l2 + store.l2,
                       multiply.memory + store.memory,
                       0};
-    return busiest(&all, t, alone / (double)blocks);
+    return busiest(&all, t, alone / in->together);
 }
 
-void pt_estimate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+static double weight_bytes(const pt_tiling *t) {
+    return (double)t->most_stages * t->stage_weight_bytes;
+}
+
+static double start_cycles(const pt_tiling *t) {
+    return cost.block +
+           t->choice.resident * weight_bytes(t) / (128.0 * t->choice.warps) * cost.packed_word;
+}
+
+static double packing_cycles(const pt_gpu *gpu, const pt_tiling *t, double sets) {
+    if (t->choice.resident) return 0;
+    return cost.pack_launch + weight_bytes(t) * sets / gpu->multiprocessors * cost.packed_byte;
+}
+
+double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
+                      const pt_nominal_size *size) {
+    const pt_row *row = &t->row;
+    const double channel_tiles = (double)pt_ceil_div(size->channels, t->choice.channels);
+    const double sets =
+        channel_tiles * row->outer_phases[0] * row->outer_phases[1] * (double)size->groups;
+    const double halo =
+        row->shift_offset[row->shifts - 1] / (double)(p->axes[2].in_step * size->width);
+    const double tiles = sets * ceil(size->pixels * (1 + halo) / t->tile_pixels);
+    const double turns = ceil(sets / (gpu->multiprocessors * t->choice.blocks));
+    const double each = fmax(1, tiles / gpu->multiprocessors + 0.5); /* the busiest one's share */
+    const setting in = {channel_tiles, (double)size->channels / channel_tiles, row->most_load_bytes,
+                        fmin(t->choice.blocks, each)};
+    return packing_cycles(gpu, t, sets) + turns * start_cycles(t) +
+           each * tile_cycles(gpu, p, sum, t, &in);
+}
+
+double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     enum { MOST_WAVES = 12 };
-    const pt_tile_choice *c = &t->choice;
-    const int64_t sets = t->blocks, room = (int64_t)gpu->multiprocessors * c->blocks;
+    const int64_t sets = t->blocks, room = (int64_t)gpu->multiprocessors * t->choice.blocks;
     const int64_t together =
-        pt_lesser(c->blocks, pt_ceil_div(sets * t->tiles, gpu->multiprocessors));
-    const double tile = tile_cycles(gpu, p, sum, t, together);
-    const double weight_bytes = (double)t->most_stages * t->stage_weight_bytes;
-    const double start =
-        cost.block + c->resident * weight_bytes / (128.0 * c->warps) * cost.packed_word;
-    const double packing = cost.pack_launch + weight_bytes * (double)t->weight_sets /
-                                                  gpu->multiprocessors * cost.packed_byte;
+        pt_lesser(t->choice.blocks, pt_ceil_div(sets * t->tiles, gpu->multiprocessors));
+    const setting in = {(double)t->channel_tiles,
+                        (double)p->out_channels / (double)t->channel_tiles, t->row.load_bytes,
+                        (double)together};
+    const double tile = tile_cycles(gpu, p, sum, t, &in);
 
     /* Longer strips start less often; more of them share the work out more evenly. */
-    t->cycles = INFINITY;
+    double least = INFINITY;
     for (int waves = 1; waves <= MOST_WAVES; waves++) {
         const int64_t strips = pt_greater(1, pt_lesser(t->tiles, waves * room / sets));
         const int64_t turns =
             pt_ceil_div(pt_ceil_div(sets * strips, gpu->multiprocessors), together);
         const double cycles =
-            (double)turns * (start + tile * (double)(together * pt_ceil_div(t->tiles, strips))) +
-            !c->resident * packing;
-        if (cycles >= t->cycles) continue;
-        t->cycles = cycles;
+            (double)turns *
+            (start_cycles(t) + tile * (double)(together * pt_ceil_div(t->tiles, strips)));
+        if (cycles >= least) continue;
+        least = cycles;
         t->strips = strips;
     }
     t->blocks = sets * t->strips;
+    return least + packing_cycles(gpu, t, (double)t->weight_sets);
 }

@@ -57,8 +57,9 @@ static bool can_load_across_channels(const pt_problem *p) {
     return p->input_aligned && p->input.channel == 1 && starts * pt_dtype_bytes(p->dtype) % 16 == 0;
 }
 
-/* Pixels in a vector of input. */
-static int slot_pixels(const pt_row *row) { return row->pixel_major ? 1 : row->vector; }
+static int pixels_in(const pt_problem *p, const pt_row *row, int bytes) {
+    return row->pixel_major ? 1 : bytes / (int)pt_dtype_bytes(p->dtype);
+}
 
 static bool take_store(const pt_problem *p, const pt_sum *sum, pt_row *row) {
     const pt_buffer *y = &sum->output;
@@ -79,18 +80,26 @@ static bool take_store(const pt_problem *p, const pt_sum *sum, pt_row *row) {
 
 /* Copies are 16 bytes if every line starts on such a boundary, else the least that cp.async takes.
  */
-static int choose_vector(const pt_problem *p, const pt_row *row) {
+static int load_bytes(int64_t starts, int64_t element) {
+    return starts * element % 16 == 0 ? 16 : starts * element % 4 == 0 ? 4 : 2;
+}
+
+static void choose_loads(const pt_problem *p, pt_row *row) {
     const pt_strides *s = &p->input;
     const pt_axis *axis = &p->axes[2];
-    if (!p->input_aligned || s->axis[2] != 1 || p->padding_mode != PT_PAD_ZEROS) return 1;
-    const int64_t starts = outer_strides(s) | (p->in_channels > 1 ? s->channel : 0) |
-                           axis->in_size | (row->chunks > 1 ? row->taps * axis->shift_step : 0);
-    const int widest = 16 / (int)pt_dtype_bytes(p->dtype), least = widest / 4;
-    return starts % widest == 0 ? widest : starts % least == 0 ? least : 1;
+    const int64_t element = pt_dtype_bytes(p->dtype);
+    const int64_t of_layer = (s->axis[2] != 1 || p->padding_mode != PT_PAD_ZEROS) |
+                             (row->chunks > 1 ? row->taps * axis->shift_step : 0);
+    const int64_t of_sizes = (p->input_aligned ? 0 : 1) | outer_strides(s) | axis->in_size |
+                             (p->in_channels > 1 ? s->channel : 0);
+    row->pixel_major = can_load_across_channels(p);
+    row->most_load_bytes = row->pixel_major ? 16 : load_bytes(of_layer, element);
+    row->load_bytes = row->pixel_major ? 16 : load_bytes(of_layer | of_sizes, element);
 }
 
 /* Lists the products in order of their shifts, so that each shift's pixels are read once. */
-static bool list_products(const pt_axis *axis, const pt_phase *phases, pt_row *row) {
+static bool list_products(const pt_problem *p, const pt_phase *phases, pt_row *row) {
+    const pt_axis *axis = &p->axes[2];
     const int groups = row->merged ? 1 : row->banks;
     int64_t next_tap[PT_MAX_BANKS] = {0};
     for (;; row->shifts++) {
@@ -103,7 +112,8 @@ static bool list_products(const pt_axis *axis, const pt_phase *phases, pt_row *r
         }
         if (least == INT64_MAX) return true;
         if (row->shifts == 0)
-            row->line_shift = (int)(least - pt_floor_mod(least, slot_pixels(row)));
+            row->line_shift =
+                (int)(least - pt_floor_mod(least, pixels_in(p, row, row->most_load_bytes)));
         for (int bank = 0; bank < groups; bank++) {
             if (row->products == PT_MAX_PRODUCTS) return false;
             row->product_at[row->shifts * groups + bank] =
@@ -125,7 +135,8 @@ static int64_t choose_pitch(const pt_problem *p, const pt_row *row) {
                               elements + row->line_shift);
     int64_t pitch = pt_greater(axis->count, pt_ceil_div(elements, axis->in_step));
     const int sector = row->store == PT_STORE_ROWS ? row->store_vector : 1;
-    while (pitch % row->pool[2] != 0 || pitch * axis->in_step % slot_pixels(row) != 0 ||
+    while (pitch % row->pool[2] != 0 ||
+           pitch * axis->in_step % pixels_in(p, row, row->load_bytes) != 0 ||
            pitch / row->pool[2] * axis->step % sector != 0)
         pitch++;
     return pitch;
@@ -163,10 +174,9 @@ bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, int taps, pt_store s
     *row = (pt_row){.store = store, .taps = taps, .chunks = (int)(pt_most_taps(axis) / taps)};
     if (pt_most_taps(axis) % taps != 0 || !fits_32_bits(p) || !take_pool(p, sum, row)) return false;
     if (!find_banks(axis, row, phases) || (row->chunks > 1 && !row->merged)) return false;
-    row->pixel_major = can_load_across_channels(p);
-    row->vector = row->pixel_major ? 16 / (int)pt_dtype_bytes(p->dtype) : choose_vector(p, row);
+    choose_loads(p, row);
     if (!take_store(p, sum, row)) return false;
-    if (!list_products(axis, phases, row)) return false;
+    if (!list_products(p, phases, row)) return false;
     row->pitch = choose_pitch(p, row);
     lay_out_outer_axes(p, sum, row);
 

@@ -20,7 +20,7 @@ typedef struct pt_row {
     int product_at[PT_MAX_PRODUCTS * PT_MAX_BANKS]; /* [shift][bank, unless merged] */
 
     bool pixel_major;
-    int vector;     /* elements in one copy */
+    int load_bytes, most_load_bytes; /* in one copy: for these sizes, and for any */
     int line_shift; /* of a line's first element; the least shift, rounded down to a vector */
     int pool[3];
 

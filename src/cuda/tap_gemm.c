@@ -22,7 +22,7 @@ static void define_row(pt_prelude *prelude, const pt_row *row) {
     pt_define_list(prelude, "PRODUCT_TAPS", row->product_tap, row->products);
     pt_define_list(prelude, "PRODUCTS_AT", row->product_at,
                    row->shifts * (row->merged ? 1 : row->banks));
-    pt_define(prelude, "VECTOR", row->vector);
+    pt_define(prelude, "LOAD_BYTES", row->most_load_bytes);
     pt_define(prelude, "PIXEL_MAJOR", row->pixel_major);
     pt_define(prelude, "LINE_SHIFT", row->line_shift);
     pt_define(prelude, "POOL_D", row->pool[0]);
@@ -50,13 +50,13 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
                   {"RUN_STAGES", t->run_stages},
                   {"STAGGER", t->stagger},
                   {"RESIDENT", c->resident},
-                  {"SLOTS", t->slots},
+                  {"SPAN", t->span},
                   {"STAGE_PITCH", t->stage_pitch},
                   {"STAGE_INPUT_BYTES", t->stage_input_bytes},
                   {"STREAM", t->row.store == PT_STORE_STREAM},
                   {"STORE_PIXELS", t->store_pixels},
                   {"STORE_CHANNELS", t->store_channels},
-                  {"LINE_THREADS", t->line_threads},
+
                   {"READ_WORDS", t->read_words},
                   {"CONTIGUOUS", is_contiguous(t)},
                   {"ROUND_CHANNELS", t->round_channels},
@@ -69,6 +69,7 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
                   {"CARRY_OFFSET", t->carry_offset},
                   {"SIGNAL_OFFSET", t->signal_offset}};
     for (int i = 0; i < PT_COUNT(macros); i++) pt_define(prelude, macros[i].name, macros[i].value);
+    pt_define_list(prelude, "LINE_THREADS", t->line_threads, 3);
 }
 
 /* wgmma names each register of its sums, and C's preprocessor cannot count. */
@@ -90,6 +91,7 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
                          .groups = pt_divisor_of(p->groups),
                          .strip_tiles = (int32_t)(t->tiles / t->strips),
                          .longer_strips = (int32_t)(t->tiles % t->strips),
+                         .load_bytes = row->load_bytes,
                          .samples = t->spans_samples ? (int32_t)p->samples : 1,
                          .pitch = pt_divisor_of(row->pitch),
                          .rows = pt_divisor_of(row->rows),
@@ -129,7 +131,7 @@ static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) 
     pt_append(lines, "sum: %" PRId64 " lines of %d products, in a ring of %d stages of %d lines\n",
               t->row.lines, t->row.products, t->stages, c->stage_lines);
     pt_append(lines, "memory: %d-byte loads, stores aligned to %d bytes, %d bytes shared\n",
-              t->row.vector * (int)pt_dtype_bytes(sum->input.dtype),
+              t->row.load_bytes,
               (c->align ? c->align : t->store_pixels * t->store_channels) *
                   (int)pt_dtype_bytes(sum->output.dtype),
               t->shared_bytes);

@@ -6,7 +6,7 @@
 enum { REGISTER_FILE = 65536, MOST_REGISTERS = 255, RESERVED_SHARED = 1024, MOST_STAGES = 6 };
 enum {
     MOST_STAGE_PRODUCTS = 96,
-    MOST_STAGE_COPIES = 40
+    MOST_STAGE_BYTES = 72 * 1024
 }; /* unrolled, so they bound compile time */
 
 /* Each product may lose about 2^-24 of the sum to truncation. These many stay within the bounds. */
@@ -44,30 +44,29 @@ static int choose_line_threads(int threads, int slots, int lines) {
 }
 
 static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
+    static const int widths[3] = {16, 4, 2};
     const pt_tile_choice *c = &t->choice;
     const int bytes = (int)pt_dtype_bytes(p->dtype), in_step = (int)p->axes[2].in_step;
     const int owned_bytes = c->owned * in_step * bytes, threads = 32 * c->warps;
-    const int span = (t->tile_pixels - 1) * in_step + t->row.shift_offset[t->row.shifts - 1] + 1;
-    const int vector = t->row.vector;
-    if (pt_ceil_div(span, vector) * c->stage_lines > (int64_t)MOST_STAGE_COPIES * threads)
-        return false;
+    t->span = (t->tile_pixels - 1) * in_step + t->row.shift_offset[t->row.shifts - 1] + 1;
+    if ((int64_t)t->span * c->stage_lines * bytes > MOST_STAGE_BYTES) return false;
     if (t->row.pixel_major) {
-        t->slots = span;
         t->read_words = 2;
         t->stage_pitch = owned_bytes * c->stage_lines / 4;
         t->stage_pitch +=
             (int)pt_floor_mod(8 - t->stage_pitch, 32); /* four lanes read eight banks */
         t->stage_input_bytes =
-            (int)pt_ceil_div(span, (int64_t)c->owned * in_step) * t->stage_pitch * 4;
+            (int)pt_ceil_div(t->span, (int64_t)c->owned * in_step) * t->stage_pitch * 4;
         return true;
     }
     if (owned_bytes % 4 != 0) return false;
-    t->slots = (int)pt_ceil_div(span, vector);
+    t->span = (int)pt_round_up(t->span, t->row.most_load_bytes / bytes);
     t->read_words = (int)pt_gcd(owned_bytes / 4, 4);
-    t->stage_pitch = choose_pitch((int)pt_ceil_div((int64_t)t->slots * vector * bytes, 4), 4,
-                                  owned_bytes / 4, t->read_words);
+    t->stage_pitch = choose_pitch((t->span * bytes + 3) / 4, 4, owned_bytes / 4, t->read_words);
     t->stage_input_bytes = c->stage_lines * t->stage_pitch * 4;
-    t->line_threads = choose_line_threads(threads, t->slots, c->stage_lines);
+    for (int i = 0; i < 3; i++)
+        t->line_threads[i] =
+            choose_line_threads(threads, t->span * bytes / widths[i], c->stage_lines);
     return true;
 }
 
@@ -147,20 +146,22 @@ static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
     return true;
 }
 
-/* Tiles run on from one sample into the next where ending at each would leave them too empty. */
-static bool lay_out_grid(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+static int64_t sample_pitch(const pt_row *row) { return row->planes * row->rows * row->pitch; }
+
+bool pt_can_span_samples(const pt_problem *p, const pt_sum *sum, const pt_row *row) {
+    const double samples = (double)p->samples + 1024; /* with a tile's overhang */
+    const int64_t positions = sample_pitch(row) * p->axes[2].in_step * p->axes[2].step;
+    return p->samples > 1 && !sum->moments && !sum->pool && p->weight.sample == 0 &&
+           p->axes[0].step * p->axes[1].step ==
+               (int64_t)row->outer_phases[0] * row->outer_phases[1] &&
+           samples * (double)pt_greater(positions, p->input.sample) < PT_NARROW_LIMIT;
+}
+
+static bool lay_out_grid(const pt_problem *p, pt_tiling *t) {
     const pt_row *row = &t->row;
-    const int64_t pitch = row->planes * row->rows * row->pitch;
-    const int64_t pixels = pitch - row->pitch + p->axes[2].count;
-    const double all = (double)p->samples + 1024;
-    t->spans_samples =
-        p->samples > 1 && !sum->moments && !sum->pool && p->weight.sample == 0 &&
-        4 * pt_round_up(pixels, t->tile_pixels) > 5 * pitch &&
-        p->axes[0].step * p->axes[1].step == (int64_t)row->outer_phases[0] * row->outer_phases[1] &&
-        all * (double)(pitch * p->axes[2].in_step * p->axes[2].step) < PT_NARROW_LIMIT &&
-        all * (double)p->input.sample < PT_NARROW_LIMIT;
-    t->tiles =
-        pt_ceil_div(pixels + (t->spans_samples ? (p->samples - 1) * pitch : 0), t->tile_pixels);
+    const int64_t pixels =
+        (t->spans_samples ? p->samples : 1) * sample_pitch(row) - row->pitch + p->axes[2].count;
+    t->tiles = pt_ceil_div(pixels, t->tile_pixels);
     t->channel_tiles = pt_ceil_div(p->out_channels, t->choice.channels);
     const int64_t sets = t->channel_tiles * row->outer_phases[0] * row->outer_phases[1] * p->groups;
     t->weight_sets = sets * (p->weight.sample ? p->samples : 1);
@@ -176,5 +177,5 @@ bool pt_complete_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *su
     t->stagger = c->warps > 4 && c->blocks == 1;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
     return cut_into_stages(p, t) && fits_registers(sum, t) && lay_out_lines(p, t) &&
-           lay_out_stores(p, sum, t) && lay_out_shared(gpu, t) && lay_out_grid(p, sum, t);
+           lay_out_stores(p, sum, t) && lay_out_shared(gpu, t) && lay_out_grid(p, t);
 }

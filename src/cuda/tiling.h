@@ -16,29 +16,44 @@ typedef struct pt_tile_choice {
 typedef struct pt_tiling {
     pt_row row;
     pt_tile_choice choice;
-    bool split, spans_samples, stagger;
+    bool spans_samples; /* tiles run on from one sample into the next */
+
+    bool split, stagger;
 
     int tile_pixels, columns;
-    int slots, stage_pitch, stage_input_bytes, line_threads, read_words;
+    int span, stage_pitch, stage_input_bytes, read_words;
+    int line_threads[3]; /* for loads of 16, 4 and 2 bytes */
     int most_stages, stages, run_stages, stage_weight_bytes;
     int store_pixels, store_channels, round_channels, piece, staging_pitch;
     int input_offset, staging_offset, carry_offset, signal_offset, shared_bytes;
 
     int64_t channel_tiles, weight_sets;
     int64_t tiles, strips, blocks; /* a strip is some of the `tiles`; a block takes one */
-    double cycles;                 /* estimated */
+
 } pt_tiling;
 
 /* False if the direct kernel should have the sum, or something must be unfused first. */
 bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
                       pt_tiling *best);
 
-/* Works out all that follows from t->row and t->choice. False if it does not fit the GPU. */
+bool pt_can_span_samples(const pt_problem *problem, const pt_sum *sum, const pt_row *row);
+
+/* Works out what follows from the first three fields, but for the strips. False if it does not fit
+ * the GPU. */
 bool pt_complete_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
                         pt_tiling *t);
 
-/* Sets t->strips, t->blocks and t->cycles. */
-void pt_estimate_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
-                        pt_tiling *t);
+/* A problem's size, for a model that must not see the true one. */
+typedef struct pt_nominal_size {
+    int64_t channels, groups, width;
+    double pixels; /* in all the samples */
+} pt_nominal_size;
+
+/* The cycles that the tiling would take on a problem of that size. */
+double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
+                      const pt_tiling *t, const pt_nominal_size *size);
+
+/* Cuts the tiles into the strips that finish soonest, and returns their cycles. */
+double pt_cut_strips(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 
 #endif

@@ -39,7 +39,8 @@ typedef struct pt_tile_grid {
     pt_divisor channel_tiles, strips, groups; /* of a block; then the sample */
     int32_t strip_tiles, longer_strips;       /* the first strips have one tile more */
     int32_t samples;                          /* that the tiles span: 1, or all */
-    int32_t sum_size[3];                      /* out_size before any pool */
+    int32_t load_bytes;  /* the widest vector that the input's alignment allows */
+    int32_t sum_size[3]; /* out_size before any pool */
 
     pt_divisor pitch, rows, planes; /* of a pixel; then the sample */
     pt_divisor in_pitch;            /* `pitch` in input elements */

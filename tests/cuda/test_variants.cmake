@@ -1,0 +1,22 @@
+# However many lengths a layer meets, it compiles at most four kernels.
+include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
+set(cache ${CMAKE_CURRENT_BINARY_DIR}/variants-test)
+set(ENV{POLYTAP_CACHE_DIR} ${cache})
+set(ENV{STANDIN_MULTIPROCESSORS} 132)
+unset(ENV{POLYTAP_CACHE_MB})
+
+function(expect_few_kernels dtype layer)
+  file(REMOVE_RECURSE ${cache})
+  set(lines "")
+  foreach(i RANGE 1 1000)
+    math(EXPR length "20 + ${i} * ${i} / 2")
+    string(REPLACE LENGTH ${length} line "${layer}")
+    string(APPEND lines "${line}\n")
+  endforeach()
+  file(WRITE ${cache}/lengths.txt "${lines}")
+  expect(0 "kernel: " ${POLYTAP} explain --device cuda --dtype ${dtype} ${cache}/lengths.txt)
+  expect(0 "^(/[^\n]*\n)(/[^\n]*\n)?(/[^\n]*\n)?(/[^\n]*\n)?$" find ${cache} -name *.polytap)
+endfunction()
+
+expect_few_kernels(float32 "conv input=8x64xLENGTH out=96 kernel=7 padding=3 bias")
+expect_few_kernels(bfloat16 "conv_transpose input=1x128xLENGTH out=64 kernel=4 stride=2 bias")
