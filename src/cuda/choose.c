@@ -19,7 +19,7 @@ typedef struct search {
     const pt_problem *problem;
     const pt_sum *sum;
     bool large, short_samples;
-    pt_nominal_size sizes[2]; /* the class's two ends */
+    pt_nominal_size size;
     pt_tiling trial, *best;
     double least;
 } search;
@@ -43,14 +43,13 @@ static void classify(search *s) {
     s->large = pixels * (double)p->samples * (double)(p->groups * pt_ceil_div(m * banks, 128)) >=
                8 * one_each;
     const double unit = one_each / (double)(groups * pt_ceil_div(channels * banks, 128));
-    s->sizes[0] = (pt_nominal_size){channels, groups, width, unit * (s->large ? 32 : 0.5)};
-    s->sizes[1] = (pt_nominal_size){channels, groups, width, unit * (s->large ? 256 : 4)};
+    s->size = (pt_nominal_size){
+        channels, groups, width, {unit * (s->large ? 32 : 0.5), unit * (s->large ? 256 : 4)}};
 }
 
 static void consider(search *s) {
-    if (!pt_complete_tiling(s->gpu, s->problem, s->sum, &s->trial)) return;
-    const double rating = pt_rate_tiling(s->gpu, s->problem, s->sum, &s->trial, &s->sizes[0]) *
-                          pt_rate_tiling(s->gpu, s->problem, s->sum, &s->trial, &s->sizes[1]);
+    if (!pt_place_tiling(s->gpu, s->problem, s->sum, &s->trial)) return;
+    const double rating = pt_rate_tiling(s->gpu, s->problem, s->sum, &s->trial, &s->size);
     if (rating >= s->least) return;
     s->least = rating;
     *s->best = s->trial;
@@ -73,10 +72,13 @@ static void vary_stores(search *s) {
 static void vary_stages(search *s) {
     static const int lines[] = {8, 16, 24, 32, 48, 64};
     pt_tile_choice *c = &s->trial.choice;
-    for (int i = 0; i < 2 * PT_COUNT(lines) && lines[i / 2] < s->trial.row.lines + 16; i++) {
-        c->stage_lines = lines[i / 2];
-        c->resident = i % 2;
-        vary_stores(s);
+    for (int i = 0; i < PT_COUNT(lines) && lines[i] < s->trial.row.lines + 16; i++) {
+        c->stage_lines = lines[i];
+        if (!pt_shape_stages(s->problem, s->sum, &s->trial)) continue;
+        for (int resident = 0; resident < 2; resident++) {
+            c->resident = resident;
+            vary_stores(s);
+        }
     }
 }
 
@@ -85,7 +87,7 @@ static void vary_tiles(search *s) {
                                     {4, 3}, {4, 4}, {8, 3}}; /* warps, and how many */
     static const int widths[] = {8, 16, 32, 48, 64, 96, 128, 256};
     pt_tile_choice *c = &s->trial.choice;
-    const int64_t channels = s->sizes[0].channels;
+    const int64_t channels = s->size.channels;
     const int window = s->trial.row.pool[2];
     for (int i = 0, last = 0; i < PT_COUNT(widths); i++, last = c->channels) {
         /* As many tiles as this width needs, each no wider than it must be. */

@@ -192,13 +192,21 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
         channel_tiles * row->outer_phases[0] * row->outer_phases[1] * (double)size->groups;
     const double halo =
         row->shift_offset[row->shifts - 1] / (double)(p->axes[2].in_step * size->width);
-    const double tiles = sets * ceil(size->pixels * (1 + halo) / t->tile_pixels);
     const double turns = ceil(sets / (gpu->multiprocessors * t->choice.blocks));
-    const double each = fmax(1, tiles / gpu->multiprocessors + 0.5); /* the busiest one's share */
-    const setting in = {channel_tiles, (double)size->channels / channel_tiles, row->most_load_bytes,
-                        fmin(t->choice.blocks, each)};
-    return packing_cycles(gpu, t, sets) + turns * start_cycles(t) +
-           each * tile_cycles(gpu, p, sum, t, &in);
+    const double overhead = packing_cycles(gpu, t, sets) + turns * start_cycles(t);
+    setting in = {channel_tiles, (double)size->channels / channel_tiles, row->most_load_bytes, 0};
+    double product = 1, tile = 0;
+    for (int i = 0; i < 2; i++) {
+        const double tiles = sets * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
+        const double each =
+            fmax(1, tiles / gpu->multiprocessors + 0.5); /* the busiest one's share */
+        if (in.together < t->choice.blocks) {
+            in.together = fmin(t->choice.blocks, each);
+            tile = tile_cycles(gpu, p, sum, t, &in);
+        }
+        product *= overhead + each * tile;
+    }
+    return sqrt(product);
 }
 
 double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {

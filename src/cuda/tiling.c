@@ -14,19 +14,10 @@ enum { SPLIT_RUN_PRODUCTS = 24, ROUNDED_RUN_PRODUCTS = 1024 };
 
 static int slice_lines(const pt_problem *p) { return p->dtype == POLYTAP_FLOAT32 ? 8 : 16; }
 
-/* The worst bank's load when lane (g, t) touches `width` words at t * pitch + g * apart. */
-static int bank_conflicts(int pitch, int apart, int width) {
-    int load[32] = {0}, worst = 0;
-    for (int lane = 0; lane < 32 / width; lane++)
-        worst = (int)pt_greater(worst, ++load[(lane % 4 * pitch + lane / 4 * apart) % 32]);
-    return worst;
-}
-
-static int choose_pitch(int least, int multiple, int apart, int width) {
-    int best = (int)pt_round_up(least, multiple);
-    for (int pitch = best; pitch < least + 32; pitch += multiple)
-        if (bank_conflicts(pitch, apart, width) < bank_conflicts(best, apart, width)) best = pitch;
-    return best;
+/* The least pitch from `least` on that is `residue` modulo `modulus`. Four neighbouring lanes are a
+ * pitch apart and the next four a few words on, so the residue decides their bank conflicts. */
+static int pitch_from(int least, int residue, int modulus) {
+    return least + (int)pt_floor_mod(residue - least, modulus);
 }
 
 /* Finding a slot's pixel costs about as much as four copies. */
@@ -52,9 +43,7 @@ static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
     if ((int64_t)t->span * c->stage_lines * bytes > MOST_STAGE_BYTES) return false;
     if (t->row.pixel_major) {
         t->read_words = 2;
-        t->stage_pitch = owned_bytes * c->stage_lines / 4;
-        t->stage_pitch +=
-            (int)pt_floor_mod(8 - t->stage_pitch, 32); /* four lanes read eight banks */
+        t->stage_pitch = pitch_from(owned_bytes * c->stage_lines / 4, 8, 16);
         t->stage_input_bytes =
             (int)pt_ceil_div(t->span, (int64_t)c->owned * in_step) * t->stage_pitch * 4;
         return true;
@@ -62,7 +51,7 @@ static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
     if (owned_bytes % 4 != 0) return false;
     t->span = (int)pt_round_up(t->span, t->row.most_load_bytes / bytes);
     t->read_words = (int)pt_gcd(owned_bytes / 4, 4);
-    t->stage_pitch = choose_pitch((t->span * bytes + 3) / 4, 4, owned_bytes / 4, t->read_words);
+    t->stage_pitch = pitch_from((t->span * bytes + 3) / 4, owned_bytes % 32 ? 8 : 4, 16);
     t->stage_input_bytes = c->stage_lines * t->stage_pitch * 4;
     for (int i = 0; i < 3; i++)
         t->line_threads[i] =
@@ -100,14 +89,15 @@ static bool lay_out_staging(const pt_problem *p, pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     const int step = (int)p->axes[2].step, room = c->staging_kb * 1024 / 4;
     const int row_step = t->row.contiguous ? (int)p->axes[1].step : 1;
-    const int slack = c->align + 32;
+    const int slack = c->align + 8;
     if (c->channels % c->warps != 0) return false;
     t->piece = (int)pt_round_up((int64_t)t->tile_pixels / t->row.pool[2] * step * row_step, 32);
     t->piece = (int)pt_lesser(t->piece, (room / c->warps - slack) / 64 * 64);
     t->round_channels = c->warps;
     for (int n = c->warps; n <= c->channels && n <= 4 * c->warps; n += c->warps)
         if (c->channels % n == 0 && n * (t->piece + slack) <= room) t->round_channels = n;
-    t->staging_pitch = choose_pitch(c->align + t->piece, 1, c->owned / t->row.pool[2] * step, 1);
+    const bool odd_apart = c->owned / t->row.pool[2] * step % 2;
+    t->staging_pitch = c->align + t->piece + (odd_apart ? 8 : 1);
     return t->piece >= 32;
 }
 
@@ -169,13 +159,16 @@ static bool lay_out_grid(const pt_problem *p, pt_tiling *t) {
     return (double)t->blocks * t->most_stages * t->choice.stage_lines < PT_NARROW_LIMIT;
 }
 
-bool pt_complete_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+bool pt_shape_stages(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     t->split = p->dtype == POLYTAP_FLOAT32 && p->math == POLYTAP_MATH_FP32;
     t->tile_pixels = 8 * c->warps * c->owned;
     t->columns = c->channels * (t->row.merged ? t->row.banks : 1);
     t->stagger = c->warps > 4 && c->blocks == 1;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
-    return cut_into_stages(p, t) && fits_registers(sum, t) && lay_out_lines(p, t) &&
-           lay_out_stores(p, sum, t) && lay_out_shared(gpu, t) && lay_out_grid(p, t);
+    return cut_into_stages(p, t) && fits_registers(sum, t) && lay_out_lines(p, t);
+}
+
+bool pt_place_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+    return lay_out_stores(p, sum, t) && lay_out_shared(gpu, t) && lay_out_grid(p, t);
 }

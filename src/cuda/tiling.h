@@ -38,18 +38,18 @@ bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum
 
 bool pt_can_span_samples(const pt_problem *problem, const pt_sum *sum, const pt_row *row);
 
-/* Works out what follows from the first three fields, but for the strips. False if it does not fit
- * the GPU. */
-bool pt_complete_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
-                        pt_tiling *t);
+/* These work out what follows from the first three fields, and are false if it does not fit. The
+ * first needs the choices up to stage_lines, and the second the rest. */
+bool pt_shape_stages(const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
+bool pt_place_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 
 /* A problem's size, for a model that must not see the true one. */
 typedef struct pt_nominal_size {
     int64_t channels, groups, width;
-    double pixels; /* in all the samples */
+    double pixels[2]; /* in all the samples: few for its class, and many */
 } pt_nominal_size;
 
-/* The cycles that the tiling would take on a problem of that size. */
+/* The cycles that the tiling would take on such a problem: the geometric mean of the two. */
 double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
                       const pt_tiling *t, const pt_nominal_size *size);
 
