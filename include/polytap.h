@@ -84,9 +84,19 @@ typedef enum polytap_step_kind {
     POLYTAP_STEP_CLAMP = 3,      /* min(max(v, a), b) */
     POLYTAP_STEP_RELU = 4,       /* max(v, 0) */
     POLYTAP_STEP_LEAKY_RELU = 5, /* v > 0 ? v : a * v */
+    POLYTAP_STEP_ELU = 6,        /* v > 0 ? v : a * (exp(v) - 1) */
+    POLYTAP_STEP_SIGMOID = 7,    /* 1 / (1 + exp(-v)) */
+    POLYTAP_STEP_TANH = 8,       /* tanh(v) */
+    POLYTAP_STEP_SILU = 9,       /* v * sigmoid(v) */
+    POLYTAP_STEP_GELU = 10,      /* v * (1 + erf(v / sqrt(2))) / 2 */
+    POLYTAP_STEP_GELU_TANH = 11, /* v * (1 + tanh(sqrt(2 / pi) * (v + 0.044715 * v^3))) / 2 */
+    POLYTAP_STEP_MISH = 12,      /* v * tanh(log(1 + exp(v))) */
+    POLYTAP_STEP_HARDSWISH = 13, /* v * min(max(v + 3, 0), 6) / 6 */
+    POLYTAP_STEP_SNAKE = 14,     /* v + b * sin(a * v)^2 */
 
     /* Each sample's channels, in `groups` runs, to mean 0 and variance 1; a is epsilon. The learned
-     * weight and bias are a MULTIPLY and an ADD after it. */
+     * weight and bias are a MULTIPLY and an ADD after it. InstanceNorm has a run for each channel.
+     */
     POLYTAP_STEP_GROUP_NORM = 64,
 
     /* Over `window`, every `stride` pixels (0: every `window`). Remainders are dropped. */
@@ -191,6 +201,8 @@ typedef struct polytap_options {
 #define POLYTAP_OPTIONS_INIT {sizeof(polytap_options), {POLYTAP_CPU, 0}, 0}
 /* clang-format on */
 
+typedef struct polytap_packed_weight polytap_packed_weight;
+
 /* The input, weight, bias and output share one type; an operand has that type or float32. The
  * output overlaps nothing else, except that it may be the very tensor that a `then` step adds. */
 typedef struct polytap_args {
@@ -203,12 +215,13 @@ typedef struct polytap_args {
     size_t operand_count;
     void *workspace; /* scratch on the device, aligned to 16 bytes; one for each run in flight */
     size_t workspace_size;
+    const polytap_packed_weight *packed_weight; /* optional; only a run reads it */
 } polytap_args;
 
 /* clang-format off */
 #define POLYTAP_NO_TENSOR {NULL, POLYTAP_FLOAT32, 0, {0}, {0}}
 #define POLYTAP_ARGS_INIT {sizeof(polytap_args), POLYTAP_NO_TENSOR, POLYTAP_NO_TENSOR, \
-    POLYTAP_NO_TENSOR, POLYTAP_NO_TENSOR, NULL, 0, NULL, 0}
+    POLYTAP_NO_TENSOR, POLYTAP_NO_TENSOR, NULL, 0, NULL, 0, NULL}
 /* clang-format on */
 
 typedef struct polytap_plan polytap_plan;
@@ -241,6 +254,22 @@ POLYTAP_API polytap_status polytap_job_explain(const polytap_job *job, char *tex
 
 /* The useful floating-point operations, and the bytes of input, weight and output. */
 POLYTAP_API polytap_status polytap_job_cost(const polytap_job *job, double *flops, double *bytes);
+
+/* ---- Frozen weights ----
+ *
+ * A run reads its weight afresh, and for a large one on a GPU first rearranges it. If the values
+ * will not change, that can be done once: pack the weight for each job that will use it, and pass
+ * the result in polytap_args, beside the weight itself. Jobs that share a kernel share a copy. A
+ * job that it was not packed for, or that has no use for it, runs as it would without. */
+
+POLYTAP_API polytap_status polytap_packed_weight_create(polytap_packed_weight **packed);
+POLYTAP_API void polytap_packed_weight_destroy(polytap_packed_weight *packed);
+
+/* May allocate device memory and wait for the stream. Other threads may run with `packed`
+ * meanwhile. */
+POLYTAP_API polytap_status polytap_pack_weight(polytap_packed_weight *packed,
+                                               const polytap_job *job, const polytap_tensor *weight,
+                                               void *stream);
 
 /* ---- Layer text ---- */
 

@@ -5,6 +5,12 @@
 #include "problem.h"
 #include "text.h"
 
+/* Work with the same packing can share a packed copy of one weight. */
+typedef struct pt_packed_form {
+    uint64_t layout;
+    size_t bytes; /* 0 if packing ahead would gain nothing */
+} pt_packed_form;
+
 typedef struct pt_backend {
     /* Fails, saying why, unless the device can be used. */
     polytap_status (*name)(int index, pt_text *name);
@@ -15,6 +21,10 @@ typedef struct pt_backend {
     polytap_status (*run)(const void *work, const pt_buffers *buffers, void *stream);
     void (*explain)(const void *work, pt_text *lines);
     void (*release)(void *work);
+
+    /* Optional. pack() fills buffers->packed_weight from buffers->weight alone, and waits. */
+    pt_packed_form (*packing)(const void *work);
+    polytap_status (*pack)(const void *work, const pt_buffers *buffers, void *stream);
 
     polytap_status (*alloc)(int index, size_t bytes, void **data);
     void (*free)(int index, void *data);

@@ -21,8 +21,11 @@ polytap_status pt_find_backend(polytap_device device, const pt_backend **backend
     return polytap_device_name(device, NULL, 0);
 }
 
-polytap_status pt_check_location(polytap_device device, void *stream, const char *name,
-                                 const void *data) {
+polytap_status pt_check_memory(polytap_device device, void *stream, const char *name,
+                               const void *data, size_t alignment) {
+    PT_REQUIRE(data, "%s has a null data pointer", name);
+    PT_REQUIRE((uintptr_t)data % alignment == 0, "%s is at %p, but must be aligned to %zu bytes",
+               name, data, alignment);
     const int gpu = pt_cuda_backend.locate(data, device.kind == POLYTAP_CUDA ? stream : NULL);
     if (gpu == PT_ANY_DEVICE || gpu == (device.kind == POLYTAP_CUDA ? device.index : -1))
         return POLYTAP_OK;

@@ -21,8 +21,8 @@ struct polytap_job {
     void *work; /* the back end's; null if the output is empty */
 };
 
-/* Fails unless `data` can be reached from the device. */
-polytap_status pt_check_location(polytap_device device, void *stream, const char *name,
-                                 const void *data);
+/* Fails unless `data` is so aligned and can be reached from the device. */
+polytap_status pt_check_memory(polytap_device device, void *stream, const char *name,
+                               const void *data, size_t alignment);
 
 #endif

@@ -29,8 +29,8 @@ static pt_axis conv_axis(int64_t in_size, int64_t out_size, int64_t kernel, int6
 
 pt_axis pt_plain_axis(int64_t size) { return conv_axis(size, size, 1, 1, 1, 0); }
 
-static pt_axis transposed_axis(int64_t in_size, int64_t out_size, int64_t kernel, int64_t stride,
-                               int64_t dilation, int64_t padding) {
+pt_axis pt_transposed_axis(int64_t in_size, int64_t out_size, int64_t kernel, int64_t stride,
+                           int64_t dilation, int64_t padding) {
     pt_axis axis = conv_axis(in_size, out_size, kernel, 1, dilation, padding);
     if (stride == 1 && kernel == 1) { /* a convolution that crops where this pads */
         axis.padding = -padding;
@@ -155,6 +155,7 @@ static void lower_conv(lowering *l, const pt_shapes *shapes) {
     const polytap_tensor *w = &l->args->weight, *bias = &l->args->bias;
     const bool transposed = layer->operation == POLYTAP_CONV_TRANSPOSE;
     pt_problem *p = l->problem;
+    p->rank = layer->rank;
     p->padding_mode = (int)layer->padding_mode;
     p->samples = shapes->input.sizes[0];
     p->groups = layer->groups;
@@ -166,7 +167,7 @@ static void lower_conv(lowering *l, const pt_shapes *shapes) {
     p->weight_in_channel = stride_along(w, w, !transposed);
     for (int i = 0; i < layer->rank; i++) {
         const int axis = 3 - layer->rank + i;
-        p->axes[axis] = (transposed ? transposed_axis : conv_axis)(
+        p->axes[axis] = (transposed ? pt_transposed_axis : conv_axis)(
             shapes->input.sizes[2 + i], shapes->sum.sizes[2 + i], w->sizes[2 + i], layer->stride[i],
             layer->dilation[i], layer->padding[i]);
         p->final_size[axis] = shapes->pooled.sizes[2 + i];
@@ -182,7 +183,7 @@ static void lower_matmul(lowering *l, const pt_shapes *shapes) {
     const int64_t *size = shapes->sum.sizes;
     const int rank = shapes->sum.rank;
     pt_problem *p = l->problem;
-    p->is_matmul = true;
+
     p->samples = p->groups = 1;
     for (int i = 0; i < rank - 2; i++) *(i < l->split ? &p->samples : &p->groups) *= size[i];
     p->in_channels = shapes->input.sizes[rank - 2];

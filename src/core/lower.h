@@ -15,6 +15,9 @@ void pt_simplify(pt_problem *problem);
 /* An axis that maps each of `size` inputs to one output, through one tap. */
 pt_axis pt_plain_axis(int64_t size);
 
+pt_axis pt_transposed_axis(int64_t in_size, int64_t out_size, int64_t kernel, int64_t stride,
+                           int64_t dilation, int64_t padding);
+
 /* Whether operand `index` may be the output: it is laid out alike, and only `then` steps add it. */
 bool pt_operand_may_be_output(const polytap_layer *layer, const polytap_args *args, int index);
 

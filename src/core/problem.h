@@ -52,7 +52,7 @@ typedef struct pt_problem {
     pt_strides bias;
     bool input_aligned, weight_aligned, output_aligned; /* their pointers will be multiples of 16 */
 
-    bool is_matmul;     /* so out_channels may be a length that varies from job to job */
+    int rank;           /* the layer's own; 0 for a matmul */
     bool sides_swapped; /* the caller's input is the weight here, and the weight the input */
 
     pt_steps before, then;
@@ -68,6 +68,7 @@ typedef struct pt_buffers {
     const void *input, *weight, *bias;
     const void *operands[PT_MAX_OPERANDS];
     void *output, *workspace;
+    void *packed_weight; /* null, or as pt_backend.pack leaves it */
 } pt_buffers;
 
 static inline int64_t pt_dtype_bytes(polytap_dtype dtype) {

@@ -1,6 +1,7 @@
 /* Running a job, once the caller's memory has been held against what it was prepared for. */
 #include "error.h"
 #include "job.h"
+#include "packed.h"
 #include "tagged.h"
 #include "tensor.h"
 
@@ -20,30 +21,15 @@ static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes
            (uintptr_t)b < (uintptr_t)a + a_bytes;
 }
 
-static polytap_status check_memory(const call *c, const char *name, const void *data,
-                                   size_t alignment) {
-    PT_REQUIRE(data, "%s has a null data pointer", name);
-    PT_REQUIRE((uintptr_t)data % alignment == 0, "%s is at %p, but must be aligned to %zu bytes",
-               name, data, alignment);
-    return pt_check_location(c->job->device, c->stream, name, data);
-}
-
 static polytap_status check_tensor(const call *c, const char *name, const polytap_tensor *given,
                                    const polytap_tensor *prepared, bool may_be_output) {
     const polytap_job *job = c->job;
     const polytap_args *args = c->args;
-    if (!pt_same_layout(prepared, given)) {
-        PT_REQUIRE(prepared->rank > 0, "%s is given, but the job was prepared without it", name);
-        PT_TRY(pt_check_tensor(name, given));
-        return pt_fail(POLYTAP_INVALID,
-                       "%s is %s %s with strides %s, but the job was prepared for %s %s with "
-                       "strides %s",
-                       name, pt_dtype_name(given->dtype), PT_SHAPE(given), PT_STRIDES(given),
-                       pt_dtype_name(prepared->dtype), PT_SHAPE(prepared), PT_STRIDES(prepared));
-    }
+    PT_TRY(pt_check_as_prepared(name, given, prepared));
     const size_t bytes = polytap_tensor_bytes(given);
     if (bytes == 0 || !job->work) return POLYTAP_OK;
-    PT_TRY(check_memory(c, name, given->data, (size_t)pt_dtype_bytes(given->dtype)));
+    PT_TRY(pt_check_memory(job->device, c->stream, name, given->data,
+                           (size_t)pt_dtype_bytes(given->dtype)));
     const polytap_tensor *y = &args->output;
     PT_REQUIRE((may_be_output && given->data == y->data) ||
                    !overlap(given->data, bytes, y->data, polytap_tensor_bytes(y)),
@@ -85,7 +71,7 @@ static polytap_status check_args(const call *c) {
                "the workspace has %zu bytes, but the job needs %zu", args->workspace_size,
                prepared->workspace_size);
     if (prepared->workspace_size == 0) return POLYTAP_OK;
-    return check_memory(c, "the workspace", args->workspace, 16);
+    return pt_check_memory(job->device, c->stream, "the workspace", args->workspace, 16);
 }
 
 polytap_status polytap_run(const polytap_job *job, const polytap_args *args, void *stream) {
@@ -103,5 +89,7 @@ polytap_status polytap_run(const polytap_job *job, const polytap_args *args, voi
                           .workspace = ours.workspace};
     for (size_t i = 0; ours.operands && i < ours.operand_count; i++)
         buffers.operands[i] = ours.operands[i].data;
+    if (ours.packed_weight)
+        PT_TRY(pt_find_packed(ours.packed_weight, job, &ours.weight, &buffers.packed_weight));
     return job->backend->run(job->work, &buffers, stream);
 }

@@ -78,6 +78,28 @@ static void make_samples_the_row(pt_problem *p, const views *list) {
     }
 }
 
+/* An upsampler with very many phases, such as an inverse STFT, is an ordinary layer whose channels
+ * are those phases. Each of its own channels becomes a group, all on the same input. */
+static void make_phases_the_channels(pt_problem *p) {
+    enum { MANY_PHASES = 17 };
+    pt_axis *row = &p->axes[2];
+    const int64_t step = row->step;
+    if (step < MANY_PHASES || row->dilation != 1 || p->groups > 1 || p->norm_at >= 0) return;
+    if (row->kernel % step != 0 || row->padding % step != 0 || row->out_size % step != 0) return;
+    *row = pt_transposed_axis(row->in_size, row->out_size / step, row->kernel / step, 1, 1,
+                              row->padding / step);
+    p->groups = p->out_channels;
+    p->out_channels = step;
+    views outputs = {3, {&p->output, &p->weight, &p->bias}};
+    add_operands(&outputs, &p->then);
+    for (int i = 0; i < outputs.count; i++) {
+        pt_strides *s = outputs.at[i];
+        s->group = p->groups > 1 ? s->channel : 0;
+        s->channel = s->axis[2];
+        s->axis[2] *= step;
+    }
+}
+
 static void swap(int64_t *a, int64_t *b) {
     const int64_t old = *a;
     *a = *b;
@@ -88,7 +110,7 @@ static void swap(int64_t *a, int64_t *b) {
 static void swap_sides(pt_problem *p, const views *list) {
     enum { SHORT_ROW = 32 };
     const int64_t pixels = p->axes[2].in_size;
-    if (!p->is_matmul || p->before.count > 0 || pixels >= SHORT_ROW ||
+    if (p->rank > 0 || p->before.count > 0 || pixels >= SHORT_ROW ||
         p->out_channels <= 4 * SHORT_ROW)
         return;
     const pt_strides input = p->input, weight = p->weight;
@@ -110,6 +132,7 @@ void pt_simplify(pt_problem *p) {
     views list = {2, {&p->input, &p->output}};
     add_operands(&list, &p->before);
     add_operands(&list, &p->then);
+    make_phases_the_channels(p);
     swap_sides(p, &list);
     fold_taps_into_channels(p);
     make_samples_the_row(p, &list);

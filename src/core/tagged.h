@@ -8,7 +8,7 @@
 #define PT_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
 #define PT_FIRST_LAYER_SIZE PT_THROUGH(polytap_layer, then_count)
 #define PT_FIRST_OPTIONS_SIZE PT_THROUGH(polytap_options, threads)
-#define PT_FIRST_ARGS_SIZE PT_THROUGH(polytap_args, workspace_size)
+#define PT_FIRST_ARGS_SIZE (offsetof(polytap_args, packed_weight) + sizeof(void *))
 #define PT_FIRST_CACHE_INFO_SIZE PT_THROUGH(polytap_cache_info, limit_bytes)
 
 /* Reads the caller's struct into ours. Fields it lacks become zero; fields we lack must be. */

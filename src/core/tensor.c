@@ -90,6 +90,18 @@ bool pt_same_layout(const polytap_tensor *a, const polytap_tensor *b) {
     return true;
 }
 
+polytap_status pt_check_as_prepared(const char *name, const polytap_tensor *given,
+                                    const polytap_tensor *prepared) {
+    if (pt_same_layout(prepared, given)) return POLYTAP_OK;
+    PT_REQUIRE(prepared->rank > 0, "%s is given, but the job was prepared without it", name);
+    PT_TRY(pt_check_tensor(name, given));
+    return pt_fail(
+        POLYTAP_INVALID,
+        "%s is %s %s with strides %s, but the job was prepared for %s %s with strides %s", name,
+        pt_dtype_name(given->dtype), PT_SHAPE(given), PT_STRIDES(given),
+        pt_dtype_name(prepared->dtype), PT_SHAPE(prepared), PT_STRIDES(prepared));
+}
+
 bool pt_elements_are_distinct(const polytap_tensor *tensor) {
     if (pt_tensor_is_empty(tensor)) return true;
     for (int i = 0; i < tensor->rank; i++) {

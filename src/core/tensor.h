@@ -17,6 +17,10 @@ bool pt_same_sizes(const polytap_tensor *a, const polytap_tensor *b);
 /* Same type and sizes, with each element at the same offset. */
 bool pt_same_layout(const polytap_tensor *a, const polytap_tensor *b);
 
+/* Fails, showing both, unless they have the same layout. Only `prepared` need be valid. */
+polytap_status pt_check_as_prepared(const char *name, const polytap_tensor *given,
+                                    const polytap_tensor *prepared);
+
 /* False if two elements may share an address. */
 bool pt_elements_are_distinct(const polytap_tensor *tensor);
 

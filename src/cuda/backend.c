@@ -45,6 +45,12 @@ static void explain(const void *work, pt_text *lines) {
 
 static void release(void *work) { pt_free_program(work); }
 
+static pt_packed_form packing(const void *work) { return ((const pt_program *)work)->packing; }
+
+static polytap_status pack(const void *work, const pt_buffers *buffers, void *stream) {
+    return pt_pack_ahead(work, buffers, stream);
+}
+
 static polytap_status enter(int index) {
     const pt_gpu *gpu;
     PT_TRY(pt_gpu_open(index, &gpu));
@@ -80,6 +86,8 @@ const pt_backend pt_cuda_backend = {.name = name,
                                     .run = run,
                                     .explain = explain,
                                     .release = release,
+                                    .packing = packing,
+                                    .pack = pack,
                                     .alloc = allocate,
                                     .free = deallocate,
                                     .copy = copy,

@@ -1,10 +1,7 @@
 /* Goes through the tilings that could suit a problem, and keeps the one that the model likes best.
- *
- * Each tiling is a kernel to compile, so the model sees only the problem's class of size: small or
- * large, with short samples or long. With the two ways to store, a layer has at most four kernels
- * over all the lengths of its input. */
+ */
 #include "core/arithmetic.h"
-#include "prelude.h"
+
 #include "tiling.h"
 
 #include <math.h>
@@ -12,40 +9,14 @@
 /* With fewer weights to a tap than this, tensor cores would multiply little but padding. */
 enum { FEWEST_CHANNEL_PAIRS = 12 };
 
-enum { SHORT_SAMPLE = 512 }; /* pixels; tiles that stopped at a shorter sample would be too empty */
-
 typedef struct search {
     const pt_gpu *gpu;
     const pt_problem *problem;
     const pt_sum *sum;
-    bool large, short_samples;
-    pt_nominal_size size;
+    pt_size_class size;
     pt_tiling trial, *best;
     double least;
 } search;
-
-static void classify(search *s) {
-    const pt_problem *p = s->problem;
-    double pixels = 1, phases = 1;
-    for (int a = 0; a < 3; a++) pixels *= (double)p->axes[a].count;
-    for (int a = 0; a < 2; a++) phases *= (double)pt_axis_live_phases(&p->axes[a]);
-    s->short_samples = pixels < SHORT_SAMPLE && p->samples > 1 && p->weight.sample == 0;
-
-    /* A matmul's rows and batches are as likely to vary as its columns. */
-    const int64_t m = p->out_channels, banks = pt_axis_live_phases(&p->axes[2]);
-    const int64_t channels = !p->is_matmul ? m : m <= 8 ? 8 : m <= 64 ? 64 : 3072;
-    const int64_t groups = p->is_matmul ? 1 : p->groups;
-    const int64_t width =
-        pt_first_axis(p) < 2 ? (s->short_samples ? 12 : 96) : (s->short_samples ? 128 : 8192);
-
-    /* The pixels that would give each multiprocessor one tile of 128 by 128. */
-    const double one_each = s->gpu->multiprocessors * 128.0 / phases;
-    s->large = pixels * (double)p->samples * (double)(p->groups * pt_ceil_div(m * banks, 128)) >=
-               8 * one_each;
-    const double unit = one_each / (double)(groups * pt_ceil_div(channels * banks, 128));
-    s->size = (pt_nominal_size){
-        channels, groups, width, {unit * (s->large ? 32 : 0.5), unit * (s->large ? 256 : 4)}};
-}
 
 static void consider(search *s) {
     if (!pt_place_tiling(s->gpu, s->problem, s->sum, &s->trial)) return;
@@ -103,14 +74,12 @@ static void vary_tiles(search *s) {
 
 static void vary_rows(search *s) {
     const pt_problem *p = s->problem;
-    const bool can_be_short = p->samples > 1 && p->weight.sample == 0;
     for (pt_store store = PT_STORE_STREAM; store <= PT_STORE_CHANNELS; store++) {
-        /* Short samples take one of the four kernels, so a small problem then gives one up. */
-        if (store == PT_STORE_ROWS && can_be_short && (s->short_samples || !s->large)) continue;
+        if (store == PT_STORE_ROWS && !s->size.row_stores) continue;
         for (int taps = PT_MAX_ROW_TAPS; taps > 0; taps--) {
             if (!pt_lay_out_row(p, s->sum, taps, store, &s->trial.row)) continue;
             s->trial.spans_samples =
-                s->short_samples && pt_can_span_samples(p, s->sum, &s->trial.row);
+                s->size.short_samples && pt_can_span_samples(p, s->sum, &s->trial.row);
             vary_tiles(s);
         }
     }
@@ -120,7 +89,7 @@ bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     if (p->math == POLYTAP_MATH_FMA || p->in_channels * p->out_channels < FEWEST_CHANNEL_PAIRS)
         return false;
     search s = {.gpu = gpu, .problem = p, .sum = sum, .best = best, .least = INFINITY};
-    classify(&s);
+    s.size = pt_classify(gpu, p);
     vary_rows(&s);
     if (s.least == INFINITY) return false;
     pt_cut_strips(gpu, p, sum, best);

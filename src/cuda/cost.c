@@ -19,32 +19,32 @@ static const struct {
     double own_instruction, stage, fetch, register_fetch, product_wait, round,
         tile; /* a block's pace */
     double block, packed_word, pack_launch, packed_byte;
-} cost = {.shared_word = 0.991,
+} cost = {.shared_word = 1.02,
           .instruction = 1.87,
-          .l2_byte = 0.0114,
-          .read_byte = 0.0687,
-          .written_byte = 0.0526,
-          .sector_penalty = 1.19,
-          .narrow_store_penalty = 0.956,
-          .slot = 9.68,
-          .copy = 9.58,
-          .register_copy = 13.4,
+          .l2_byte = 0.0111,
+          .read_byte = 0.0672,
+          .written_byte = 0.0517,
+          .sector_penalty = 1.2,
+          .narrow_store_penalty = 0.93,
+          .slot = 9.79,
+          .copy = 9.76,
+          .register_copy = 8.84,
           .conversion = 1.24,
-          .stream_row = 33.4,
-          .stream_line = 1.33,
-          .mapped_line = 33.9,
-          .vector_store = 10.3,
-          .own_instruction = 2.41,
-          .stage = 8.72,
-          .fetch = 1390,
-          .register_fetch = 243,
-          .product_wait = 1.55,
-          .round = 482,
-          .tile = 27.9,
-          .block = 7820,
-          .packed_word = 275,
-          .pack_launch = 7570,
-          .packed_byte = 0.0722};
+          .stream_row = 32.7,
+          .stream_line = 1.16,
+          .mapped_line = 30.6,
+          .vector_store = 13.2,
+          .own_instruction = 2.48,
+          .stage = 4.84,
+          .fetch = 1400,
+          .register_fetch = 277,
+          .product_wait = 0.862,
+          .round = 469,
+          .tile = 18.3,
+          .block = 7700,
+          .packed_word = 276,
+          .pack_launch = 8140,
+          .packed_byte = 0.0789};
 
 typedef struct load {
     double tensor, shared, instructions, l2, memory; /* instructions are one warp's */
@@ -185,7 +185,7 @@ static double packing_cycles(const pt_gpu *gpu, const pt_tiling *t, double sets)
 }
 
 double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
-                      const pt_nominal_size *size) {
+                      const pt_size_class *size) {
     const pt_row *row = &t->row;
     const double channel_tiles = (double)pt_ceil_div(size->channels, t->choice.channels);
     const double sets =

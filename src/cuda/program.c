@@ -85,7 +85,7 @@ polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, const
 }
 
 static void *in_workspace(const pt_buffers *buffers, size_t offset) {
-    return offset ? (char *)buffers->workspace + offset : buffers->workspace;
+    return buffers->workspace ? (char *)buffers->workspace + offset : NULL;
 }
 
 static void *address_of(const pt_buffer *buffer, const pt_buffers *buffers) {
@@ -101,7 +101,8 @@ static int start(const pt_launch *launch, const pt_buffers *buffers, void *strea
     args.output.data = address_of(&launch->output, buffers);
     args.weight.data = (void *)buffers->weight;
     args.bias.data = (void *)buffers->bias;
-    args.packed_weights = in_workspace(buffers, launch->packed_weights);
+    args.packed_weights = buffers->packed_weight ? buffers->packed_weight
+                                                 : in_workspace(buffers, launch->packed_weights);
     args.moments = in_workspace(buffers, launch->moments);
     args.normalisers = in_workspace(buffers, launch->normalisers);
     for (int i = 0; i < launch->parameter_count; i++)
@@ -116,10 +117,19 @@ static int start(const pt_launch *launch, const pt_buffers *buffers, void *strea
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream) {
     PT_TRY(pt_gpu_enter(program->gpu));
     int result = 0;
-    for (const pt_launch *l = program->launches; l && result == 0; l = l->next)
+    const pt_launch *first = buffers->packed_weight ? program->launches->next : program->launches;
+    for (const pt_launch *l = first; l && result == 0; l = l->next)
         result = start(l, buffers, stream);
     pt_gpu_leave();
     return pt_driver_status(result, "launch a kernel");
+}
+
+polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffers, void *stream) {
+    PT_TRY(pt_gpu_enter(program->gpu));
+    int result = start(program->launches, buffers, stream);
+    if (result == 0) result = pt_driver.wait_for_stream(stream);
+    pt_gpu_leave();
+    return pt_driver_status(result, "pack a weight");
 }
 
 void pt_free_program(pt_program *program) {

@@ -2,8 +2,7 @@
 #ifndef PT_PROGRAM_H
 #define PT_PROGRAM_H
 
-#include "core/problem.h"
-#include "core/text.h"
+#include "core/backend.h"
 #include "driver.h"
 #include "kernels/arguments.h"
 
@@ -33,6 +32,7 @@ typedef struct pt_program {
     const pt_problem *problem;
     pt_launch *launches;
     size_t workspace_size;
+    pt_packed_form packing;      /* of the first launch, if all it does is pack the weight */
     size_t moments, normalisers; /* where GroupNorm's kernels hand these on */
     int64_t moment_parts;
     pt_text explanation;
@@ -52,6 +52,7 @@ polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, const
                              const char *entry);
 
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream);
+polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffers, void *stream);
 void pt_free_program(pt_program *program);
 
 pt_divisor pt_divisor_of(int64_t value);

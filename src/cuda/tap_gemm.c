@@ -1,4 +1,5 @@
 /* Launches kernels/tap_gemm.cu. */
+#include "cache.h"
 #include "core/arithmetic.h"
 #include "core/error.h"
 #include "prelude.h"
@@ -137,6 +138,12 @@ static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) 
               t->shared_bytes);
 }
 
+static uint64_t layout_of(const pt_problem *p, const pt_tiling *t, const pt_text *source) {
+    const int64_t sets[] = {t->channel_tiles, p->out_channels, p->groups, p->weight.group,
+                            p->weight.sample};
+    return pt_hash(pt_hash(PT_HASH_START, source->data, source->length), sets, sizeof sets);
+}
+
 static polytap_status add_packing(pt_program *program, const pt_tiling *t, pt_launch launch,
                                   const pt_text *source) {
     const int slice_lines = launch.input.dtype == POLYTAP_FLOAT32 ? 8 : 16;
@@ -177,8 +184,10 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
 
     explain(program, sum, t);
     if (!t->choice.resident) {
-        launch.packed_weights =
-            pt_reserve(program, t->weight_sets * t->most_stages * t->stage_weight_bytes);
+        const int64_t bytes = t->weight_sets * t->most_stages * t->stage_weight_bytes;
+        launch.packed_weights = pt_reserve(program, bytes);
+        /* A pool's signs are packed with the weights, and may change while those do not. */
+        if (!sum->pool) program->packing = (pt_packed_form){layout_of(p, t, source), (size_t)bytes};
         PT_TRY(add_packing(program, t, launch, source));
     }
     return pt_add_launch(program, &launch, source, "pt_tap_gemm");

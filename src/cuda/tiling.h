@@ -43,15 +43,19 @@ bool pt_can_span_samples(const pt_problem *problem, const pt_sum *sum, const pt_
 bool pt_shape_stages(const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 bool pt_place_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 
-/* A problem's size, for a model that must not see the true one. */
-typedef struct pt_nominal_size {
+/* All that the choice of tiles may know of a problem's size. */
+typedef struct pt_size_class {
+    bool short_samples; /* tiles that stopped at each sample would be too empty */
+    bool row_stores;    /* may be used, if the output is aligned */
     int64_t channels, groups, width;
-    double pixels[2]; /* in all the samples: few for its class, and many */
-} pt_nominal_size;
+    double pixels[2]; /* in all the samples: few for the class, and many */
+} pt_size_class;
+
+pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *problem);
 
 /* The cycles that the tiling would take on such a problem: the geometric mean of the two. */
 double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
-                      const pt_tiling *t, const pt_nominal_size *size);
+                      const pt_tiling *t, const pt_size_class *size);
 
 /* Cuts the tiles into the strips that finish soonest, and returns their cycles. */
 double pt_cut_strips(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
