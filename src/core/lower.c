@@ -212,7 +212,7 @@ static bool lower_with_split(lowering *l, const pt_shapes *shapes) {
     (layer->operation == POLYTAP_MATMUL ? lower_matmul : lower_conv)(l, shapes);
     p->input = lower_strides(l, &args->input, &shapes->input);
     p->output = lower_strides(l, &args->output, &shapes->pooled);
-    lower_steps(l, layer->before, layer->before_count, &shapes->input, NULL, &p->before);
+    lower_steps(l, layer->before, layer->before_count, &shapes->input, &shapes->input, &p->before);
     lower_steps(l, layer->then, layer->then_count, &shapes->sum, &shapes->pooled, &p->then);
     for (int i = 0; i < (int)args->operand_count; i++)
         p->may_run_in_place |= pt_operand_may_be_output(layer, args, i);

@@ -4,7 +4,7 @@
 
 /* Bounds under which 32 bits hold every coordinate, with any tile's overhang. */
 enum { MOST_STEP = 64, MOST_REACH = 1 << 20, MOST_POOL_WIDTH = 8, MOST_PASSES = 1024 };
-#define MOST_POSITIONS (PT_NARROW_LIMIT / 2)
+#define MOST_POSITIONS (PT_NARROW_LIMIT >> 1)
 
 int64_t pt_most_taps(const pt_axis *axis) {
     return pt_ceil_div(axis->kernel, pt_greater(-axis->tap_step, 1));
