@@ -22,6 +22,11 @@ add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --ra
 set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)
 set_tests_properties(gpu_random_layers gpu_random_layers_portable PROPERTIES SKIP_RETURN_CODE 77)
 
+test_program(test_steps test_steps.c)
+add_test(NAME cpu_steps COMMAND test_steps cpu)
+add_test(NAME gpu_steps COMMAND test_steps cuda)
+set_tests_properties(gpu_steps PROPERTIES SKIP_RETURN_CODE 77)
+
 test_program(faulty_check_layers check_layers.c faulty_run.c)
 test_program(faulty_polytap faulty_run.c)
 target_link_libraries(faulty_polytap PRIVATE polytap_commands)

@@ -39,6 +39,19 @@ test_case workload_case(const polytap_workload *workload, polytap_math math, dat
     return test;
 }
 
+int step_parameters(polytap_step_kind kind) {
+    switch (kind) {
+    case POLYTAP_STEP_CLAMP:
+    case POLYTAP_STEP_SNAKE: return 2;
+    case POLYTAP_STEP_ADD:
+    case POLYTAP_STEP_MULTIPLY:
+    case POLYTAP_STEP_LEAKY_RELU:
+    case POLYTAP_STEP_ELU:
+    case POLYTAP_STEP_GROUP_NORM: return 1;
+    default: return 0;
+    }
+}
+
 static void print_step(FILE *file, const polytap_step *step, int rank) {
     static const char *const names[] = {
         [POLYTAP_STEP_ADD] = "add",
@@ -46,6 +59,15 @@ static void print_step(FILE *file, const polytap_step *step, int rank) {
         [POLYTAP_STEP_CLAMP] = "clamp",
         [POLYTAP_STEP_RELU] = "relu",
         [POLYTAP_STEP_LEAKY_RELU] = "leaky_relu",
+        [POLYTAP_STEP_ELU] = "elu",
+        [POLYTAP_STEP_SIGMOID] = "sigmoid",
+        [POLYTAP_STEP_TANH] = "tanh",
+        [POLYTAP_STEP_SILU] = "silu",
+        [POLYTAP_STEP_GELU] = "gelu",
+        [POLYTAP_STEP_GELU_TANH] = "gelu_tanh",
+        [POLYTAP_STEP_MISH] = "mish",
+        [POLYTAP_STEP_HARDSWISH] = "hardswish",
+        [POLYTAP_STEP_SNAKE] = "snake",
         [POLYTAP_STEP_GROUP_NORM] = "group_norm",
         [POLYTAP_STEP_MAX_POOL] = "max_pool",
         [POLYTAP_STEP_AVG_POOL] = "avg_pool",
@@ -55,10 +77,7 @@ static void print_step(FILE *file, const polytap_step *step, int rank) {
     if (step->window[0])
         fprintf(file, "%s,%s", format_sizes(step->window, rank).text,
                 format_sizes(step->stride, rank).text);
-    const int parameters = step->kind == POLYTAP_STEP_CLAMP                     ? 2
-                           : step->kind == POLYTAP_STEP_RELU || step->window[0] ? 0
-                                                                                : 1;
-    for (int i = 0; i < parameters; i++) {
+    for (int i = 0; i < step_parameters(step->kind); i++) {
         if (i > 0) fprintf(file, ",");
         if (i < step->operand_count) fprintf(file, "operand %d", step->operands[i]);
         else fprintf(file, "%g", step->values[i]);

@@ -143,7 +143,7 @@ static bool run(trial *t, size_t guard) {
 
 static bool steps_are_exact(const polytap_step *steps, size_t count) {
     for (const polytap_step *step = steps; step < steps + count; step++) {
-        if (step->kind == POLYTAP_STEP_GROUP_NORM || step->kind == POLYTAP_STEP_AVG_POOL)
+        if (step->kind > POLYTAP_STEP_LEAKY_RELU && step->kind != POLYTAP_STEP_MAX_POOL)
             return false;
         for (int i = 0; i < 2; i++)
             if (rint(step->values[i] * 4) != step->values[i] * 4) return false;

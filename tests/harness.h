@@ -44,6 +44,7 @@ test_case workload_case(const polytap_workload *workload, polytap_math math, dat
 polytap_layer case_layer(const test_case *test);
 polytap_args case_args(const test_case *test);
 
+int step_parameters(polytap_step_kind kind);
 void print_case(FILE *file, const test_case *test);
 
 typedef struct case_result {

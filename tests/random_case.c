@@ -173,13 +173,16 @@ static int32_t draw_operand(draft *d, shape value, enum spread spread) {
 /* Constants are a few quarters, which keeps sums of integers exact in every type. */
 static polytap_step draw_pointwise(draft *d, shape value) {
     polytap_step step = {.kind = between(d, POLYTAP_STEP_ADD, POLYTAP_STEP_LEAKY_RELU)};
-    if (step.kind == POLYTAP_STEP_RELU) return step;
+    step.kind = mostly(d, step.kind, 35, POLYTAP_STEP_ELU, POLYTAP_STEP_SNAKE);
+    const int parameters = step_parameters(step.kind);
+    if (parameters == 0) return step;
     const bool clamp = step.kind == POLYTAP_STEP_CLAMP;
-    step.operand_count = (int32_t)mostly(d, 0, clamp ? 25 : 65, 1, clamp ? 2 : 1);
+    step.operand_count = (int32_t)mostly(d, 0, clamp ? 25 : 65, 1, parameters);
     for (int i = 0; i < step.operand_count; i++)
         step.operands[i] = draw_operand(d, value, mostly(d, PER_CHANNEL, 50, 1, 2));
     if (step.operand_count < 1) step.values[0] = (double)between(d, -7, clamp ? 1 : 7) / 4;
-    if (clamp && step.operand_count < 2) step.values[1] = (double)between(d, -1, 40) / 4;
+    if (parameters == 2 && step.operand_count < 2)
+        step.values[1] = (double)between(d, -1, clamp ? 40 : 7) / 4;
     return step;
 }
 

@@ -64,6 +64,16 @@ static void test_meanings(void) {
           "group_norm(2,0.001) multiply(operand 0) add(operand 1) avg_pool(3x3,1x2) relu() "
           "add(-0.5) multiply(2) clamp(-inf,6)\n");
     MEANS(CONV "before=shift,leaky_relu(0.1)", "before: add(operand 0) leaky_relu(0.1)\n");
+    MEANS(CONV "before=snake,elu(2) then=instance_norm,gelu,gelu_tanh,silu,mish,hardswish",
+          "before: snake(operand 0,operand 1) elu(2)\n  then: group_norm(6,1e-05) "
+          "multiply(operand 2) add(operand 3) gelu() gelu_tanh() silu() mish() hardswish()\n");
+    MEANS(CONV "then=instance_norm(0.5),tanh,sigmoid", "group_norm(6,0.5) multiply");
+    MEANS(CONV "causal dilation=1x3", "padding=2x6 padding_end=0x0");
+    MEANS("conv_transpose input=1x1x5 out=2 kernel=7 stride=2 causal", "padding=0 padding_end=5");
+    MEANS(CONV "stride=1x2 padding=1 then=crop(2x1,0x1)", "padding=-1x-1 padding_end=1x-1");
+    MEANS(CONV "then=crop(1,2),residual", "operand 0: float32 2x6x4x3,");
+    MEANS("conv_transpose input=1x1x5 out=2 kernel=4 stride=2 padding=1 then=crop(2,3)",
+          "padding=3 padding_end=4");
     MEANS(CONV "before=shift", "operand 0: float32 4x1x1,");
     MEANS("conv then=residual input=2x4x9x8 out=6 kernel=3 stride=2",
           "operand 0: float32 2x6x4x3,");
@@ -148,6 +158,10 @@ static void test_refusals(void) {
     REFUSES(TIMES_8(TIMES_8("name")) ": " CONV, "the name has 256 bytes");
 
     REFUSES(CONV "then=relu,gleu", "column 45: expected a step, not \"gleu\"; the steps are add,");
+    REFUSES(CONV "then=relu,crop(1,1)", "crop must be the first step");
+    REFUSES(CONV "then=crop(3,3)", "a crop of 3 leaves nothing of 3");
+    REFUSES(CONV "then=crop(1)", "crop takes (start,end)");
+    REFUSES(CONV "causal padding_end=1", "so padding_end cannot be given too");
     REFUSES(CONV "then=relu,", "expected a step, not the end of the line");
     REFUSES(CONV "then=relu, bias", "expected a step, not \"bias\"");
     REFUSES(CONV "then=relu(1)", "relu takes no arguments, but has \"(1)\"");

@@ -58,6 +58,7 @@ shape reference_shape(const polytap_layer *layer, const polytap_args *args, size
 
 static double greater(double a, double b) { return isnan(a) || a > b ? a : b; }
 static double lesser(double a, double b) { return isnan(a) || a < b ? a : b; }
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
 static double element(const polytap_tensor *tensor, int rank, const position *where) {
     return load_element(tensor->data, tensor->dtype, offset_of(tensor, rank, where));
@@ -76,6 +77,18 @@ static estimate pointwise(const reference *ref, const polytap_step *step, int ra
     case POLYTAP_STEP_RELU: return (estimate){greater(v, 0), in.scale};
     case POLYTAP_STEP_LEAKY_RELU:
         return (estimate){v > 0 ? v : a * v, in.scale * greater(1, fabs(a))};
+    case POLYTAP_STEP_ELU:
+        return (estimate){v > 0 ? v : a * expm1(v), in.scale * greater(1, fabs(a))};
+    case POLYTAP_STEP_SIGMOID: return (estimate){sigmoid(v), in.scale / 4};
+    case POLYTAP_STEP_TANH: return (estimate){tanh(v), in.scale};
+    case POLYTAP_STEP_SILU: return (estimate){v * sigmoid(v), in.scale};
+    case POLYTAP_STEP_GELU: return (estimate){v * erfc(-v / sqrt(2)) / 2, in.scale};
+    case POLYTAP_STEP_GELU_TANH: /* (1 + tanh(x)) / 2 is sigmoid(2 x), which does not cancel */
+        return (estimate){v * sigmoid(sqrt(8 / M_PI) * (v + 0.044715 * v * v * v)), in.scale};
+    case POLYTAP_STEP_MISH: return (estimate){v * tanh(log1p(exp(v))), in.scale};
+    case POLYTAP_STEP_HARDSWISH: return (estimate){v * lesser(greater(v + 3, 0), 6) / 6, in.scale};
+    case POLYTAP_STEP_SNAKE:
+        return (estimate){v + b * pow(sin(a * v), 2), in.scale * (1 + fabs(a * b))};
     default: abort(); /* a new step needs its definition here */
     }
 }

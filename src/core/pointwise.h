@@ -17,10 +17,63 @@ PT_INLINE float pt_min(float a, float b) {
     asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
 }
+/* Within one unit in the last place, without the slow path of a division. */
+PT_INLINE float pt_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
 #else
 PT_INLINE float pt_max(float a, float b) { return ((a > b) | (a != a)) ? a : b; }
 PT_INLINE float pt_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; }
+PT_INLINE float pt_reciprocal(float x) { return 1.0F / x; }
 #endif
+
+/* ---- Elementary functions. The polynomials are minimax fits, good to float32's rounding. ---- */
+
+/* Adding this to a small float leaves the nearest integer in the sum's lowest bits. */
+#define PT_ROUNDER 12582912.0F
+
+/* exp(x) - less, for x <= 0. The two cancel exactly where x is small. exp(x) is 0 below -87.7. */
+PT_INLINE float pt_exp_less(float x, float less) {
+    x = pt_max(x, -88.0F);
+    union {
+        float value;
+        uint32_t bits;
+    } power = {x * 1.44269502F + (PT_ROUNDER + 127)};
+    const float n = power.value - (PT_ROUNDER + 127);
+    const float r = x - n * 0.693359375F + n * 2.12194440e-4F; /* x - n log 2 */
+    const float p =
+        (((0.00138825225F * r + 0.00836656056F) * r + 0.0416672006F) * r + 0.166665435F) * r;
+    power.bits <<= 23; /* 2^n */
+    return power.value * ((p + 0.49999997F) * r * r + r) + (power.value - less);
+}
+
+PT_INLINE float pt_sigmoid(float x) {
+    const float e = pt_exp_less(-fabsf(x), 0);
+    return (x < 0 ? e : 1.0F) * pt_reciprocal(1 + e);
+}
+
+/* The share of the standard normal distribution that lies below x. */
+PT_INLINE float pt_normal_cdf(float x) {
+    const float t = pt_reciprocal(1 + 0.3125F * fabsf(x));
+    float p = ((0.0299070347F * t - 0.111939266F) * t + 0.0967482254F) * t + 0.0381912924F;
+    p = (((p * t + 0.0812975615F) * t + 0.11746715F) * t + 0.123574071F) * t + 0.124753959F;
+    const float tail = p * t * pt_exp_less(-0.5F * x * x, 0);
+    return x < 0 ? tail : 1 - tail;
+}
+
+/* Pi comes in three parts, whose multiples are exact up to an x of 25,000. Past that the error
+ * grows as that of rounding x itself does, and the clamp keeps the result within 0 and 1. */
+PT_INLINE float pt_sine_squared(float x) {
+    const float n = x * 0.318309873F + PT_ROUNDER - PT_ROUNDER;
+    const float rest = x - n * 3.140625F - n * 9.67502594e-4F - n * 1.50995799e-7F;
+    const float r = pt_min(fabsf(rest), 1.58F), s = r * r;
+    const float p = ((2.6040193e-6F * s - 1.98088455e-4F) * s + 0.00833305623F) * s - 0.166666597F;
+    const float sine = p * s * r + r;
+    return sine * sine;
+}
+
+/* ---- Steps ---- */
 
 #define PT_STEP(name)                                                                              \
     PT_INLINE float pt_step_##name(float v, __attribute__((unused)) float a,                       \
@@ -31,6 +84,24 @@ PT_STEP(multiply) { return v * a; }
 PT_STEP(clamp) { return pt_min(pt_max(v, a), b); }
 PT_STEP(relu) { return pt_max(v, 0.0F); }
 PT_STEP(leaky_relu) { return v > 0.0F ? v : a * v; }
+PT_STEP(elu) { return v > 0.0F ? v : a * pt_exp_less(-fabsf(v), 1); }
+PT_STEP(sigmoid) { return pt_sigmoid(v); }
+PT_STEP(silu) { return v * pt_sigmoid(v); }
+PT_STEP(gelu) { return v * pt_normal_cdf(v); }
+PT_STEP(gelu_tanh) { return v * pt_sigmoid(v * (1.59576912F + 0.0713548163F * v * v)); }
+PT_STEP(hardswish) { return v * (pt_min(pt_max(v + 3, 0.0F), 6.0F) * (1.0F / 6)); }
+PT_STEP(snake) { return v + b * pt_sine_squared(a * v); }
+
+PT_STEP(tanh) {
+    const float m = pt_exp_less(-2 * fabsf(v), 1);
+    return copysignf(m * pt_reciprocal(m + 2), v);
+}
+
+/* With E = exp(v), the factor is E (E + 2) / (E (E + 2) + 2); for v > 0 it is divided by E^2. */
+PT_STEP(mish) {
+    const float e = pt_exp_less(-fabsf(v), 0), top = v > 0 ? 2 * e + 1 : e * (e + 2);
+    return v * (top * pt_reciprocal(top + (v > 0 ? 2 * e * e : 2.0F)));
+}
 
 /* How a step's result follows v, which decides whether a max-pool can be taken before it. */
 enum pt_trend { PT_RISES, PT_FOLLOWS_SIGN_OF_A, PT_WANDERS };
@@ -41,6 +112,15 @@ enum pt_trend { PT_RISES, PT_FOLLOWS_SIGN_OF_A, PT_WANDERS };
     X(POLYTAP_STEP_MULTIPLY, multiply, 1, PT_FOLLOWS_SIGN_OF_A)                                    \
     X(POLYTAP_STEP_CLAMP, clamp, 2, PT_RISES)                                                      \
     X(POLYTAP_STEP_RELU, relu, 0, PT_RISES)                                                        \
-    X(POLYTAP_STEP_LEAKY_RELU, leaky_relu, 1, PT_WANDERS)
+    X(POLYTAP_STEP_LEAKY_RELU, leaky_relu, 1, PT_WANDERS)                                          \
+    X(POLYTAP_STEP_ELU, elu, 1, PT_WANDERS)                                                        \
+    X(POLYTAP_STEP_SIGMOID, sigmoid, 0, PT_RISES)                                                  \
+    X(POLYTAP_STEP_TANH, tanh, 0, PT_RISES)                                                        \
+    X(POLYTAP_STEP_SILU, silu, 0, PT_WANDERS)                                                      \
+    X(POLYTAP_STEP_GELU, gelu, 0, PT_WANDERS)                                                      \
+    X(POLYTAP_STEP_GELU_TANH, gelu_tanh, 0, PT_WANDERS)                                            \
+    X(POLYTAP_STEP_MISH, mish, 0, PT_WANDERS)                                                      \
+    X(POLYTAP_STEP_HARDSWISH, hardswish, 0, PT_WANDERS)                                            \
+    X(POLYTAP_STEP_SNAKE, snake, 2, PT_WANDERS)
 
 #endif

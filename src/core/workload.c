@@ -1,26 +1,15 @@
 /* Layer text: one line, read into a layer and the shapes of its tensors. Whatever the shapes do not
  * depend on is left for polytap_plan_create() and polytap_prepare() to judge. */
 #include "arithmetic.h"
-#include "problem.h"
-#include "steps.h"
 #include "tagged.h"
 #include "text.h"
-#include "workload_scan.h"
+#include "workload_parser.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { LONGEST_LINE = 65536 };
-#define MOST_ELEMENTS 0x1p52
-
-struct polytap_workload {
-    char name[256];
-    polytap_layer layer;
-    polytap_args args;
-    polytap_step before[POLYTAP_MAX_STEPS], then[POLYTAP_MAX_STEPS];
-    polytap_tensor operands[PT_MAX_OPERANDS];
-};
 
 /* ---- Keys ---- */
 
@@ -30,13 +19,6 @@ enum {
     FOR_MATMUL = 1 << POLYTAP_MATMUL,
     FOR_CONVS = FOR_CONV | FOR_TRANSPOSE
 };
-
-/* clang-format off */
-enum key {
-    INPUT, OUT, KERNEL, STRIDE, PADDING, PADDING_END, PADDING_MODE, OUTPUT_PADDING, DILATION,
-    GROUPS, BIAS, LAYOUT, BATCH, M, K, N, BEFORE, THEN, KEY_COUNT
-};
-/* clang-format on */
 
 /* Each in the order of its enumeration. */
 static const char *const operations[] = {"conv", "conv_transpose", "matmul", NULL};
@@ -57,6 +39,7 @@ static const struct {
     [STRIDE] = {"stride", FOR_CONVS, SIZES, .least = 1},
     [PADDING] = {"padding", FOR_CONVS, SIZES, .least = -PT_LARGEST_NUMBER},
     [PADDING_END] = {"padding_end", FOR_CONVS, SIZES, .least = -PT_LARGEST_NUMBER},
+    [CAUSAL] = {"causal", FOR_CONVS, .form = FLAG},
     [PADDING_MODE] = {"padding_mode", FOR_CONV, CHOICE, .choices = padding_modes},
     [OUTPUT_PADDING] = {"output_padding", FOR_TRANSPOSE, SIZES, .least = 0},
     [DILATION] = {"dilation", FOR_CONVS, SIZES, .least = 1},
@@ -70,17 +53,6 @@ static const struct {
     [BEFORE] = {"before", FOR_CONVS | FOR_MATMUL, .form = STEPS},
     [THEN] = {"then", FOR_CONVS | FOR_MATMUL, .form = STEPS},
 };
-
-typedef struct parser {
-    pt_scanner scanner;
-    polytap_dtype dtype;
-    polytap_workload *workload;
-    pt_numbers given[KEY_COUNT]; /* `at` is null for a key that the line lacks */
-} parser;
-
-#define EXPECT(at, ...) PT_EXPECT(&p->scanner, at, __VA_ARGS__)
-
-static bool is_matmul(const parser *p) { return p->workload->layer.operation == POLYTAP_MATMUL; }
 
 static bool applies(const parser *p, int key) {
     return (keys[key].operations & 1 << p->workload->layer.operation) != 0;
@@ -146,8 +118,7 @@ static polytap_status read_key(parser *p) {
 
 /* ---- Shapes ---- */
 
-/* One number stands for every axis; with none, `axes` stays as it is. */
-static polytap_status spread(parser *p, const char *what, const pt_numbers *given, int64_t *axes) {
+polytap_status pt_spread(parser *p, const char *what, const pt_numbers *given, int64_t *axes) {
     const int rank = p->workload->layer.rank;
     if (!given->at) return POLYTAP_OK;
     EXPECT(given->at, given->count == 1 || given->count == rank,
@@ -157,8 +128,8 @@ static polytap_status spread(parser *p, const char *what, const pt_numbers *give
     return POLYTAP_OK;
 }
 
-static polytap_status make_tensor(parser *p, const char *at, int rank, const int64_t *sizes,
-                                  bool channels_last, polytap_tensor *tensor) {
+polytap_status pt_make_tensor(parser *p, const char *at, int rank, const int64_t *sizes,
+                              bool channels_last, polytap_tensor *tensor) {
     double elements = 1;
     for (int i = 0; i < rank; i++) elements *= (double)pt_greater(sizes[i], 1);
     EXPECT(at, elements <= MOST_ELEMENTS, "a tensor of %s is too large",
@@ -182,6 +153,21 @@ static int64_t output_size(const polytap_layer *layer, int axis, int64_t size, i
     return (int64_t)fmin(fmax(result, 1), 2 * MOST_ELEMENTS);
 }
 
+/* No output depends on a later input, and the length is the input's, scaled by the stride. */
+static polytap_status make_causal(parser *p, const int64_t *kernel) {
+    polytap_layer *layer = &p->workload->layer;
+    const char *at = p->given[CAUSAL].at;
+    EXPECT(at, !p->given[PADDING].at && !p->given[PADDING_END].at,
+           "causal sets the padding, so %s cannot be given too",
+           keys[p->given[PADDING].at ? PADDING : PADDING_END].name);
+    for (int i = 0; i < layer->rank; i++) {
+        const int64_t span = product(layer->dilation[i], kernel[i] - 1);
+        if (layer->operation == POLYTAP_CONV) layer->padding[i] = span;
+        else layer->padding_end[i] = span + 1 - layer->stride[i];
+    }
+    return POLYTAP_OK;
+}
+
 static polytap_status shape_conv(parser *p, int64_t *output) {
     polytap_layer *layer = &p->workload->layer;
     polytap_args *args = &p->workload->args;
@@ -200,17 +186,18 @@ static polytap_status shape_conv(parser *p, int64_t *output) {
            layer->groups, in, out);
     const bool transposed = layer->operation == POLYTAP_CONV_TRANSPOSE;
     int64_t weight[5] = {transposed ? in : out, (transposed ? out : in) / layer->groups};
-    PT_TRY(spread(p, "kernel", &given[KERNEL], weight + 2));
-    PT_TRY(spread(p, "stride", &given[STRIDE], layer->stride));
-    PT_TRY(spread(p, "dilation", &given[DILATION], layer->dilation));
-    PT_TRY(spread(p, "padding", &given[PADDING], layer->padding));
+    PT_TRY(pt_spread(p, "kernel", &given[KERNEL], weight + 2));
+    PT_TRY(pt_spread(p, "stride", &given[STRIDE], layer->stride));
+    PT_TRY(pt_spread(p, "dilation", &given[DILATION], layer->dilation));
+    PT_TRY(pt_spread(p, "padding", &given[PADDING], layer->padding));
     memcpy(layer->padding_end, layer->padding, sizeof layer->padding);
-    PT_TRY(spread(p, "padding_end", &given[PADDING_END], layer->padding_end));
-    PT_TRY(spread(p, "output_padding", &given[OUTPUT_PADDING], layer->output_padding));
+    PT_TRY(pt_spread(p, "padding_end", &given[PADDING_END], layer->padding_end));
+    PT_TRY(pt_spread(p, "output_padding", &given[OUTPUT_PADDING], layer->output_padding));
+    if (given[CAUSAL].at) PT_TRY(make_causal(p, weight + 2));
 
-    PT_TRY(make_tensor(p, input->at, input->count, input->values, given[LAYOUT].values[0],
-                       &args->input));
-    PT_TRY(make_tensor(p, given[KERNEL].at, input->count, weight, false, &args->weight));
+    PT_TRY(pt_make_tensor(p, input->at, input->count, input->values, given[LAYOUT].values[0],
+                          &args->input));
+    PT_TRY(pt_make_tensor(p, given[KERNEL].at, input->count, weight, false, &args->weight));
     if (given[BIAS].at) args->bias = polytap_dense_tensor(NULL, p->dtype, 1, &out);
     output[0] = input->values[0];
     output[1] = out;
@@ -225,130 +212,11 @@ static polytap_status shape_matmul(parser *p, int64_t *output) {
     memcpy(output, given[BATCH].values, sizeof given[BATCH].values);
     output[rows] = given[K].values[0];
     output[columns] = given[N].values[0];
-    PT_TRY(make_tensor(p, given[N].at, rank, output, false, &p->workload->args.input));
+    PT_TRY(pt_make_tensor(p, given[N].at, rank, output, false, &p->workload->args.input));
     output[rows] = given[M].values[0];
     output[columns] = given[K].values[0];
-    PT_TRY(make_tensor(p, given[M].at, rank, output, false, &p->workload->args.weight));
+    PT_TRY(pt_make_tensor(p, given[M].at, rank, output, false, &p->workload->args.weight));
     output[columns] = given[N].values[0];
-    return POLYTAP_OK;
-}
-
-/* ---- Steps ---- */
-
-typedef struct step_list {
-    polytap_step *steps;
-    size_t *count;
-    int64_t *sizes; /* of the value that the next step meets */
-} step_list;
-
-static polytap_status append(parser *p, const char *at, step_list list, polytap_step step) {
-    EXPECT(at, *list.count < POLYTAP_MAX_STEPS, "too many steps; the limit is %d",
-           POLYTAP_MAX_STEPS);
-    list.steps[(*list.count)++] = step;
-    return POLYTAP_OK;
-}
-
-/* A step whose parameter is a new operand: one value a channel, or one for each element. */
-static polytap_status append_with_operand(parser *p, const char *at, step_list list,
-                                          polytap_step_kind kind, bool per_channel) {
-    polytap_args *args = &p->workload->args;
-    EXPECT(at, args->operand_count < PT_MAX_OPERANDS, "too many operands; the limit is %d",
-           PT_MAX_OPERANDS);
-    const int index = (int)args->operand_count++, rank = args->input.rank;
-    const int channel = is_matmul(p) ? rank - 2 : 1;
-    polytap_tensor *operand = &p->workload->operands[index];
-    if (per_channel) {
-        const int64_t sizes[] = {list.sizes[channel], 1, 1, 1};
-        *operand = polytap_dense_tensor(NULL, p->dtype, rank - channel, sizes);
-    } else {
-        PT_TRY(make_tensor(p, at, rank, list.sizes, p->given[LAYOUT].values[0], operand));
-    }
-    return append(p, at, list, (polytap_step){kind, .operand_count = 1, .operands = {index}});
-}
-
-static polytap_status read_mark(parser *p, const pt_word *step, char mark, const char *arguments) {
-    const char *at = p->scanner.at;
-    EXPECT(at, pt_scan_mark(&p->scanner, mark), "%s takes %s: expected \"%c\", not %s", step->text,
-           arguments, mark, pt_scan_quote(at).text);
-    return POLYTAP_OK;
-}
-
-static polytap_status read_group_norm(parser *p, const pt_word *name, step_list list) {
-    const char *arguments = "(groups) or (groups,epsilon)";
-    polytap_step step = {POLYTAP_STEP_GROUP_NORM, .values = {1e-5}};
-    pt_numbers groups;
-    PT_TRY(read_mark(p, name, '(', arguments));
-    PT_TRY(pt_scan_numbers(&p->scanner, "group_norm's group count", 1, &groups));
-    EXPECT(groups.at, groups.count == 1, "group_norm's group count must be one number, not %s",
-           pt_sizes(groups.values, groups.count).text);
-    step.groups = groups.values[0];
-    if (pt_scan_mark(&p->scanner, ',')) PT_TRY(pt_scan_real(&p->scanner, name->text, step.values));
-    PT_TRY(read_mark(p, name, ')', arguments));
-    PT_TRY(append(p, name->at, list, step));
-    PT_TRY(append_with_operand(p, name->at, list, POLYTAP_STEP_MULTIPLY, true));
-    return append_with_operand(p, name->at, list, POLYTAP_STEP_ADD, true);
-}
-
-static polytap_status read_pool(parser *p, const pt_word *name, step_list list,
-                                polytap_step_kind kind) {
-    const char *arguments = "(window) or (window,stride)";
-    pt_numbers window, stride;
-    PT_TRY(read_mark(p, name, '(', arguments));
-    PT_TRY(pt_scan_numbers(&p->scanner, "the pool's window", 1, &window));
-    stride = window;
-    if (pt_scan_mark(&p->scanner, ','))
-        PT_TRY(pt_scan_numbers(&p->scanner, "the pool's stride", 1, &stride));
-    PT_TRY(read_mark(p, name, ')', arguments));
-    polytap_step step = {.kind = kind};
-    PT_TRY(spread(p, "the pool's window", &window, step.window));
-    PT_TRY(spread(p, "the pool's stride", &stride, step.stride));
-    for (int i = 0; i < 3 && step.stride[i] > 0; i++)
-        list.sizes[2 + i] = pt_greater(list.sizes[2 + i] - step.window[i], 0) / step.stride[i] + 1;
-    return append(p, name->at, list, step);
-}
-
-static polytap_status read_pointwise(parser *p, const pt_word *name, step_list list) {
-#define STEP_NAME(kind, function, parameters, trend) #function ", "
-    const pt_pointwise_info *info = pt_pointwise_by_name(name->text);
-    EXPECT(name->at, info, "expected a step, not %s; the steps are %s",
-           pt_scan_quote(name->at).text,
-           PT_POINTWISE_STEPS(STEP_NAME) "scale, shift, residual, group_norm, max_pool, avg_pool");
-    const char *arguments = info->parameters == 1 ? "one number" : "two numbers";
-    polytap_step step = {.kind = info->kind};
-    for (int i = 0; i < info->parameters; i++) {
-        PT_TRY(read_mark(p, name, i == 0 ? '(' : ',', arguments));
-        PT_TRY(pt_scan_real(&p->scanner, name->text, &step.values[i]));
-    }
-    if (info->parameters > 0) PT_TRY(read_mark(p, name, ')', arguments));
-    return append(p, name->at, list, step);
-}
-
-static polytap_status read_step(parser *p, const pt_word *name, step_list list) {
-    const char *text = name->text;
-    if (strcmp(text, "scale") == 0)
-        return append_with_operand(p, name->at, list, POLYTAP_STEP_MULTIPLY, true);
-    if (strcmp(text, "shift") == 0)
-        return append_with_operand(p, name->at, list, POLYTAP_STEP_ADD, true);
-    if (strcmp(text, "residual") == 0)
-        return append_with_operand(p, name->at, list, POLYTAP_STEP_ADD, false);
-
-    const bool max = strcmp(text, "max_pool") == 0, pool = max || strcmp(text, "avg_pool") == 0;
-    if (!pool && strcmp(text, "group_norm") != 0) return read_pointwise(p, name, list);
-    EXPECT(name->at, list.steps == p->workload->then && !is_matmul(p),
-           "%s can only be among a convolution's `then` steps", text);
-    if (!pool) return read_group_norm(p, name, list);
-    return read_pool(p, name, list, max ? POLYTAP_STEP_MAX_POOL : POLYTAP_STEP_AVG_POOL);
-}
-
-static polytap_status read_steps(parser *p, enum key key, step_list list) {
-    if (!p->given[key].at) return POLYTAP_OK;
-    p->scanner.at = p->given[key].at;
-    do {
-        const pt_word name = pt_scan_word(&p->scanner);
-        PT_TRY(read_step(p, &name, list));
-        EXPECT(p->scanner.at, *p->scanner.at != '(', "%s takes no arguments, but has %s", name.text,
-               pt_scan_quote(p->scanner.at).text);
-    } while (pt_scan_mark(&p->scanner, ','));
     return POLYTAP_OK;
 }
 
@@ -374,9 +242,7 @@ static polytap_status read_line(parser *p) {
 
     int64_t output[POLYTAP_MAX_RANK] = {0};
     PT_TRY(is_matmul(p) ? shape_matmul(p, output) : shape_conv(p, output));
-    const step_list before = {workload->before, &layer->before_count, workload->args.input.sizes};
-    PT_TRY(read_steps(p, BEFORE, before));
-    return read_steps(p, THEN, (step_list){workload->then, &layer->then_count, output});
+    return pt_read_steps(p, output);
 }
 
 polytap_status polytap_workload_parse(const char *line, polytap_dtype dtype,
