@@ -107,6 +107,15 @@ _POINTWISE: dict[StepKind, tuple[Call, int]] = {
     StepKind.CLAMP: (torch.clamp, 2),
     StepKind.RELU: (F.relu, 0),
     StepKind.LEAKY_RELU: (F.leaky_relu, 1),
+    StepKind.ELU: (F.elu, 1),
+    StepKind.SIGMOID: (torch.sigmoid, 0),
+    StepKind.TANH: (torch.tanh, 0),
+    StepKind.SILU: (F.silu, 0),
+    StepKind.GELU: (F.gelu, 0),
+    StepKind.GELU_TANH: (lambda v: F.gelu(v, approximate="tanh"), 0),
+    StepKind.MISH: (F.mish, 0),
+    StepKind.HARDSWISH: (F.hardswish, 0),
+    StepKind.SNAKE: (lambda v, a, b: v + b * torch.sin(a * v).square(), 2),
 }
 
 

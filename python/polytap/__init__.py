@@ -3,7 +3,7 @@
 # The extension must find PyTorch's OpenMP runtime already loaded, or there would be two.
 import torch  # noqa: F401
 
-from . import _C, nn
+from . import _C, nn, steps
 from ._accelerate import accelerate, restore
 from ._conv import (
     conv1d,
@@ -13,7 +13,7 @@ from ._conv import (
     conv_transpose2d,
     conv_transpose3d,
 )
-from ._fused import conv_norm_pool
+from ._fused import conv_norm_pool, fused_conv
 from ._matmul import matmul
 from ._report import report
 
@@ -27,8 +27,10 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "fused_conv",
     "matmul",
     "nn",
     "report",
     "restore",
+    "steps",
 ]

@@ -1,6 +1,7 @@
 """Reads the arguments that are not tensors, by PyTorch's rules."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, ParamSpec
@@ -16,9 +17,10 @@ _Arguments = ParamSpec("_Arguments")
 def integer(name: str, value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} takes integers, not {value!r}")
-    if abs(int(value)) >= 2**63:
+    size = operator.index(value)  # under torch.compile, this makes it a constant
+    if abs(size) >= 2**63:
         raise RuntimeError(f"{name} of {value} is too large")
-    return int(value)
+    return size
 
 
 def number(name: str, value: Any) -> float:

@@ -20,6 +20,15 @@ _POINTWISE: dict[StepKind, Callable[..., Tensor]] = {
     ),
     StepKind.RELU: torch.relu,
     StepKind.LEAKY_RELU: lambda v, slope: torch.where(v > 0, v, v * slope),
+    StepKind.ELU: F.elu,
+    StepKind.SIGMOID: torch.sigmoid,
+    StepKind.TANH: torch.tanh,
+    StepKind.SILU: F.silu,
+    StepKind.GELU: F.gelu,
+    StepKind.GELU_TANH: lambda v: F.gelu(v, approximate="tanh"),
+    StepKind.MISH: F.mish,
+    StepKind.HARDSWISH: F.hardswish,
+    StepKind.SNAKE: lambda v, a, b: v + b * torch.sin(a * v).square(),
 }
 
 
@@ -54,10 +63,10 @@ def sum_over_taps(layer: Layer, x: Tensor, weight: Tensor, bias: Tensor | None) 
     uneven = any(start + end)  # then the bias must also reach what the padding adds
     extra = layer.output_padding
     y = convolve(x, weight, None if uneven else bias, stride, even, extra, groups, dilation)
-    if not uneven:
-        return y
-    y = pad(y, tuple(-a for a in start), tuple(-b for b in end))
-    return y if bias is None else y + bias.view(-1, *[1] * layer.rank)
+    if uneven:
+        y = pad(y, tuple(-a for a in start), tuple(-b for b in end))
+        y = y if bias is None else y + bias.view(-1, *[1] * layer.rank)
+    return y
 
 
 def compute(

@@ -101,11 +101,11 @@ def conv_layer(
     padding_mode: str = "zeros",
 ) -> Layer:
     weight_sizes = getattr(weight, "shape", ()) if type(padding) is str else ()
-    return _conv_layer(rank, weight_sizes, stride, padding, dilation, groups, padding_mode)
+    return sized_conv_layer(rank, weight_sizes, stride, padding, dilation, groups, padding_mode)
 
 
 @remembered
-def _conv_layer(
+def sized_conv_layer(
     rank: int,
     weight_sizes: Sizes,
     stride: PerAxis,

@@ -1,13 +1,69 @@
-"""Convolutions with the steps after them fused."""
+"""Convolutions with the steps around them fused."""
 
 import math
+from collections.abc import Sequence
 
 from torch import Tensor
 
 from ._arguments import PerAxis, integer, number, per_axis
-from ._conv import conv_layer
-from ._layer import Step, StepKind
+from ._conv import conv_layer, transposed_layer
+from ._layer import Layer, PaddingMode, Step, StepKind
 from ._run import run
+from ._spelling import Spelled, with_steps
+
+
+def fused_conv(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    before: Sequence[Spelled] = (),
+    then: Sequence[Spelled] = (),
+    transposed: bool = False,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    padding_end: PerAxis | None = None,
+    padding_mode: str = "zeros",
+    output_padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Tensor:
+    """then(conv(pad(before(input)))) in one call, in as many dimensions as the weight has.
+
+    `before` and `then` are lists of polytap.steps. `padding` may also be "causal", and
+    `padding_end` is the padding at the end of each axis, where that differs.
+    """
+    rank = _rank_of(weight)
+    causal = padding == "causal"
+    if padding_end is not None and isinstance(padding, str):
+        raise ValueError(f"padding={padding!r} sets both sides, but padding_end is {padding_end}")
+    padding = 0 if causal else padding
+    if not transposed:
+        layer = conv_layer(rank, weight, stride, padding, dilation, groups)
+        layer = layer._replace(output_padding=per_axis("output_padding", output_padding, rank))
+    elif isinstance(padding, str):
+        raise ValueError(f"a transposed convolution cannot have padding={padding!r}")
+    else:
+        layer = transposed_layer(rank, stride, padding, output_padding, dilation, groups)
+    if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
+        raise ValueError(
+            f"padding_mode must be zeros, reflect, replicate or circular, not {padding_mode!r}"
+        )
+    layer = layer._replace(padding_mode=PaddingMode[padding_mode.upper()])
+    if causal:
+        layer = _causal(layer, weight, transposed)
+    if padding_end is not None:
+        layer = layer._replace(padding_end=per_axis("padding_end", padding_end, rank))
+    layer, operands = with_steps(layer, weight, before, then)
+    return run(layer, input, weight, bias, *operands)
+
+
+def _causal(layer: Layer, weight: Tensor, transposed: bool) -> Layer:
+    spans = tuple(d * (k - 1) for d, k in zip(layer.dilation, weight.shape[2:], strict=True))
+    if not transposed:
+        return layer._replace(padding=spans)
+    ends = tuple(span + 1 - stride for span, stride in zip(spans, layer.stride, strict=True))
+    return layer._replace(padding_end=ends)
 
 
 def conv_norm_pool(
@@ -33,11 +89,7 @@ def conv_norm_pool(
     against the convolution. `pool` is both the window and its stride. `clamp` is (low, high), where
     None is no bound. Each of the three is left out if it is None.
     """
-    if not isinstance(weight, Tensor):
-        raise TypeError(f"weight must be a Tensor, not {type(weight).__name__}")
-    rank = weight.dim() - 2
-    if rank not in (1, 2, 3):
-        raise RuntimeError(f"weight must have 3, 4 or 5 axes, but has size {tuple(weight.shape)}")
+    rank = _rank_of(weight)
     _check_per_channel("norm_weight", norm_weight, weight)
     _check_per_channel("norm_bias", norm_bias, weight)
 
@@ -66,6 +118,14 @@ def conv_norm_pool(
     if output.numel() * math.prod(window) == num_groups:  # F.group_norm refuses this too
         raise ValueError(f"num_groups={num_groups} leaves one value in each group")
     return output
+
+
+def _rank_of(weight: Tensor) -> int:
+    if not isinstance(weight, Tensor):
+        raise TypeError(f"weight must be a Tensor, not {type(weight).__name__}")
+    if weight.dim() not in (3, 4, 5):
+        raise RuntimeError(f"weight must have 3, 4 or 5 axes, but has size {tuple(weight.shape)}")
+    return weight.dim() - 2
 
 
 def _check_per_channel(name: str, tensor: Tensor | None, weight: Tensor) -> None:

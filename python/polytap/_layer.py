@@ -30,6 +30,15 @@ class StepKind(IntEnum):
     CLAMP = 3
     RELU = 4
     LEAKY_RELU = 5
+    ELU = 6
+    SIGMOID = 7
+    TANH = 8
+    SILU = 9
+    GELU = 10
+    GELU_TANH = 11
+    MISH = 12
+    HARDSWISH = 13
+    SNAKE = 14
     GROUP_NORM = 64
     MAX_POOL = 96
     AVG_POOL = 97

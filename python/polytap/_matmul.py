@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from ._layer import Layer, Operation
 from ._run import run
@@ -14,7 +15,8 @@ _LAYER = Layer(Operation.MATMUL)
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """As torch.matmul. Made for products whose inner size is small."""
     try:
-        return run(_LAYER, b, a, None)
+        if not is_compiling() or max(a.dim(), b.dim()) <= 4:  # a graph cannot try
+            return run(_LAYER, b, a, None)
     except NotImplementedError:
         if max(a.dim(), b.dim()) <= 4:
             raise

@@ -1,89 +1,33 @@
-"""Runs a layer on tensors. Every public function ends here, so each microsecond counts."""
+"""Runs a layer under PyTorch's current modes: autocast, autograd and tracing."""
 
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
-from . import _C
-from ._jobs import prepare, tensor_name
-from ._layer import Layer, Math, Operation
-
-_MATMUL, _FP32, _TF32 = Operation.MATMUL, Math.FP32, Math.TF32  # an enum's attributes are slow
-
-
-def _legacy_precision(backend: str, operation: str) -> str:
-    switches: Any = torch.backends.cudnn if operation == "conv" else torch.backends.cuda.matmul
-    return "tf32" if backend == "cuda" and switches.allow_tf32 else "ieee"
-
-
-# What the fp32_precision properties return, in a tenth of their time. They came with PyTorch 2.9.
-_precision = getattr(torch._C, "_get_fp32_precision_getter", _legacy_precision)
+from . import _operator
+from ._gradients import gradients
+from ._launch import launch
+from ._layer import Layer
 
 
 def run(layer: Layer, *tensors: Tensor | None) -> Tensor:
-    """The layer on (input, weight, bias, *operands), under PyTorch's current modes."""
-    if torch.compiler.is_compiling():
-        return _run_between_graphs(layer, *tensors)
+    """The layer on (input, weight, bias, *operands)."""
     if torch._C._is_any_autocast_enabled():
         tensors = (*map(autocast, tensors[:3]), *tensors[3:])
+    # The dispatcher takes longer than all the rest, so only what must see the call goes through it.
+    if is_compiling() or torch._C._len_torch_dispatch_stack():
+        return _operator.call(layer, *tensors)
     if torch._C._is_tracing():
         raise NotImplementedError("torch.jit.trace cannot record polytap's kernels")
     if forward_ad._current_level >= 0 or (
         torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
     ):
-        output: Tensor = _WithoutGradient.apply(layer, *tensors)
+        output: Tensor = _Differentiable.apply(layer, *tensors)
         return output
     return launch(layer, tensors)
-
-
-_run_between_graphs = _disable_dynamo(run)  # unlike torch.compiler.disable, imports nothing yet
-
-
-def launch(layer: Layer, tensors: tuple[Any, ...]) -> Tensor:
-    """The layer alone, unseen by autograd."""
-    signatures: list[tuple[Any, ...] | None] = []
-    addresses = []
-    for tensor in tensors:
-        if tensor is None:
-            signatures.append(None)
-            addresses.append(0)
-            continue
-        try:
-            address = tensor.data_ptr()
-        except AttributeError:
-            name = tensor_name(layer, len(addresses))
-            raise TypeError(f"{name} must be a Tensor, not {type(tensor).__name__}") from None
-        if tensor.is_neg():  # its memory holds the values' negatives
-            return launch(layer, tuple(t.resolve_neg() if t is tensor else t for t in tensors))
-        signatures.append(
-            (tensor.shape, tensor.stride(), tensor.dtype, tensor.device, address & 15)
-        )
-        addresses.append(address)
-
-    input = tensors[0]
-    gpu = -1 if input is None else input.get_device()
-    math, threads = settings(layer, gpu >= 0)
-    handle, sizes, strides, workspace_bytes = prepare(layer, math, threads, *signatures)
-
-    output: Tensor = input.new_empty_strided(sizes, strides)
-    workspace_address = 0
-    if workspace_bytes:
-        # Freed on return, but the allocator reuses it only for later work on the same stream.
-        workspace = input.new_empty_strided((workspace_bytes,), (1,), dtype=torch.uint8)
-        workspace_address = workspace.data_ptr()
-    stream = 0 if gpu < 0 else torch._C._cuda_getCurrentRawStream(gpu)
-    _C.run(handle, addresses, output.data_ptr(), workspace_address, stream)
-    return output
-
-
-def settings(layer: Layer, on_gpu: bool) -> tuple[Math, int]:
-    """The arithmetic and the thread count that PyTorch's switches ask for."""
-    operation = "matmul" if layer.operation is _MATMUL else "conv"
-    math = _TF32 if _precision("cuda" if on_gpu else "mkldnn", operation) == "tf32" else _FP32
-    return math, 0 if on_gpu else torch.get_num_threads()
 
 
 def autocast(tensor: Tensor | None) -> Tensor | None:
@@ -97,15 +41,19 @@ def autocast(tensor: Tensor | None) -> Tensor | None:
     return tensor
 
 
-class _WithoutGradient(torch.autograd.Function):
-    """Keeps the output in the autograd graph, so that training fails instead of not learning."""
-
+class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, layer: Layer, *tensors: Tensor | None) -> Tensor:
-        return launch(layer, tensors)
+        output = launch(layer, tensors)
+        ctx.layer = layer
+        ctx.save_for_backward(*tensors)
+        return output
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Any) -> NoReturn:
-        raise NotImplementedError("polytap computes no gradients; train this layer with torch.nn")
+    def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
+        needed = ctx.needs_input_grad[1:]
+        return None, *gradients(run, ctx.layer, ctx.saved_tensors, gradient, needed)
 
-    jvp = backward
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+        raise NotImplementedError("polytap computes no forward-mode gradients")

@@ -19,9 +19,10 @@ from torch.nn.utils.parametrize import type_before_parametrizations
 from . import _aten, nn
 from ._classes import convolutions, module_obstacle, swap_class
 from ._jobs import Signature, prepare
+from ._launch import launch, settings
 from ._layer import Layer, Operation, PaddingMode
 from ._optional import OURS, THEIRS, Optional, obstacle
-from ._run import autocast, launch, settings
+from ._run import autocast
 
 _TIE = 0.95  # PyTorch must win by more than the clock's noise
 
@@ -144,7 +145,10 @@ def _race(call: Call) -> tuple[float, float]:
     """polytap's time and PyTorch's: the best of a few turns each."""
     tensors: tuple[Any, ...] = tuple(each and _random(each) for each in call.signatures)
     device = tensors[0].device
-    runners = (partial(launch, call.layer, tensors), _with_pytorch(call.layer, tensors))
+    runners: tuple[Callable[[], Tensor], ...] = (
+        partial(launch, call.layer, tensors),
+        _with_pytorch(call.layer, tensors),
+    )
     with torch.autocast(device.type, enabled=False):
         for runner in runners:
             runner()

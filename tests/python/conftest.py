@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from polytap import _run
+from polytap import _launch
 from support import needs_gpu, precision
 
 
@@ -29,12 +29,12 @@ def strict_settings():
 @pytest.fixture
 def launches(monkeypatch):
     """The layers that have run on polytap's kernels."""
-    seen, prepare = [], _run.prepare
+    seen, prepare = [], _launch.prepare
 
     def spy(layer, *rest):
         job = prepare(layer, *rest)
         seen.append(layer)
         return job
 
-    monkeypatch.setattr(_run, "prepare", spy)
+    monkeypatch.setattr(_launch, "prepare", spy)
     return seen

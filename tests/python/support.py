@@ -10,6 +10,7 @@ needs_gpu = pytest.mark.gpu
 
 FP32_BOUND = 2e-6
 TF32_BOUND = 5e-4
+GRADIENT_BOUND = 1e-5  # a gradient has been through several float32 sums, ATen's among them
 
 
 @contextlib.contextmanager
@@ -87,3 +88,23 @@ def check(name, *arguments, bound=FP32_BOUND, **options):
     assert (output.dtype, output.device) == (arguments[0].dtype, arguments[0].device)
     assert_close(output, reference(name, *arguments, **options), bound)
     return output
+
+
+def check_gradients(ours, theirs, tensors, device="cpu", order=1):
+    """Compares the outputs, and their gradients up to `order`, with `theirs` in float64."""
+
+    def derivatives(function, leaves):
+        generator = torch.Generator().manual_seed(1)
+        found = last = [function(*[leaf.requires_grad_() for leaf in leaves])]
+        for level in range(1, order + 1):
+            weights = [torch.randn(y.shape, generator=generator).to(y) for y in last]
+            loss = sum((y * y * w).sum() for y, w in zip(last, weights, strict=True))
+            last = torch.autograd.grad(loss, leaves, create_graph=level < order)
+            found = [*found, *last]
+        return found
+
+    outputs = derivatives(ours, [tensor.detach().to(device) for tensor in tensors])
+    references = derivatives(theirs, [exact(tensor) for tensor in tensors])
+    assert_close(outputs[0], references[0])
+    for output, wanted in zip(outputs[1:], references[1:], strict=True):
+        assert_close(output, wanted, GRADIENT_BOUND)

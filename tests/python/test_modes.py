@@ -5,7 +5,7 @@ import torch
 from torch.autograd import forward_ad
 
 import polytap
-from polytap import _run
+from polytap import _launch
 from polytap._layer import Math
 from support import TF32_BOUND, assert_close, check, needs_gpu, precision, random, reference
 
@@ -13,37 +13,14 @@ from support import TF32_BOUND, assert_close, check, needs_gpu, precision, rando
 @pytest.fixture
 def requests(monkeypatch):
     """The (math, threads) that each call asks the library for."""
-    seen, prepare = [], _run.prepare
+    seen, prepare = [], _launch.prepare
 
     def spy(layer, math, threads, *signatures):
         seen.append((math, threads))
         return prepare(layer, math, threads, *signatures)
 
-    monkeypatch.setattr(_run, "prepare", spy)
+    monkeypatch.setattr(_launch, "prepare", spy)
     return seen
-
-
-@pytest.mark.parametrize("learner", range(3))
-def test_backward_raises(learner, device):
-    tensors = [random(*sizes, device=device) for sizes in [(2, 4, 64), (6, 4, 3), (6,)]]
-    tensors[learner].requires_grad_()
-    output = check("conv1d", *tensors)
-    with pytest.raises(NotImplementedError, match="gradient"):
-        output.sum().backward()
-    with torch.no_grad():
-        assert not check("conv1d", *tensors).requires_grad
-
-
-def test_backward_raises_from_every_entry_point():
-    x, scale = random(2, 4, 9), random(4).requires_grad_()
-    for output in (
-        polytap.matmul(scale, x),
-        polytap.conv_norm_pool(x, random(4, 4, 3), num_groups=2, scale=scale),
-        polytap.nn.Conv1d(4, 4, 3)(x).relu_(),
-        polytap.nn.ConvTranspose1d(4, 4, 3)(x),
-    ):
-        with pytest.raises(NotImplementedError, match="gradient"):
-            output.sum().backward()
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
@@ -65,9 +42,11 @@ def test_autocast(device):
     assert_close(output, reference("conv1d", x.half().bfloat16(), weight.bfloat16()))
 
 
-def test_torch_compile_runs_it_between_graphs():
+def test_torch_compile_traces_it():
     module = polytap.nn.Conv1d(4, 6, 3)
-    compiled = torch.compile(lambda x: polytap.matmul(x[0, 0, :6], module(2 * x)), backend="eager")
+    compiled = torch.compile(
+        lambda x: polytap.matmul(x[0, 0, :6], module(2 * x)), backend="eager", fullgraph=True
+    )
     for length in (9, 12):
         x = random(2, 4, length)
         with torch.no_grad():

@@ -1,0 +1,190 @@
+"""Gradients, against PyTorch's in float64, and the operator that tracers see."""
+
+import copy
+from functools import partial
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import polytap
+from polytap import _operator
+from polytap._conv import conv_layer, transposed_layer
+from polytap._layer import Layer, Operation, Step, StepKind
+from support import GRADIENT_BOUND, assert_close, check_gradients, exact, needs_gpu, peer, random
+
+CONVOLUTIONS = [
+    ("conv1d", (2, 4, 21), (6, 2, 3), {"stride": 4, "padding": 1, "dilation": 2, "groups": 2}),
+    ("conv1d", (4, 9), (6, 4, 4), {"padding": "same"}),
+    ("conv1d", (2, 4, 5), (6, 4, 2), {"padding": 5, "stride": 3}),
+    ("conv2d", (2, 6, 9, 8), (6, 1, 3, 2), {"stride": (2, 3), "padding": (1, 0), "groups": 6}),
+    ("conv3d", (1, 2, 5, 6, 7), (6, 2, 1, 2, 3), {"stride": 2}),
+    ("conv_transpose1d", (4, 9), (4, 6, 4), {"stride": 3, "output_padding": 2, "padding": 1}),
+    ("conv_transpose1d", (2, 4, 9), (4, 6, 2), {"dilation": 3, "output_padding": 2}),
+    ("conv_transpose2d", (2, 4, 5, 6), (4, 3, 3, 2), {"stride": 2, "dilation": 2, "groups": 2}),
+    ("conv_transpose3d", (1, 2, 3, 4, 5), (2, 6, 3, 3, 3), {"stride": 2, "padding": 2}),
+]
+
+
+def check_function(name, sizes, device="cpu", order=2, **options):
+    ours, theirs = partial(getattr(polytap, name), **options), partial(peer(name), **options)
+    check_gradients(ours, theirs, [random(*each) for each in sizes], device, order)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(("name", "input", "weight", "options"), CONVOLUTIONS)
+def test_convolutions_twice(name, input, weight, options):
+    check_function(name, [input, weight, (6,)], **options)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("name", "input", "weight", "options"), CONVOLUTIONS[::7])
+def test_convolutions_twice_on_a_gpu(name, input, weight, options):
+    check_function(name, [input, weight, (6,)], "cuda", **options)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        [(5, 3), (3, 7)],
+        [(3,), (2, 3, 7)],
+        [(2, 5, 3), (3,)],
+        [(3,), (3,)],
+        [(2, 1, 5, 3), (4, 3, 7)],
+        [(2, 1, 2, 5, 3), (1, 3, 1, 3, 7)],
+        [(5, 0), (0, 7)],
+    ],
+)
+def test_matmul_twice(sizes):
+    check_function("matmul", sizes)
+
+
+def test_fused_chain_twice(device):
+    def chain(function):
+        def call(x, w, bias, gain, shift, scale):
+            affine = {"norm_weight": gain, "norm_bias": shift, "scale": scale}
+            return function(x, w, bias, num_groups=2, pool=2, clamp=(-0.5, 0.5), **affine)
+
+        return call
+
+    tensors = [random(2, 3, 10, 11), random(6, 3, 3, 3), *random(3, 6), random(6, 1, 1)]
+    ours, theirs = chain(polytap.conv_norm_pool), chain(peer("conv_norm_pool"))
+    check_gradients(ours, theirs, tensors, device, order=2)
+
+
+@pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate", "circular"])
+def test_modules(mode):
+    def call(library):
+        module = library.nn.Conv2d(3, 4, 3, stride=2, padding=(2, 1), padding_mode=mode)
+        return lambda x, w, b: torch.func.functional_call(module, {"weight": w, "bias": b}, x)
+
+    tensors = [random(2, 3, 7, 8), random(4, 3, 3, 3), random(4)]
+    check_gradients(call(polytap), call(torch), tensors, order=2)
+
+
+@pytest.mark.parametrize("learner", range(3))
+def test_only_the_input_gradient_takes_a_launch(learner, launches):
+    tensors = [random(2, 4, 9), random(6, 4, 3), random(6)]
+    tensors[learner].requires_grad_()
+    polytap.conv1d(*tensors).relu_().sum().backward()
+    assert [tensor.grad is not None for tensor in tensors] == [i == learner for i in range(3)]
+    duals = [Operation.CONV_TRANSPOSE] if learner == 0 else []
+    assert [layer.operation for layer in launches[1:]] == duals
+
+
+def test_empty_batch():
+    check_function("conv1d", [(0, 4, 9), (6, 4, 3), (6,)], order=1)
+
+
+def test_checkpointing():
+    ours = partial(checkpoint, polytap.conv1d, use_reentrant=False)
+    check_gradients(ours, torch.conv1d, [random(2, 4, 9), random(6, 4, 3)])
+
+
+def test_autocast(device):
+    """Small integers keep every bfloat16 sum exact."""
+    tensors = [(2 * random(*sizes)).round() for sizes in [(2, 4, 16), (6, 4, 3), (6,)]]
+    ours = [tensor.to(device, copy=True).requires_grad_() for tensor in tensors]
+    theirs = [exact(tensor).requires_grad_() for tensor in tensors]
+    with torch.autocast(device, torch.bfloat16):
+        output = polytap.conv1d(*ours)
+    assert output.dtype == torch.bfloat16
+    output.sum().backward()
+    torch.conv1d(*theirs).sum().backward()
+    for tensor, wanted in zip(ours, theirs, strict=True):
+        assert tensor.grad.dtype == torch.float32
+        assert torch.equal(exact(tensor.grad), wanted.grad)
+
+
+@needs_gpu
+def test_a_captured_training_step_on_a_side_stream():
+    x, weight = (random(*s, device="cuda").requires_grad_() for s in [(2, 8, 64), (8, 8, 3)])
+
+    def step(convolve, x, weight):
+        return torch.autograd.grad(convolve(x, weight).square().sum(), (x, weight))
+
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        step(polytap.conv1d, x, weight)
+    with torch.cuda.graph(graph, stream=stream):
+        found = step(polytap.conv1d, x, weight)
+    x.data.uniform_(-1, 1)
+    graph.replay()
+    wanted = step(torch.conv1d, exact(x).requires_grad_(), exact(weight).requires_grad_())
+    for gradient, reference in zip(found, wanted, strict=True):
+        assert_close(gradient, reference, GRADIENT_BOUND)
+
+
+CHAIN = (
+    Step(StepKind.GROUP_NORM, (), (0.1,), 2),
+    Step(StepKind.MULTIPLY, (0,)),
+    Step(StepKind.AVG_POOL, window=(2,)),
+)
+OPERATOR_CASES = [
+    (conv_layer(2, None, 2, 1, 1, 1), [(2, 3, 8, 9), (4, 3, 3, 3), (4,)]),
+    (transposed_layer(1, 2, 1, 1, 1, 1)._replace(then=CHAIN), [(3, 9), (3, 4, 3), None, (4,)]),
+    (Layer(Operation.MATMUL), [(2, 3, 7), (5, 3), None]),
+]
+
+
+@pytest.mark.parametrize(("layer", "sizes"), OPERATOR_CASES)
+def test_opcheck(layer, sizes, device):
+    tensors = [each and random(*each, device=device).requires_grad_() for each in sizes]
+    assert _operator.decode(*_operator.encode(layer)) == layer
+    torch.library.opcheck(_operator.LAYER, (*tensors[:3], tensors[3:], *_operator.encode(layer)))
+
+
+@pytest.mark.parametrize("input", [(2, 3, 5, 4), (1, 1, 5, 4), (2, 3, 1, 1), (2, 1, 1, 1)])
+@pytest.mark.parametrize("last", [(0,), (1,), (0, 1), ()])
+def test_traced_strides_are_the_real_ones(input, last):
+    tensors = [random(*input), random(4, input[1], 1, 1)]
+    for i in last:
+        tensors[i] = tensors[i].to(memory_format=torch.channels_last)
+    code = _operator.encode(conv_layer(2, None, 1, 0, 1, 1))
+    for x in (tensors[0], tensors[0][0]):
+        arguments = (x, tensors[1], None, [], *code)
+        torch.library.opcheck(_operator.LAYER, arguments, test_utils="test_faketensor")
+
+
+def train_in_parallel(rank, store):
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv1d(3, 8, 3, 2), nn.Tanh(), nn.ConvTranspose1d(8, 2, 4, 2))
+    alone, x = copy.deepcopy(model).double(), random(2, 4, 3, 20)
+    parallel = nn.parallel.DistributedDataParallel(polytap.accelerate(model))
+    for _ in range(2):
+        output = parallel(x[rank])
+        output.square().mean().backward()
+        alone(exact(x).flatten(0, 1)).square().mean().backward()
+    assert "Differentiable" in output.grad_fn.name()
+    for ours, theirs in zip(model.parameters(), alone.parameters(), strict=True):
+        assert_close(ours.grad, theirs.grad, GRADIENT_BOUND)
+    dist.destroy_process_group()
+
+
+def test_distributed_data_parallel(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(train_in_parallel, (tmp_path / "store",), nprocs=2)
