@@ -45,7 +45,7 @@ static void vary_stages(search *s) {
     pt_tile_choice *c = &s->trial.choice;
     for (int i = 0; i < PT_COUNT(lines) && lines[i] < s->trial.row.lines + 16; i++) {
         c->stage_lines = lines[i];
-        if (!pt_shape_stages(s->problem, s->sum, &s->trial)) continue;
+        if (!pt_shape_stages(s->gpu, s->problem, s->sum, &s->trial)) continue;
         for (int resident = 0; resident < 2; resident++) {
             c->resident = resident;
             vary_stores(s);

@@ -59,11 +59,12 @@ static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
     return true;
 }
 
-static bool cut_into_stages(const pt_problem *p, pt_tiling *t) {
+static bool cut_into_stages(const pt_gpu *gpu, const pt_problem *p, pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     const int slices = c->stage_lines / slice_lines(p), passes = t->split ? 2 : 1;
     if (c->stage_lines % slice_lines(p) != 0) return false;
-    if (slices > 1 && slices * t->row.products * passes * (c->owned + 1) / 2 > MOST_STAGE_PRODUCTS)
+    const int products = slices * t->row.products * passes * ((c->owned + 1) / 2);
+    if (slices > 1 && (gpu->wgmma ? products : products * t->columns / 16) > MOST_STAGE_PRODUCTS)
         return false;
     t->most_stages = (int)pt_ceil_div(t->row.lines, c->stage_lines);
     t->stage_weight_bytes = slices * t->row.products * passes * t->columns * 32;
@@ -159,14 +160,14 @@ static bool lay_out_grid(const pt_problem *p, pt_tiling *t) {
     return (double)t->blocks * t->most_stages * t->choice.stage_lines < PT_NARROW_LIMIT;
 }
 
-bool pt_shape_stages(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     t->split = p->dtype == POLYTAP_FLOAT32 && p->math == POLYTAP_MATH_FP32;
     t->tile_pixels = 8 * c->warps * c->owned;
     t->columns = c->channels * (t->row.merged ? t->row.banks : 1);
     t->stagger = c->warps > 4 && c->blocks == 1;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
-    return cut_into_stages(p, t) && fits_registers(sum, t) && lay_out_lines(p, t);
+    return cut_into_stages(gpu, p, t) && fits_registers(sum, t) && lay_out_lines(p, t);
 }
 
 bool pt_place_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {

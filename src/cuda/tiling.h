@@ -40,7 +40,7 @@ bool pt_can_span_samples(const pt_problem *problem, const pt_sum *sum, const pt_
 
 /* These work out what follows from the first three fields, and are false if it does not fit. The
  * first needs the choices up to stage_lines, and the second the rest. */
-bool pt_shape_stages(const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
+bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 bool pt_place_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 
 /* All that the choice of tiles may know of a problem's size. */
