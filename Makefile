@@ -5,7 +5,7 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find include src cli python tests -name '*.[ch]' -o -name '*.cu')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: run test lint bench package test-build
+.PHONY: run test lint bench package test-build test-install
 
 # The five flagship workloads, checked and timed.
 run:
@@ -18,6 +18,10 @@ test: test-build package
 	cmake --build build/test -j $(JOBS)
 	cd build/test && ASAN_OPTIONS=protect_shadow_gap=0 ctest -j $(JOBS) --output-on-failure
 	$(VENV_PYTHON) -m pytest
+	$(MAKE) test-install
+
+test-install: package
+	tests/install/run $(VENV_PYTHON) build/python
 
 lint: test-build package
 	$(PIP) 'ruff==0.17.*' 'mypy==2.5.*'

@@ -10,3 +10,7 @@ target_link_libraries(polytap_python PRIVATE polytap_static)
 # Keep this copy of the library apart from any libpolytap.so in the same process.
 target_link_options(polytap_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 install(TARGETS polytap_python DESTINATION polytap COMPONENT python)
+
+# The command on the PATH is a launcher, which shows the program where NVRTC is.
+install(PROGRAMS $<TARGET_FILE:polytap_cli> DESTINATION polytap/bin COMPONENT python)
+install(PROGRAMS launcher.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME polytap COMPONENT python)

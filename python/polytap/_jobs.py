@@ -53,7 +53,7 @@ def device_code(device: torch.device) -> tuple[int, int]:
     if device.type not in _DEVICE_KINDS:
         raise NotImplementedError(f"polytap runs on cpu and cuda devices, not on {device}")
     if device.type == "cuda":
-        _nvrtc.preload()
+        _nvrtc.preload(torch.version.cuda)
     return _DEVICE_KINDS[device.type], device.index or 0
 
 

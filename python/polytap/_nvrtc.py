@@ -1,23 +1,33 @@
-"""Finds the kernel compiler that PyTorch's wheels bring, so that no CUDA toolkit is needed."""
+"""Finds the kernel compiler that PyTorch's wheels bring, so that no CUDA toolkit is needed.
+
+The command's launcher runs this file alone, so it imports neither PyTorch nor the package.
+"""
 
 import ctypes
 import functools
+import importlib.util
 import os
 import sys
 from pathlib import Path
 
-import torch
+
+def find(*majors: str) -> Path | None:
+    """NVRTC of one of these major versions: the one beside PyTorch, or else any on the path."""
+    torch = importlib.util.find_spec("torch")
+    beside_torch = [str(Path(torch.origin).parents[1])] if torch and torch.origin else []
+    candidates = (
+        Path(root, "nvidia", package, "lib", f"libnvrtc.so.{major}")
+        for root in (*beside_torch, *sys.path)
+        for major in majors
+        for package in (f"cu{major}", "cuda_nvrtc")
+    )
+    return next(filter(Path.is_file, candidates), None)
 
 
 @functools.cache
-def preload() -> None:
+def preload(cuda_version: str | None) -> None:
     """The library opens NVRTC by name, which finds a copy that is already loaded first."""
-    if os.environ.get("POLYTAP_LIBNVRTC") or not torch.version.cuda:
+    if os.environ.get("POLYTAP_LIBNVRTC") or not cuda_version:
         return
-    major = torch.version.cuda.split(".")[0]
-    for root in (str(Path(torch.__file__).parents[1]), *sys.path):
-        for package in (f"cu{major}", "cuda_nvrtc"):
-            compiler = Path(root, "nvidia", package, "lib", f"libnvrtc.so.{major}")
-            if compiler.is_file():
-                ctypes.CDLL(str(compiler))
-                return
+    if compiler := find(cuda_version.split(".")[0]):
+        ctypes.CDLL(str(compiler))

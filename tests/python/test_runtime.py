@@ -99,7 +99,7 @@ def test_nvrtc_can_be_opened_by_name():
     major = torch.version.cuda.split(".")[0]
     loaded = in_new_process(f"""
 import ctypes, polytap._nvrtc
-polytap._nvrtc.preload()
+polytap._nvrtc.preload("{major}")
 ctypes.CDLL("libnvrtc.so.{major}")
 print(open("/proc/self/maps").read())
 """)
