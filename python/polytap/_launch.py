@@ -35,8 +35,9 @@ def launch(layer: Layer, tensors: tuple[Any, ...]) -> Tensor:
         except AttributeError:
             name = tensor_name(layer, len(addresses))
             raise TypeError(f"{name} must be a Tensor, not {type(tensor).__name__}") from None
-        if tensor.is_neg():  # its memory holds the values' negatives
-            return launch(layer, tuple(t.resolve_neg() if t is tensor else t for t in tensors))
+        # Its memory holds the values' negatives, or is a checkpoint file mapped at an odd offset.
+        if tensor.is_neg() or (address & 3 and address % tensor.element_size()):
+            return launch(layer, tuple(t.clone() if t is tensor else t for t in tensors))
         signatures.append(
             (tensor.shape, tensor.stride(), tensor.dtype, tensor.device, address & 15)
         )

@@ -215,7 +215,8 @@ def test_five_steps_are_one_call_at_any_size(accelerated, device, launches):
     reference = copy.deepcopy(model).double()
     model = polytap.accelerate(model) if accelerated else model
     compiled = torch.compile(model.to(device), backend="polytap", dynamic=True, fullgraph=True)
-    for turn, sizes in enumerate([(2, 8, 18, 22), (3, 8, 27, 19), (5, 8, 14, 33)]):
+    # The pool leaves a remainder each time: whether it does is a guard of some PyTorch versions.
+    for turn, sizes in enumerate([(2, 8, 19, 23), (3, 8, 27, 20), (5, 8, 13, 33)]):
         x = random(*sizes, device=device)
         with torch.no_grad(), torch._dynamo.config.patch(error_on_recompile=turn > 0):
             assert_close(compiled(x), reference(exact(x)))

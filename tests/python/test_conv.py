@@ -144,3 +144,13 @@ def test_weight_changed_in_place_is_seen(device):
     check("conv1d", x, weight)
     weight.data.uniform_(-1, 1)
     check("conv1d", x, weight)
+
+
+@pytest.mark.parametrize("offset", [1, 2])
+def test_tensors_mapped_from_a_file_at_an_odd_offset(offset):
+    def mapped(*sizes):
+        values = random(*sizes)
+        memory = bytearray(offset) + values.numpy().tobytes()
+        return torch.frombuffer(memory, dtype=torch.float32, offset=offset).view(sizes)
+
+    check("conv1d", mapped(2, 4, 9), mapped(6, 4, 3), mapped(6))

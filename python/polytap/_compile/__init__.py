@@ -38,9 +38,10 @@ def fuse(module: GraphModule) -> None:
     calls = [_call_of(chain) for chain in chains]
     refusals = prepare_all(set(calls))
     # From the last, so that a chain's tensors are still in the graph when it is replaced.
+    fused: set[Node] = set()
     for chain, call in zip(reversed(chains), reversed(calls), strict=True):
         if call not in refusals:
-            _replace(chain)
+            fused.add(_replace(chain, fused))
     graph.lint()
     module.recompile()
 
@@ -57,13 +58,15 @@ def _call_of(chain: Chain) -> Call:
     return Call(layer, tuple(node and signature(value_of(node)) for node in tensors))
 
 
-def _replace(chain: Chain) -> None:
+def _replace(chain: Chain, later: set[Node]) -> Node:
+    """The `later` chains take their tensors with any strides."""
     layer, tensors = chain.lower()
     end = chain.end
     fused = emit(end, LAYER, *tensors[:3], tensors[3:], *encode(layer))
-    end.replace_all_uses_with(_laid_out_as(end, fused))
+    end.replace_all_uses_with(fused if end.users.keys() <= later else _laid_out_as(end, fused))
     for node in sorted(chain.nodes, reverse=True):
         node.graph.erase_node(node)
+    return fused
 
 
 def _laid_out_as(old: Node, new: Node) -> Node:
