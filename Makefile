@@ -2,7 +2,7 @@ PYTHON ?= python3
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
-C_FILES = $(shell find include src cli python tests -name '*.[ch]' -o -name '*.cu')
+C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
 MAKEFLAGS += --no-print-directory
 .PHONY: run test lint bench package test-build test-install

@@ -71,10 +71,8 @@ target_include_directories(write_probe PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 test_script(probe -DWRITE_PROBE=$<TARGET_FILE:write_probe> -DPTXAS=${PTXAS})
 set_tests_properties(header_as_cxx probe PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 
-foreach(part standin cuda cpu)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+foreach(part standin cuda cpu fuzz faults)
+  add_subdirectory(${part})
 endforeach()
 
 add_library(timing_driver SHARED timing_driver.c)

@@ -17,6 +17,10 @@ function(polytap_cpu_kernels isa)
   # gcc's partial redundancy pass turns a clamp into branches that it then cannot vectorise.
   target_compile_options(polytap_cpu_${isa} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
   target_compile_options(polytap_cpu_${isa} PRIVATE $<$<BOOL:${POLYTAP_SANITIZE}>:-O1>)
+  if(POLYTAP_SANITIZE AND CMAKE_C_COMPILER_ID MATCHES Clang)
+    # clang would take many minutes to instrument the unrolled tiles; gcc's build covers them.
+    target_compile_options(polytap_cpu_${isa} PRIVATE -fno-sanitize=all -g0)
+  endif()
 endfunction()
 
 polytap_cpu_kernels(generic)

@@ -46,6 +46,12 @@ list(REMOVE_ITEM other ${entry})
 shell("cp '${other}' '${entry}'")
 expect_miss(${layer})
 
+# Sixteen processes that all miss at once leave one whole entry.
+file(REMOVE ${entry})
+shell("for i in $(seq 16)\ndo '${CHECK_LAYERS}' --device cuda '${layer}' &\ndone | grep -c ' 0 failed'")
+expect(0 "^16\n" echo ${output})
+expect_hit(${layer})
+
 # Past its limit the cache drops the entry used longest ago.
 set(ENV{POLYTAP_CACHE_MB} 4)
 set(stale ${cache}/0123456789abcdef.polytap)

@@ -1,0 +1,6 @@
+foreach(test no_memory threads)
+  test_program(test_${test}_faults test_${test}.c life.c)
+  add_test(NAME ${test} COMMAND test_${test}_faults)
+  use_standin(${test})
+endforeach()
+target_link_options(test_no_memory_faults PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
