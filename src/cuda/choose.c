@@ -1,7 +1,5 @@
-/* Goes through the tilings that could suit a problem, and keeps the one that the model likes best.
- */
+/* Goes through the tilings that could suit a problem, and keeps the best rated. */
 #include "core/arithmetic.h"
-
 #include "tiling.h"
 
 #include <math.h>
@@ -54,8 +52,7 @@ static void vary_stages(search *s) {
 }
 
 static void vary_tiles(search *s) {
-    static const int blocks[][2] = {{8, 1}, {8, 2}, {4, 2},
-                                    {4, 3}, {4, 4}, {8, 3}}; /* warps, and how many */
+    static const int warps_and_blocks[][2] = {{8, 1}, {8, 2}, {4, 2}, {4, 3}, {4, 4}, {8, 3}};
     static const int widths[] = {8, 16, 32, 48, 64, 96, 128, 256};
     pt_tile_choice *c = &s->trial.choice;
     const int64_t channels = s->size.channels;
@@ -63,10 +60,10 @@ static void vary_tiles(search *s) {
     for (int i = 0, last = 0; i < PT_COUNT(widths); i++, last = c->channels) {
         /* As many tiles as this width needs, each no wider than it must be. */
         c->channels = (int)pt_round_up(pt_ceil_div(channels, pt_ceil_div(channels, widths[i])), 8);
-        for (int j = 0; j < PT_COUNT(blocks) && c->channels != last; j++)
+        for (int j = 0; j < PT_COUNT(warps_and_blocks) && c->channels != last; j++)
             for (c->owned = window > 2 ? window : 2; c->owned <= 8; c->owned *= 2) {
-                c->warps = blocks[j][0];
-                c->blocks = blocks[j][1];
+                c->warps = warps_and_blocks[j][0];
+                c->blocks = warps_and_blocks[j][1];
                 vary_stages(s);
             }
     }

@@ -9,46 +9,48 @@
 
 #include <math.h>
 
-/* Cycles, fitted to timings of many tilings of many layers on an H200. */
+/* Fitted to the times of some 1,100 tilings of 60 layers on an H200. The fit also absorbs what the
+ * model leaves out, so these are not measurements of the hardware. */
 static const struct {
-    double shared_word, instruction;              /* a warp's, of a unit's time */
-    double l2_byte, read_byte, written_byte;      /* a multiprocessor's share */
-    double sector_penalty, narrow_store_penalty;  /* on written bytes */
-    double slot, copy, register_copy, conversion; /* instructions */
-    double stream_row, stream_line, mapped_line, vector_store;
-    double own_instruction, stage, fetch, register_fetch, product_wait, round,
-        tile; /* a block's pace */
+    /* Cycles that a unit is busy for. */
+    double instruction, l2_byte, read_byte, written_byte;
+    double short_run_penalty; /* on bytes written less than 256-byte aligned */
+
+    /* A warp's instructions. */
+    double slot, copy, conversion, stream_row, stream_line, mapped_line, vector_store;
+
+    /* Cycles of one block's own pace. */
+    double own_instruction, fetch, register_fetch, round;
+
+    /* Cycles to start a block and to pack its weights; and to pack them in a launch of their own.
+     */
     double block, packed_word, pack_launch, packed_byte;
-} cost = {.shared_word = 1.02,
-          .instruction = 1.87,
-          .l2_byte = 0.0111,
-          .read_byte = 0.0672,
+} cost = {.instruction = 1.79,
+          .l2_byte = 0.0172,
+          .read_byte = 0.0689,
           .written_byte = 0.0517,
-          .sector_penalty = 1.2,
-          .narrow_store_penalty = 0.93,
-          .slot = 9.79,
-          .copy = 9.76,
-          .register_copy = 8.84,
-          .conversion = 1.24,
-          .stream_row = 32.7,
-          .stream_line = 1.16,
-          .mapped_line = 30.6,
-          .vector_store = 13.2,
-          .own_instruction = 2.48,
-          .stage = 4.84,
+          .short_run_penalty = 1.19,
+          .slot = 10.9,
+          .copy = 9.87,
+          .conversion = 1.31,
+          .stream_row = 33.6,
+          .stream_line = 1.12,
+          .mapped_line = 31.4,
+          .vector_store = 5.09,
+          .own_instruction = 2.46,
           .fetch = 1400,
-          .register_fetch = 277,
-          .product_wait = 0.862,
-          .round = 469,
-          .tile = 18.3,
-          .block = 7700,
-          .packed_word = 276,
-          .pack_launch = 8140,
-          .packed_byte = 0.0789};
+          .register_fetch = 288,
+          .round = 451,
+          .block = 8090,
+          .packed_word = 275,
+          .pack_launch = 7250,
+          .packed_byte = 0.0834};
 
 typedef struct load {
-    double tensor, shared, instructions, l2, memory; /* instructions are one warp's */
-    double waiting;
+    double tensor, shared;  /* cycles */
+    double instructions;    /* one warp's */
+    double l2;              /* bytes */
+    double memory, waiting; /* cycles */
 } load;
 
 /* What the sizes of the tensors decide. */
@@ -63,7 +65,7 @@ static double fourth(double x) { return x * x * x * x; }
 /* Near the largest of the demands, and over it where several are close. */
 static double busiest(const load *l, const pt_tiling *t, double pace) {
     const double issue = l->instructions * cost.instruction * t->choice.warps / 4;
-    return sqrt(sqrt(fourth(l->tensor) + fourth(l->shared * cost.shared_word) + fourth(issue) +
+    return sqrt(sqrt(fourth(l->tensor) + fourth(l->shared) + fourth(issue) +
                      fourth(l->l2 * cost.l2_byte) + fourth(l->memory) + fourth(pace)));
 }
 
@@ -99,12 +101,10 @@ static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *
         products * warp_groups * (gpu->wgmma ? fmax(13, t->columns / 2.0) : 0.8 * t->columns);
     l.shared = c->warps * (reads + (in->load_bytes < 16 ? 2 : 0) * copies) + l.l2 / 128 +
                products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack);
-    l.instructions = 40 + slots * axes * cost.slot +
-                     copies * (by_registers ? cost.register_copy : cost.copy) +
+    l.instructions = 40 + slots * axes * cost.slot + copies * cost.copy +
                      operands * (t->split ? 12 : 4) * cost.conversion +
                      products * (gpu->wgmma ? 3 : t->columns / 4.0);
-    l.waiting =
-        cost.stage + slices * row->shifts * cost.product_wait + by_registers * cost.register_fetch;
+    l.waiting = by_registers * cost.register_fetch;
     return l;
 }
 
@@ -117,13 +117,13 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
                              (row->contiguous ? (double)(p->axes[0].step * p->axes[1].step) : 1);
     const double channels = in->used_channels;
     const double results = (double)c->owned / row->pool[2] * row->banks * c->channels / 4;
-    load l = {.l2 = positions * channels * bytes, .waiting = cost.tile};
+    load l = {.l2 = positions * channels * bytes};
     l.memory = l.l2 * cost.written_byte;
     if (row->store != PT_STORE_STREAM) {
         const int vector = t->store_pixels * t->store_channels;
         l.instructions = results / vector * cost.vector_store + results * sum->bias;
         l.shared = l.l2 / 64;
-        if (vector * bytes < 16) l.memory *= cost.narrow_store_penalty;
+
         return l;
     }
     const bool mapped = !row->contiguous || t->spans_samples;
@@ -133,8 +133,8 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
                      lines * channels / c->warps * cost.stream_line +
                      mapped * rounds / pieces * lines * cost.mapped_line;
     l.shared = c->warps * (results + rows * c->align / 8) + lines * channels * (3 + row->holes);
-    l.waiting += rounds * cost.round;
-    if (c->align * bytes < 256) l.memory *= cost.sector_penalty;
+    l.waiting = rounds * cost.round;
+    if (c->align * bytes < 256) l.memory *= cost.short_run_penalty;
     return l;
 }
 
@@ -198,8 +198,7 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     double product = 1, tile = 0;
     for (int i = 0; i < 2; i++) {
         const double tiles = sets * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
-        const double each =
-            fmax(1, tiles / gpu->multiprocessors + 0.5); /* the busiest one's share */
+        const double each = fmax(1, tiles / gpu->multiprocessors + 0.5); /* at most */
         if (in.together < t->choice.blocks) {
             in.together = fmin(t->choice.blocks, each);
             tile = tile_cycles(gpu, p, sum, t, &in);

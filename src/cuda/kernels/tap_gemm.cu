@@ -55,7 +55,6 @@ DEVICE void multiply_pass(arguments args, const block *b, loader *l, sums *run, 
 
         /* Half of the warps request before they multiply and half after, so that one half keeps the
          * tensor cores busy while the other works out addresses. */
-
         const bool request_first = !STAGGER || warp_index() / 4 % 2 == 0;
         if (request_first) request_stage(args, b, l);
         const int place_in_run = RUN_STAGES ? stage % GREATER(RUN_STAGES, 1) : stage;
