@@ -25,26 +25,26 @@ static const struct {
     /* Cycles to start a block and to pack its weights; and to pack them in a launch of their own.
      */
     double block, packed_word, pack_launch, packed_byte;
-} cost = {.instruction = 1.79,
-          .l2_byte = 0.0172,
-          .read_byte = 0.0689,
-          .written_byte = 0.0517,
-          .short_run_penalty = 1.19,
-          .slot = 10.9,
-          .copy = 9.87,
-          .conversion = 1.31,
-          .stream_row = 33.6,
-          .stream_line = 1.12,
-          .mapped_line = 31.4,
-          .vector_store = 5.09,
-          .own_instruction = 2.46,
-          .fetch = 1400,
-          .register_fetch = 288,
-          .round = 451,
-          .block = 8090,
+} cost = {.instruction = 1.85,
+          .l2_byte = 0.0233,
+          .read_byte = 0.057,
+          .written_byte = 0.0508,
+          .short_run_penalty = 1.18,
+          .slot = 10.4,
+          .copy = 9.43,
+          .conversion = 1.26,
+          .stream_row = 32.5,
+          .stream_line = 1.32,
+          .mapped_line = 29.8,
+          .vector_store = 8.06,
+          .own_instruction = 2.63,
+          .fetch = 1390,
+          .register_fetch = 277,
+          .round = 402,
+          .block = 7910,
           .packed_word = 275,
-          .pack_launch = 7250,
-          .packed_byte = 0.0834};
+          .pack_launch = 7940,
+          .packed_byte = 0.0735};
 
 typedef struct load {
     double tensor, shared;  /* cycles */

@@ -36,8 +36,8 @@ pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *p) {
                           .groups = p->groups};
     size.row_stores = !size.short_samples;
     if (p->rank == 0) { /* its rows and batches are as likely to vary as its columns */
-        size.channels = p->out_channels <= 8 ? 8 : p->out_channels <= 64 ? 64 : 3072;
-        size.groups = 1;
+        size.channels = p->out_channels <= 8 ? 8 : p->out_channels <= 64 ? 64 : 128;
+        size.groups = p->out_channels <= 64 ? 1 : 16; /* many rows, most often a multiple of 128 */
         if (level == TINY) level = SMALL;
     } else if (p->rank == 1) {
         if (batch && level == (size.short_samples ? LARGE : TINY)) level = SMALL;
