@@ -14,6 +14,7 @@
 static const struct {
     /* Cycles that a unit is busy for. */
     double instruction, l2_byte, read_byte, written_byte;
+    double crossing_byte;     /* what a byte from L2 delays the traffic with memory */
     double short_run_penalty; /* on bytes written less than 256-byte aligned */
 
     /* A warp's instructions. */
@@ -25,26 +26,27 @@ static const struct {
     /* Cycles to start a block and to pack its weights; and to pack them in a launch of their own.
      */
     double block, packed_word, pack_launch, packed_byte;
-} cost = {.instruction = 1.85,
-          .l2_byte = 0.0233,
-          .read_byte = 0.057,
-          .written_byte = 0.0508,
-          .short_run_penalty = 1.18,
-          .slot = 10.4,
-          .copy = 9.43,
-          .conversion = 1.26,
-          .stream_row = 32.5,
-          .stream_line = 1.32,
-          .mapped_line = 29.8,
-          .vector_store = 8.06,
-          .own_instruction = 2.63,
-          .fetch = 1390,
-          .register_fetch = 277,
-          .round = 402,
-          .block = 7910,
-          .packed_word = 275,
-          .pack_launch = 7940,
-          .packed_byte = 0.0735};
+} cost = {.instruction = 1.66,
+          .l2_byte = 0.01,
+          .read_byte = 0.0298,
+          .written_byte = 0.0463,
+          .crossing_byte = 0.018,
+          .short_run_penalty = 1.15,
+          .slot = 12.4,
+          .copy = 11.4,
+          .conversion = 1.56,
+          .stream_row = 36.6,
+          .stream_line = 1.66,
+          .mapped_line = 31.7,
+          .vector_store = 15.1,
+          .own_instruction = 2.57,
+          .fetch = 1370,
+          .register_fetch = 260,
+          .round = 404,
+          .block = 7570,
+          .packed_word = 272,
+          .pack_launch = 6690,
+          .packed_byte = 0.0777};
 
 typedef struct load {
     double tensor, shared;  /* cycles */
@@ -156,6 +158,7 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
                       (double)(p->axes[2].in_step * p->axes[1].in_step * p->in_channels *
                                pt_dtype_bytes(p->dtype)) /
                       (phases * in->channel_tiles) * cost.read_byte;
+    multiply.memory += multiply.l2 * cost.crossing_byte;
     const double fetching = stages * cost.fetch / (t->stages - 1);
     const double alone = busiest(&multiply, t, fetching) + busiest(&store, t, 0) +
                          multiply.waiting + store.waiting +
