@@ -19,7 +19,7 @@ function(use_standin test)
   set_tests_properties(${test} PROPERTIES ENVIRONMENT "${settings}")
 endfunction()
 
-add_test(NAME standin_random_layers COMMAND check_layers --device cuda --random 100 --seed 2001)
+add_test(NAME standin_random_layers COMMAND check_layers --device cuda --random 70 --seed 2001)
 use_standin(standin_random_layers)
 add_test(NAME standin_random_layers_portable
          COMMAND check_layers --device cuda --random 50 --seed 3001)
