@@ -1,5 +1,11 @@
 #include "convert.h"
 
+int has_arguments(const char *function, Py_ssize_t given, Py_ssize_t wanted) {
+    if (given == wanted) return 1;
+    PyErr_Format(PyExc_TypeError, "%s takes %zd arguments, not %zd", function, wanted, given);
+    return 0;
+}
+
 /* The length of a tuple that must fit an array, or -1 with an exception set. */
 static Py_ssize_t length_within(PyObject *tuple, Py_ssize_t capacity) {
     Py_ssize_t length = PyTuple_Size(tuple);

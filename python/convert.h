@@ -8,13 +8,17 @@
 
 #include "polytap.h"
 
-enum { MAX_OPERANDS = 4 * POLYTAP_MAX_STEPS };
+enum { FIXED_TENSORS = 3 }; /* input, weight and bias, which come before the operands */
+enum { MAX_OPERANDS = 4 * POLYTAP_MAX_STEPS, MAX_TENSORS = FIXED_TENSORS + MAX_OPERANDS };
 
 /* A layer with room for the steps it points to. */
 typedef struct owned_layer {
     polytap_layer layer;
     polytap_step before[POLYTAP_MAX_STEPS], then[POLYTAP_MAX_STEPS];
 } owned_layer;
+
+/* For METH_FASTCALL: 1, or 0 with an exception set. */
+int has_arguments(const char *function, Py_ssize_t given, Py_ssize_t wanted);
 
 /* Converters for PyArg_ParseTuple's "O&": they return 0 with an exception set, or 1. */
 int read_layer(PyObject *tuple, void *owned);

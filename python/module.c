@@ -1,9 +1,8 @@
 /* polytap._C: the C interface, on tuples and addresses. polytap/_C.pyi has the signatures. */
 #include "convert.h"
+#include "fingerprint.h"
 
 #include <string.h>
-
-enum { FIXED_TENSORS = 3 }; /* input, weight and bias, which come before the operands */
 
 /* A job, and the tensors it was prepared for: a run has only their addresses to fill in. */
 typedef struct prepared {
@@ -85,7 +84,7 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
-    if (count != 5) return PyErr_Format(PyExc_TypeError, "run takes 5 arguments, not %zd", count);
+    if (!has_arguments("run", count, 5)) return NULL;
     const prepared *self = PyCapsule_GetPointer(arguments[0], capsule_name);
     if (!self) return NULL;
 
@@ -162,6 +161,7 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 static PyMethodDef methods[] = {
     {"prepare", prepare, METH_VARARGS, NULL},
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+    {"fingerprint", (PyCFunction)(void (*)(void))fingerprint, METH_FASTCALL, NULL},
     {"explain", explain, METH_O, NULL},
     {"cost", cost, METH_O, NULL},
     {"parse", parse, METH_VARARGS, NULL},

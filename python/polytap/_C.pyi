@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, NewType, TypeAlias
 
 from ._layer import Layer, Sizes
@@ -13,6 +14,16 @@ def prepare(
     layer: Layer, math: int, device: _Device, threads: int, tensors: list[_Tensor | None], /
 ) -> tuple[Handle, _Layout, int]: ...  # the job, its output, its workspace's size
 def run(job: Handle, addresses: list[int], output: int, workspace: int, stream: int, /) -> None: ...
+
+# Bytes that tell apart whatever a job depends on in the tensors, and their addresses. None unless
+# each is None, or is of one of the types and has memory that holds its values.
+def fingerprint(
+    dlpack_exchange: object,
+    types: tuple[type, ...],
+    is_negated: Callable[[Any], bool],
+    tensors: tuple[Any, ...],
+    /,
+) -> tuple[bytes, list[int]] | None: ...
 def explain(job: Handle, /) -> str: ...
 def cost(job: Handle, /) -> tuple[float, float]: ...  # operations, bytes
 def parse(line: str, /) -> tuple[str, tuple[Any, ...], list[_Layout | None]] | None: ...

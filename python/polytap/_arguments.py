@@ -4,9 +4,9 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, cast
 
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from ._layer import Layer, Sizes
 
@@ -43,14 +43,15 @@ def per_axis(name: str, value: Any, rank: int) -> Sizes:
 def remembered(build: Callable[_Arguments, Layer]) -> Callable[_Arguments, Layer]:
     """Spares warm calls the checking of their arguments, which must be passed by position."""
     cached: Callable[..., Layer] = functools.lru_cache(maxsize=1024, typed=True)(build)
+    uncached: Callable[..., Layer] = build
 
-    def lookup(*arguments: Any, **_: Any) -> Layer:
-        if is_compiling():  # torch.compile cannot trace a cache
-            return build(*arguments, **_)
+    def lookup(*arguments: Any) -> Layer:
+        if is_dynamo_compiling():  # it cannot trace a cache
+            return uncached(*arguments)
         try:
             return cached(*arguments)
-        except TypeError:  # a list cannot be hashed
+        except TypeError:  # a list cannot be hashed, nor a symbolic size
             arguments = tuple(tuple(each) if type(each) is list else each for each in arguments)
-        return cached(*arguments)
+        return (uncached if is_compiling() else cached)(*arguments)
 
-    return lookup
+    return cast(Callable[_Arguments, Layer], lookup)

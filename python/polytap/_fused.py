@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
-from ._arguments import PerAxis, integer, number, per_axis
+from ._arguments import PerAxis, integer, number, per_axis, remembered
 from ._conv import conv_layer, transposed_layer
 from ._layer import Layer, PaddingMode, Step, StepKind
 from ._run import run
@@ -93,31 +94,37 @@ def conv_norm_pool(
     _check_per_channel("norm_weight", norm_weight, weight)
     _check_per_channel("norm_bias", norm_bias, weight)
 
+    parameters = norm_weight, norm_bias, scale
+    operands = [each for each in parameters if isinstance(each, Tensor)]
+    constants = [... if isinstance(each, Tensor) else each for each in parameters]
+    layer = conv_layer(rank, weight, stride, padding, dilation, groups)
+    layer = _with_norm_and_pool(layer, num_groups, eps, pool, clamp, *constants)
+    output = run(layer, x, weight, bias, *operands)
+    # F.group_norm refuses this too.
+    if output.numel() == num_groups and all(math.prod(step.window) == 1 for step in layer.then):
+        raise ValueError(f"num_groups={num_groups} leaves one value in each group")
+    return output
+
+
+@remembered
+def _with_norm_and_pool(
+    layer: Layer, num_groups: int, eps: float, pool: PerAxis | None, clamp: Any, *parameters: Any
+) -> Layer:
+    """The parameters are the norm's weight and bias and the scale, with ... for a tensor."""
     steps = [
         Step(StepKind.GROUP_NORM, (), (number("eps", eps),), integer("num_groups", num_groups))
     ]
-    operands: list[Tensor] = []
-    for kind, parameter in (
-        (StepKind.MULTIPLY, norm_weight),
-        (StepKind.ADD, norm_bias),
-        (StepKind.MULTIPLY, scale),
-    ):
-        if isinstance(parameter, Tensor):
-            steps.append(Step(kind, (len(operands),)))
-            operands.append(parameter)
+    kinds = StepKind.MULTIPLY, StepKind.ADD, StepKind.MULTIPLY
+    for kind, parameter in zip(kinds, parameters, strict=True):
+        if parameter is ...:
+            steps.append(Step(kind, (len(steps) - 1,)))
         elif parameter is not None:
             steps.append(Step(kind, (), (number("scale", parameter),)))
-    window = () if pool is None else per_axis("pool", pool, rank)
-    if window:
-        steps.append(Step(StepKind.MAX_POOL, window=window))
+    if pool is not None:
+        steps.append(Step(StepKind.MAX_POOL, window=per_axis("pool", pool, layer.rank)))
     if clamp is not None:
         steps.append(Step(StepKind.CLAMP, (), _bounds(clamp)))
-
-    layer = conv_layer(rank, weight, stride, padding, dilation, groups)
-    output = run(layer._replace(then=tuple(steps)), x, weight, bias, *operands)
-    if output.numel() * math.prod(window) == num_groups:  # F.group_norm refuses this too
-        raise ValueError(f"num_groups={num_groups} leaves one value in each group")
-    return output
+    return layer._replace(then=tuple(steps))
 
 
 def _rank_of(weight: Tensor) -> int:

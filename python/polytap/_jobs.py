@@ -6,7 +6,7 @@ that a warm call has none of it to do. Nothing here reads a tensor's values.
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -14,6 +14,7 @@ from . import _C, _nvrtc
 from ._layer import Layer, Math, Operation, Sizes
 
 DTYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
+PLAIN = (torch.Tensor, torch.nn.Parameter)  # any other subclass may mean anything
 _DEVICE_KINDS = {"cpu": 0, "cuda": 1}
 
 
@@ -45,6 +46,7 @@ class Job(NamedTuple):
     handle: "_C.Handle"
     output_sizes: Sizes
     output_strides: Sizes
+    dtype: torch.dtype
     workspace_bytes: int
 
 
@@ -64,11 +66,8 @@ def tensor_name(layer: Layer, position: int) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def prepare(layer: Layer, math: Math, threads: int, *signatures: tuple[Any, ...] | None) -> Job:
-    """The job for the input, weight, bias and operands whose Signature fields are given."""
-    input, weight, bias, *operands = (
-        Signature(tuple(fields[0]), *fields[1:]) if fields else None for fields in signatures
-    )
+def prepare(layer: Layer, math: Math, threads: int, *signatures: Signature | None) -> Job:
+    input, weight, bias, *operands = signatures
     if input is None or weight is None:
         raise TypeError(f"{tensor_name(layer, int(weight is None))} must be a Tensor, not None")
     _check_types_and_devices(layer, input, [input, weight, bias, *operands])
@@ -87,9 +86,8 @@ def prepare(layer: Layer, math: Math, threads: int, *signatures: tuple[Any, ...]
         layer, math, device_code(input.device), threads, described
     )
     kept = [axis for axis in range(-len(sizes), 0) if axis not in added_axes]
-    return Job(
-        handle, tuple(sizes[i] for i in kept), tuple(strides[i] for i in kept), workspace_bytes
-    )
+    sizes, strides = tuple(sizes[i] for i in kept), tuple(strides[i] for i in kept)
+    return Job(handle, sizes, strides, input.dtype, workspace_bytes)
 
 
 def _check_types_and_devices(

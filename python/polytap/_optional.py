@@ -8,10 +8,9 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from . import _C, nn
-from ._jobs import DTYPES, device_code
+from ._jobs import DTYPES, PLAIN, device_code
 from ._run import run
 
-_PLAIN = (Tensor, torch.nn.Parameter)
 _device_obstacles: dict[torch.device, str] = {}
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
 
@@ -33,7 +32,7 @@ device_obstacle.__dict__["_dynamo_marked_constant"] = True
 
 def obstacle(tensor: Tensor) -> str:
     """Why polytap cannot take the tensor, or "" if it can."""
-    if type(tensor) not in _PLAIN:
+    if type(tensor) not in PLAIN:
         return f"a tensor is a {type(tensor).__name__}"
     if tensor.dtype not in DTYPES:
         return f"polytap does not take {tensor.dtype}"
@@ -57,7 +56,7 @@ class Optional:
     """Tries polytap first. NotImplementedError means a layer past one of its limits."""
 
     def _try(self, input: Tensor, weight: Tensor, bias: Any, size: Any = None) -> Tensor | None:
-        if obstacle(input) or type(weight) not in _PLAIN or _needs_pytorch():
+        if obstacle(input) or type(weight) not in PLAIN or _needs_pytorch():
             return None
         try:
             return run(nn._layer_of(self, input, weight, size), input, weight, bias)

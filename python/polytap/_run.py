@@ -4,6 +4,13 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch._C import (
+    _any_requires_grad,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    is_grad_enabled,
+)
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
@@ -15,16 +22,14 @@ from ._layer import Layer
 
 def run(layer: Layer, *tensors: Tensor | None) -> Tensor:
     """The layer on (input, weight, bias, *operands)."""
-    if torch._C._is_any_autocast_enabled():
+    if _is_any_autocast_enabled():
         tensors = (*map(autocast, tensors[:3]), *tensors[3:])
     # The dispatcher takes longer than all the rest, so only what must see the call goes through it.
-    if is_compiling() or torch._C._len_torch_dispatch_stack():
+    if is_compiling() or _len_torch_dispatch_stack():
         return _operator.call(layer, *tensors)
-    if torch._C._is_tracing():
+    if _is_tracing():
         raise NotImplementedError("torch.jit.trace cannot record polytap's kernels")
-    if forward_ad._current_level >= 0 or (
-        torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-    ):
+    if forward_ad._current_level >= 0 or (is_grad_enabled() and _any_requires_grad(*tensors)):
         output: Tensor = _Differentiable.apply(layer, *tensors)
         return output
     return launch(layer, tensors)

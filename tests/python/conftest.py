@@ -29,12 +29,13 @@ def strict_settings():
 @pytest.fixture
 def launches(monkeypatch):
     """The layers that have run on polytap's kernels."""
-    seen, prepare = [], _launch.prepare
+    seen = []
 
-    def spy(layer, *rest):
-        job = prepare(layer, *rest)
-        seen.append(layer)
-        return job
+    class Spy(dict):
+        """Keeps no job, so that each launch comes to add its own."""
 
-    monkeypatch.setattr(_launch, "prepare", spy)
+        def __setitem__(self, key, job):
+            seen.append(key[1])
+
+    monkeypatch.setattr(_launch, "_warm_jobs", Spy())
     return seen

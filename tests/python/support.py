@@ -15,13 +15,14 @@ GRADIENT_BOUND = 1e-5  # a gradient has been through several float32 sums, ATen'
 
 @contextlib.contextmanager
 def precision(conv, matmul):
-    switches = torch.backends.cudnn.conv, torch.backends.cuda.matmul
-    before = [switch.fp32_precision for switch in switches]
-    switches[0].fp32_precision, switches[1].fp32_precision = conv, matmul
+    """Parts of PyTorch still read allow_tf32, which raises if only fp32_precision has been set."""
+    switches = torch.backends.cudnn, torch.backends.cuda.matmul
+    before = [switch.allow_tf32 for switch in switches]
+    switches[0].allow_tf32, switches[1].allow_tf32 = conv == "tf32", matmul == "tf32"
     try:
         yield
     finally:
-        switches[0].fp32_precision, switches[1].fp32_precision = before
+        switches[0].allow_tf32, switches[1].allow_tf32 = before
 
 
 def random(*sizes, device="cpu", dtype=torch.float32):

@@ -16,7 +16,6 @@ from support import (
     conv_norm_pool,
     exact,
     needs_gpu,
-    precision,
     random,
 )
 
@@ -248,6 +247,5 @@ def test_training_with_inductors_kernels():
 
 def test_an_exported_model_holds_only_pytorchs_operators():
     model, x = polytap.accelerate(nn.Conv1d(4, 4, 3)), random(2, 4, 9)
-    with precision(conv="tf32", matmul="ieee"):  # export reads the switches in their older form
-        targets = [str(node.target) for node in torch.export.export(model, (x,)).graph.nodes]
+    targets = [str(node.target) for node in torch.export.export(model, (x,)).graph.nodes]
     assert "aten.conv1d.default" in targets

@@ -20,6 +20,7 @@ def requests(monkeypatch):
         return prepare(layer, math, threads, *signatures)
 
     monkeypatch.setattr(_launch, "prepare", spy)
+    _launch._warm_jobs.clear()
     return seen
 
 

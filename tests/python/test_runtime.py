@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import polytap
+from polytap import _launch
 from polytap._jobs import prepare
 from support import assert_close, check, needs_gpu, random, reference
 
@@ -18,6 +19,11 @@ def chain_tensors(device):
     return random(3, 4, 11, 11, device=device), random(8, 4, 3, 3, device=device)
 
 
+def forget_jobs():
+    prepare.cache_clear()
+    _launch._warm_jobs.clear()
+
+
 def in_new_process(code):
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
@@ -26,7 +32,7 @@ def in_new_process(code):
 
 def test_fresh_threads_share_jobs_and_get_the_same_bits(device):
     tensors = chain_tensors(device)
-    prepare.cache_clear()
+    forget_jobs()
     with ThreadPoolExecutor(8) as threads:
         outputs = list(threads.map(lambda _: polytap.conv_norm_pool(*tensors, **CHAIN), range(64)))
     assert_close(outputs[0], reference("conv_norm_pool", *tensors, **CHAIN))
@@ -35,13 +41,35 @@ def test_fresh_threads_share_jobs_and_get_the_same_bits(device):
 
 def test_jobs_are_reused_and_bounded():
     weight, limit = random(2, 2, 3), prepare.cache_info().maxsize
-    prepare.cache_clear()
+    forget_jobs()
     for stride in (1, (1,), [1]):
         check("conv1d", random(1, 2, 8), weight, stride=stride)
     assert prepare.cache_info().misses == 1
     for length in range(3, limit + 100):
         polytap.conv1d(random(1, 2, length), weight)
     assert prepare.cache_info().currsize == limit
+    assert len(_launch._warm_jobs) <= limit
+
+
+@pytest.mark.parametrize("through_dlpack", [True, False])
+def test_warm_calls_tell_similar_tensors_apart(through_dlpack, device, monkeypatch):
+    torch.set_deterministic_debug_mode("default")  # as users have it: outputs take the quick way
+    if not through_dlpack:
+        monkeypatch.setattr(_launch, "_fingerprint", lambda tensors: None)
+    memory, weight = random(129, device=device), random(4, 4, 3, 3, device=device)
+    x = memory[:128].view(2, 4, 4, 4)
+    inputs = [x, x.mT, x[:1], x[0], memory[1:].view_as(x), torch._neg_view(x), x.half()]
+    for each in 2 * [*inputs, x.bfloat16()]:
+        for bias in (None, memory[:4].to(each.dtype)):
+            check("conv2d", each, weight.to(each.dtype), bias)
+
+
+def test_a_tensor_subclass_gives_its_own_kind():
+    class Tagged(torch.Tensor):
+        pass
+
+    torch.set_deterministic_debug_mode("default")
+    assert type(check("conv1d", random(1, 2, 8).as_subclass(Tagged), random(2, 2, 3))) is Tagged
 
 
 @needs_gpu
@@ -65,7 +93,7 @@ def test_cuda_graph_replays_even_after_its_job_is_gone():
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         output = polytap.conv_norm_pool(x, weight, **CHAIN)
-    prepare.cache_clear()
+    forget_jobs()
     for _ in range(2):
         x.uniform_(-1, 1)
         weight.uniform_(-1, 1)

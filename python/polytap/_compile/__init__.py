@@ -9,7 +9,7 @@ from torch._inductor.compile_fx import compile_fx
 from torch.fx import GraphModule, Node
 
 from .._jobs import Signature
-from .._operator import LAYER, encode
+from .._operator import LAYER, LAYER_WITHOUT_GRADIENT, encode
 from .._survey import Call, prepare_all
 from .chains import Chain, find_chains
 from .nodes import changes_a_shape, drop_idle_nodes, emit, hint, value_of
@@ -62,7 +62,8 @@ def _replace(chain: Chain, later: set[Node]) -> Node:
     """The `later` chains take their tensors with any strides."""
     layer, tensors = chain.lower()
     end = chain.end
-    fused = emit(end, LAYER, *tensors[:3], tensors[3:], *encode(layer))
+    operator = LAYER if value_of(end).requires_grad else LAYER_WITHOUT_GRADIENT
+    fused = emit(end, operator, *tensors[:3], tensors[3:], *encode(layer))
     end.replace_all_uses_with(fused if end.users.keys() <= later else _laid_out_as(end, fused))
     for node in sorted(chain.nodes, reverse=True):
         node.graph.erase_node(node)
