@@ -11,7 +11,7 @@ typedef struct prepared {
     polytap_tensor operands[];
 } prepared;
 
-static const char capsule_name[] = "polytap.job";
+static const char capsule_name[] = "polytap.job", packed_name[] = "polytap.packed_weight";
 
 /* Bad shapes are RuntimeErrors, as they are in PyTorch. */
 static PyObject *raise_status(polytap_status status) {
@@ -84,7 +84,7 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
-    if (!has_arguments("run", count, 5)) return NULL;
+    if (!has_arguments("run", count, 6)) return NULL;
     const prepared *self = PyCapsule_GetPointer(arguments[0], capsule_name);
     if (!self) return NULL;
 
@@ -99,12 +99,44 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py
     }
     args.output.data = PyLong_AsVoidPtr(arguments[2]);
     args.workspace = PyLong_AsVoidPtr(arguments[3]);
-    void *stream = PyLong_AsVoidPtr(arguments[4]);
+    if (arguments[4] != Py_None)
+        args.packed_weight = PyCapsule_GetPointer(arguments[4], packed_name);
+    void *stream = PyLong_AsVoidPtr(arguments[5]);
     if (PyErr_Occurred()) return NULL;
 
     /* A launch can wait too, when the stream's queue is full. */
     PyThreadState *thread = PyEval_SaveThread();
     polytap_status status = polytap_run(self->job, &args, stream);
+    PyEval_RestoreThread(thread);
+    if (status != POLYTAP_OK) return raise_status(status);
+    Py_RETURN_NONE;
+}
+
+static void destroy_packed(PyObject *capsule) {
+    polytap_packed_weight_destroy(PyCapsule_GetPointer(capsule, packed_name));
+}
+
+static PyObject *new_packed(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    polytap_packed_weight *packed;
+    polytap_status status = polytap_packed_weight_create(&packed);
+    if (status != POLYTAP_OK) return raise_status(status);
+    PyObject *capsule = PyCapsule_New(packed, packed_name, destroy_packed);
+    if (!capsule) polytap_packed_weight_destroy(packed);
+    return capsule;
+}
+
+static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
+    if (!has_arguments("pack", count, 4)) return NULL;
+    polytap_packed_weight *packed = PyCapsule_GetPointer(arguments[0], packed_name);
+    const prepared *self = packed ? PyCapsule_GetPointer(arguments[1], capsule_name) : NULL;
+    if (!self) return NULL;
+    polytap_tensor weight = self->args.weight;
+    weight.data = PyLong_AsVoidPtr(arguments[2]);
+    void *stream = PyLong_AsVoidPtr(arguments[3]);
+    if (PyErr_Occurred()) return NULL;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    polytap_status status = polytap_pack_weight(packed, self->job, &weight, stream);
     PyEval_RestoreThread(thread);
     if (status != POLYTAP_OK) return raise_status(status);
     Py_RETURN_NONE;
@@ -161,6 +193,8 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 static PyMethodDef methods[] = {
     {"prepare", prepare, METH_VARARGS, NULL},
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+    {"new_packed", new_packed, METH_NOARGS, NULL},
+    {"pack", (PyCFunction)(void (*)(void))pack, METH_FASTCALL, NULL},
     {"fingerprint", (PyCFunction)(void (*)(void))fingerprint, METH_FASTCALL, NULL},
     {"explain", explain, METH_O, NULL},
     {"cost", cost, METH_O, NULL},

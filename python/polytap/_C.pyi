@@ -4,6 +4,7 @@ from typing import Any, NewType, TypeAlias
 from ._layer import Layer, Sizes
 
 Handle = NewType("Handle", object)
+Packed = NewType("Packed", object)
 
 _Device: TypeAlias = tuple[int, int]  # kind, index
 _Layout: TypeAlias = tuple[Sizes, Sizes]  # sizes, strides
@@ -13,7 +14,17 @@ _Tensor: TypeAlias = tuple[Sizes, Sizes, int, int]  # sizes, strides, type, addr
 def prepare(
     layer: Layer, math: int, device: _Device, threads: int, tensors: list[_Tensor | None], /
 ) -> tuple[Handle, _Layout, int]: ...  # the job, its output, its workspace's size
-def run(job: Handle, addresses: list[int], output: int, workspace: int, stream: int, /) -> None: ...
+def run(
+    job: Handle,
+    addresses: list[int],
+    output: int,
+    workspace: int,
+    packed: Packed | None,
+    stream: int,
+    /,
+) -> None: ...
+def new_packed() -> Packed: ...
+def pack(packed: Packed, job: Handle, weight: int, stream: int, /) -> None: ...
 
 # Bytes that tell apart whatever a job depends on in the tensors, and their addresses. None unless
 # each is None, or is of one of the types and has memory that holds its values.

@@ -13,6 +13,7 @@ from ._conv import (
     conv_transpose2d,
     conv_transpose3d,
 )
+from ._frozen import freeze, unfreeze
 from ._fused import conv_norm_pool, fused_conv
 from ._matmul import matmul
 from ._report import report
@@ -27,10 +28,12 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "freeze",
     "fused_conv",
     "matmul",
     "nn",
     "report",
     "restore",
     "steps",
+    "unfreeze",
 ]

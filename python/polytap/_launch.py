@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from . import _C
+from ._frozen import frozen
 from ._jobs import PLAIN, Job, Signature, prepare, tensor_name
 from ._layer import Layer, Math, Operation, Sizes
 
@@ -72,7 +73,9 @@ def launch(layer: Layer, tensors: tuple[Any, ...]) -> Tensor:
         # Freed on return, but the allocator reuses it only for later work on the same stream.
         workspace = empty((workspace_bytes,), (1,), torch.uint8)
         workspace_address = workspace.data_ptr()
-    _C.run(handle, addresses, output.data_ptr(), workspace_address, stream)
+    weight = frozen.get(addresses[1])
+    packed = weight.packed_for(handle, tensors[1], stream) if weight else None
+    _C.run(handle, addresses, output.data_ptr(), workspace_address, packed, stream)
     return output
 
 

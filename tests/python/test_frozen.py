@@ -1,0 +1,142 @@
+"""freeze() and unfreeze(). A change through .data shows whether a call read a packed copy."""
+
+import copy
+import os
+import pickle
+import subprocess
+import sys
+import weakref
+from pathlib import Path
+
+import pytest
+import torch
+
+import polytap
+from polytap._frozen import frozen
+from support import assert_close, check, needs_gpu, random, reference
+
+ROOT = Path(__file__).parents[2]
+
+
+def wide_layer(device):
+    """Its weight is too large for shared memory, so a GPU packs it."""
+    module = polytap.accelerate(torch.nn.Conv1d(1024, 64, 1, bias=False, device=device))
+    return module.requires_grad_(False), random(1, 1024, 47, device=device)
+
+
+def packed_copies_are_used_and_renewed(device):
+    module, x = wide_layer(device)
+    weight, expected = module.weight, reference("conv1d", x, module.weight)
+    assert polytap.freeze(module) is module
+    assert_close(module(x), expected)
+    weight.data.neg_()
+    assert_close(polytap.freeze(module)(x), expected)
+    assert_close(polytap.conv1d(x, weight), expected)
+    check("conv1d", x, weight[:32])  # another view of the same address
+    for twin in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+        assert_close(twin(x), -expected)
+
+    module.load_state_dict({"weight": 2 * weight})
+    assert_close(module(x), -2 * expected)
+    weight.data.neg_()
+    assert_close(module(x), -2 * expected)
+    assert_close(polytap.unfreeze(module)(x), 2 * expected)
+
+
+def a_reused_address_is_not_frozen(device):
+    module, x = wide_layer(device)
+
+    def new_storage_at_that_address():
+        return torch.from_dlpack(module.weight.detach())
+
+    first = polytap.freeze(new_storage_at_that_address())
+    check("conv1d", x, first)
+    module.weight.neg_()
+    check("conv1d", x, new_storage_at_that_address())
+    del first
+    assert module.weight.data_ptr() not in frozen
+    check("conv1d", x, new_storage_at_that_address())
+
+
+SCENES = [packed_copies_are_used_and_renewed, a_reused_address_is_not_frozen]
+
+
+@needs_gpu
+@pytest.mark.parametrize("scene", SCENES)
+def test_on_a_gpu(scene):
+    scene("cuda")
+
+
+def test_on_the_stand_in_gpu(tmp_path):
+    """The library takes CPU tensors for managed memory, and runs its GPU kernels on them."""
+
+    def call(*command, **options):
+        finished = subprocess.run(command, capture_output=True, text=True, **options)
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+
+    call("cmake", "-S", ROOT, "-B", tmp_path, "-DPOLYTAP_TESTS=ON")
+    call("cmake", "--build", tmp_path, "--target", "standin_nvrtc", "standin_cuda")
+    standin, driver = tmp_path / "tests/standin", tmp_path / "driver.so"
+    shim = Path(__file__).with_name("managed_memory.c")
+    linking = f"-Wl,--no-as-needed,-rpath,{standin}", standin / "libstandin_cuda.so"
+    call("cc", "-shared", "-o", driver, shim, *linking)
+    settings = {
+        "POLYTAP_LIBCUDA": driver,
+        "POLYTAP_LIBNVRTC": standin / "libstandin_nvrtc.so",
+        "POLYTAP_CACHE_MB": "0",
+    }
+    code = """
+import polytap, test_frozen
+polytap._jobs.device_code = lambda device: (1, 0)
+for scene in test_frozen.SCENES:
+    scene("cpu")
+"""
+    call(sys.executable, "-c", code, env=os.environ | settings, cwd=Path(__file__).parent)
+
+
+def test_a_frozen_model_lets_go_of_its_memory(device):
+    module, x = wide_layer(device)
+    polytap.freeze(module)(x)
+    address, storage = module.weight.data_ptr(), weakref.ref(module.weight.untyped_storage())
+    assert address in frozen
+    module.half()
+    assert storage() is None
+    assert address not in frozen
+    assert_close(module(x.half()), reference("conv1d", x.half(), module.weight))
+
+
+def test_a_weight_made_in_inference_mode(device):
+    with torch.inference_mode():
+        module, x = wide_layer(device)
+        check("conv1d", x, polytap.freeze(module.weight))
+
+
+def test_what_cannot_be_frozen():
+    before = len(frozen)
+    odd = [random(2, 2).to_sparse(), random(2).double(), random(0), random(2, device="meta")]
+    polytap.freeze(torch.nn.ParameterList(odd))
+    polytap.freeze(torch.nn.LazyConv1d(2, 3))
+    assert len(frozen) == before
+    with pytest.raises(TypeError, match="list"):
+        polytap.freeze(odd)
+
+
+@needs_gpu
+@pytest.mark.parametrize("packed_first", [True, False])
+def test_cuda_graph(packed_first):
+    module, x = wide_layer("cuda")
+    expected = reference("conv1d", x, module.weight)
+    dying = polytap.freeze(module.weight.clone())
+    polytap.conv1d(x, dying)
+    polytap.freeze(module)
+    if packed_first:
+        module(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        del dying
+        output = module(x)
+    polytap.unfreeze(module).weight.data.neg_()
+    other = polytap.freeze(torch.zeros_like(module.weight))
+    polytap.conv1d(x, other)  # its copy would take the graph's place, if that had been freed
+    graph.replay()
+    assert_close(output, expected if packed_first else -expected)
