@@ -78,8 +78,26 @@ static void make_samples_the_row(pt_problem *p, const views *list) {
     }
 }
 
+/* Makes each output channel a group, all on the same input, whose channels are `count` outputs
+ * along the row. If every tensor allows it, the groups merge again. */
+static void split_channels(pt_problem *p, int64_t count) {
+    views outputs = {3, {&p->output, &p->weight, &p->bias}};
+    add_operands(&outputs, &p->then);
+    bool merge = true;
+    for (int i = 0; i < outputs.count; i++)
+        merge &= outputs.at[i]->channel == count * outputs.at[i]->axis[2];
+    p->groups = merge ? 1 : p->out_channels;
+    p->out_channels = merge ? p->out_channels * count : count;
+    for (int i = 0; i < outputs.count; i++) {
+        pt_strides *s = outputs.at[i];
+        s->group = p->groups > 1 ? s->channel : 0;
+        s->channel = s->axis[2];
+        s->axis[2] *= count;
+    }
+}
+
 /* An upsampler with very many phases, such as an inverse STFT, is an ordinary layer whose channels
- * are those phases. Each of its own channels becomes a group, all on the same input. */
+ * are those phases. */
 static void make_phases_the_channels(pt_problem *p) {
     enum { MANY_PHASES = 17 };
     pt_axis *row = &p->axes[2];
@@ -88,16 +106,26 @@ static void make_phases_the_channels(pt_problem *p) {
     if (row->kernel % step != 0 || row->padding % step != 0 || row->out_size % step != 0) return;
     *row = pt_transposed_axis(row->in_size, row->out_size / step, row->kernel / step, 1, 1,
                               row->padding / step);
-    p->groups = p->out_channels;
-    p->out_channels = step;
-    views outputs = {3, {&p->output, &p->weight, &p->bias}};
+    split_channels(p, step);
+}
+
+/* A transposed layer on one pixel, as a generator's first is, has one tap for each output. */
+static void make_taps_the_channels(pt_problem *p) {
+    views outputs = {2, {&p->output, &p->weight}};
     add_operands(&outputs, &p->then);
-    for (int i = 0; i < outputs.count; i++) {
-        pt_strides *s = outputs.at[i];
-        s->group = p->groups > 1 ? s->channel : 0;
-        s->channel = s->axis[2];
-        s->axis[2] *= step;
+    int64_t taps = 1;
+    for (int a = 2; a >= 0; a--) {
+        const pt_axis *axis = &p->axes[a];
+        if (axis->in_size > 1 || axis->out_size != axis->kernel || axis->padding != 0) return;
+        if (axis->kernel > 1 && (axis->tap_step > 0 || axis->dilation != 1)) return;
+        for (int i = 0; i < outputs.count && axis->kernel > 1; i++)
+            if (outputs.at[i]->axis[a] != taps * outputs.at[i]->axis[2]) return;
+        taps *= axis->kernel;
     }
+    if (taps == 1 || p->groups > 1 || p->norm_at >= 0 || taps > PT_MAX_CHANNELS / p->out_channels)
+        return;
+    for (int a = 0; a < 3; a++) p->axes[a] = pt_plain_axis(1);
+    split_channels(p, taps);
 }
 
 static void swap(int64_t *a, int64_t *b) {
@@ -132,6 +160,7 @@ void pt_simplify(pt_problem *p) {
     views list = {2, {&p->input, &p->output}};
     add_operands(&list, &p->before);
     add_operands(&list, &p->then);
+    make_taps_the_channels(p);
     make_phases_the_channels(p);
     swap_sides(p, &list);
     fold_taps_into_channels(p);

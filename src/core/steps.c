@@ -34,16 +34,20 @@ bool pt_parameter_is_per_channel(const pt_parameter *parameter) {
     return (s->sample | s->axis[0] | s->axis[1] | s->axis[2]) == 0;
 }
 
+bool pt_steps_are_per_channel(const pt_steps *steps, int count) {
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < PT_STEP_PARAMETERS; j++)
+            if (!pt_parameter_is_per_channel(&steps->at[i].parameters[j])) return false;
+    return true;
+}
+
 bool pt_can_pool_first(const pt_problem *problem) {
     const int pool = problem->pool_at;
     if (pool < 0 || problem->then.at[pool].kind != POLYTAP_STEP_MAX_POOL) return false;
     if (problem->norm_at > pool) return false;
-    for (int i = 0; i < pool; i++) {
-        if (i == problem->norm_at) continue;
-        const pt_step *step = &problem->then.at[i];
-        if (pt_pointwise_by_kind(step->kind)->trend == PT_WANDERS) return false;
-        for (int j = 0; j < PT_STEP_PARAMETERS; j++)
-            if (!pt_parameter_is_per_channel(&step->parameters[j])) return false;
-    }
-    return true;
+    for (int i = 0; i < pool; i++)
+        if (i != problem->norm_at &&
+            pt_pointwise_by_kind(problem->then.at[i].kind)->trend == PT_WANDERS)
+            return false;
+    return pt_steps_are_per_channel(&problem->then, pool);
 }

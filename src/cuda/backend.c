@@ -22,10 +22,12 @@ static polytap_status prepare(const polytap_options *options, const pt_problem *
     PT_TRY(pt_gpu_open(options->device.index, &gpu));
     pt_program *program = malloc(sizeof *program);
     if (!program) return pt_out_of_memory("a job");
-    *program = (pt_program){.gpu = gpu, .problem = problem};
+    pt_problem copy = *problem;
+    *program = (pt_program){.gpu = gpu, .problem = &copy};
     program->explanation =
         pt_text_over(program->explanation_buffer, sizeof program->explanation_buffer);
     const polytap_status status = pt_build_program(program);
+    program->problem = NULL;
     if (status != POLYTAP_OK) {
         pt_free_program(program);
         return status;

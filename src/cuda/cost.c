@@ -14,44 +14,62 @@
 static const struct {
     /* Cycles that a unit is busy for. */
     double instruction, l2_byte, read_byte, written_byte;
-    double crossing_byte;     /* what a byte from L2 delays the traffic with memory */
-    double short_run_penalty; /* on bytes written less than 256-byte aligned */
+    double crossing_byte;            /* what a byte from L2 delays the traffic with memory */
+    double aligned_32, aligned_128;  /* on bytes that are written in runs only so aligned */
+    double row_stores, lone_element; /* likewise, on 128 bytes a row; and on 4 bytes */
+    double bulk_store, bank_conflict;
 
     /* A warp's instructions. */
-    double slot, copy, conversion, stream_row, stream_line, mapped_line, vector_store;
+    double vector, copy, conversion, step, piece, scatter, sent_vector, stream_row, stream_line,
+        mapped_line, vector_store;
 
     /* Cycles of one block's own pace. */
-    double own_instruction, fetch, register_fetch, round;
+    double own_instruction, stage, fetch, register_fetch, round, piece_round;
 
-    /* Cycles to start a block and to pack its weights; and to pack them in a launch of their own.
-     */
-    double block, packed_word, pack_launch, packed_byte;
+    /* Cycles to start a block and to pack its weights; and for the launches before and after. */
+    double block, packed_word, pack_launch, packed_byte, join_launch, joined_byte;
 } cost = {.instruction = 1.66,
           .l2_byte = 0.01,
           .read_byte = 0.0298,
           .written_byte = 0.0463,
           .crossing_byte = 0.018,
-          .short_run_penalty = 1.15,
-          .slot = 12.4,
+          .aligned_32 = 1.2,
+          .aligned_128 = 1.12,
+          .row_stores = 1.05,
+          .lone_element = 3,
+          .bulk_store = 16,
+          .bank_conflict = 1,
+          .vector = 12.4,
           .copy = 11.4,
           .conversion = 1.56,
+          .step = 4,
+          .piece = 70,
+          .scatter = 2.5,
+          .sent_vector = 4,
           .stream_row = 36.6,
           .stream_line = 1.66,
           .mapped_line = 31.7,
           .vector_store = 15.1,
           .own_instruction = 2.57,
+          .stage = 30,
           .fetch = 1370,
           .register_fetch = 260,
           .round = 404,
+          .piece_round = 400,
           .block = 7570,
-          .packed_word = 272,
+          .packed_word = 120,
           .pack_launch = 6690,
-          .packed_byte = 0.0777};
+          .packed_byte = 0.0777,
+          .join_launch = 7000,
+          .joined_byte = 0.03};
+
+enum { MOST_BAND_ROWS = 64 };
 
 typedef struct load {
-    double tensor, shared;  /* cycles */
-    double instructions;    /* one warp's */
-    double l2;              /* bytes */
+    double tensor, shared; /* cycles */
+    double instructions;   /* one warp's */
+    double l2;             /* bytes */
+    double bulk_stores;
     double memory, waiting; /* cycles */
 } load;
 
@@ -68,12 +86,13 @@ static double fourth(double x) { return x * x * x * x; }
 static double busiest(const load *l, const pt_tiling *t, double pace) {
     const double issue = l->instructions * cost.instruction * t->choice.warps / 4;
     return sqrt(sqrt(fourth(l->tensor) + fourth(l->shared) + fourth(issue) +
-                     fourth(l->l2 * cost.l2_byte) + fourth(l->memory) + fourth(pace)));
+                     fourth(l->l2 * cost.l2_byte + l->bulk_stores * cost.bulk_store) +
+                     fourth(l->memory) + fourth(pace)));
 }
 
 static load scaled(load l, double n) {
-    return (load){n * l.tensor, n * l.shared, n * l.instructions,
-                  n * l.l2,     n * l.memory, n * l.waiting};
+    return (load){n * l.tensor,      n * l.shared, n * l.instructions, n * l.l2,
+                  n * l.bulk_stores, n * l.memory, n * l.waiting};
 }
 
 static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t,
@@ -89,9 +108,9 @@ static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *
     const double copies = ceil(input_bytes / (in->load_bytes * 32.0 * c->warps));
     const int axes = 3 - pt_first_axis(p) + t->spans_samples;
     const int along = t->line_threads[(in->load_bytes < 16) + (in->load_bytes < 4)];
-    const double slots =
+    const double vectors =
         row->pixel_major ? copies : ceil((double)t->span * bytes / in->load_bytes / along);
-    const bool by_registers = p->before.count > 0 || in->load_bytes < 4;
+    const bool has_steps = p->before.count > 0;
 
     /* Neighbouring shifts share their reads; a stride reads the pixels in between too. */
     const double window =
@@ -103,11 +122,16 @@ static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *
         products * warp_groups * (gpu->wgmma ? fmax(13, t->columns / 2.0) : 0.8 * t->columns);
     l.shared = c->warps * (reads + (in->load_bytes < 16 ? 2 : 0) * copies) + l.l2 / 128 +
                products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack);
-    l.instructions = 40 + slots * axes * cost.slot + copies * cost.copy +
+    l.instructions = 40 + (1 + has_steps) * (vectors * axes * cost.vector + copies * cost.copy) +
+                     p->before.count * copies * in->load_bytes / bytes * cost.step +
                      operands * (t->split ? 12 : 4) * cost.conversion +
                      products * (gpu->wgmma ? 3 : t->columns / 4.0);
-    l.waiting = by_registers * cost.register_fetch;
+    l.waiting = cost.stage + (in->load_bytes < 4 ? cost.register_fetch : 0);
     return l;
+}
+
+static double alignment_penalty(double bytes) {
+    return bytes < 128 ? cost.aligned_32 : bytes < 256 ? cost.aligned_128 : 1;
 }
 
 static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
@@ -115,52 +139,71 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
     const pt_tile_choice *c = &t->choice;
     const pt_row *row = &t->row;
     const double bytes = (double)pt_dtype_bytes(sum->output.dtype);
-    const double positions = (double)t->tile_pixels / row->pool[2] * (double)p->axes[2].step *
+    const double retired = row->slots > 1 ? (double)p->axes[1].step : 1;
+    const double positions = retired * t->tile_pixels / row->pool[2] * (double)p->axes[2].step *
                              (row->contiguous ? (double)(p->axes[0].step * p->axes[1].step) : 1);
     const double channels = in->used_channels;
-    const double results = (double)c->owned / row->pool[2] * row->banks * c->channels / 4;
-    load l = {.l2 = positions * channels * bytes};
+    const double results = retired * c->owned / row->pool[2] * row->banks * c->channels / 4;
+    load l = {.l2 = positions * channels * bytes, .instructions = results * sum->bias};
     l.memory = l.l2 * cost.written_byte;
-    if (row->store != PT_STORE_STREAM) {
+    if (row->store >= PT_STORE_ROWS) {
         const int vector = t->store_pixels * t->store_channels;
-        l.instructions = results / vector * cost.vector_store + results * sum->bias;
+        l.instructions += results / vector * cost.vector_store;
         l.shared = l.l2 / 64;
-
+        l.memory *= vector > 1 ? cost.row_stores : cost.lone_element;
+        return l;
+    }
+    const double pieces = ceil(positions / t->piece);
+    l.memory *= alignment_penalty(c->align * bytes);
+    if (row->store == PT_STORE_STREAM) {
+        const double owned_words =
+            (double)c->owned / row->pool[2] * (double)p->axes[2].step * bytes / 4;
+        const double moved = pieces * c->channels * c->align * bytes;
+        const double vectors = (2 * moved + l.l2 * (row->holes + 2 * !c->bulk)) / 512;
+        l.instructions +=
+            pieces * cost.piece + results * cost.scatter + vectors / c->warps * cost.sent_vector;
+        l.shared = c->warps * results * (1 + fmin(owned_words - 1, 3) * cost.bank_conflict) +
+                   4 * vectors + l.l2 / 128;
+        l.bulk_stores = c->bulk * pieces * channels;
+        l.waiting = pieces * cost.piece_round;
         return l;
     }
     const bool mapped = !row->contiguous || t->spans_samples;
-    const double pieces = ceil(positions / t->piece), rows = pieces * c->channels / c->warps;
+    const double rows = pieces * c->channels / c->warps;
     const double rounds = pieces * c->channels / t->round_channels, lines = positions / 32;
     l.instructions = pieces * results + rows * cost.stream_row +
                      lines * channels / c->warps * cost.stream_line +
                      mapped * rounds / pieces * lines * cost.mapped_line;
     l.shared = c->warps * (results + rows * c->align / 8) + lines * channels * (3 + row->holes);
     l.waiting = rounds * cost.round;
-    if (c->align * bytes < 256) l.memory *= cost.short_run_penalty;
     return l;
 }
 
-/* A multiprocessor's time for each tile. */
+/* A multiprocessor's time for each part of a tile, or for each pass down a band. */
 static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
                           const pt_tiling *t, const setting *in) {
     const pt_tile_choice *c = &t->choice;
     const double passes = t->row.pool[0] * t->row.pool[1];
-    const double sums = (double)c->owned * t->row.banks * c->channels / 4;
+    const double sums = (double)c->owned * t->row.banks * t->bank_columns / 4;
     const double phases = t->row.outer_phases[0] * t->row.outer_phases[1];
-    const double taps = (double)(p->axes[0].kernel * p->axes[1].kernel);
-    const double most_taps = (double)(pt_most_taps(&p->axes[0]) * pt_most_taps(&p->axes[1]));
+    const double taps = (double)(p->axes[0].kernel * p->axes[1].kernel) / t->row.slots;
+    const double most_taps = (double)t->row.lines / (double)(p->in_channels * t->row.chunks);
     const double stages = passes * fmax(1, t->most_stages * taps / phases / most_taps);
 
-    load multiply = scaled(stage_load(gpu, p, t, in), stages), store = store_load(p, sum, t, in);
-    multiply.instructions += sums * (passes * (sum->pool + 3 * sum->moments) +
+    load multiply = scaled(stage_load(gpu, p, t, in), stages),
+         store = scaled(store_load(p, sum, t, in), 1.0 / c->parts);
+    multiply.instructions += sums * (passes * (sum->pool + 3 * sum->moments + (t->row.slots > 1)) +
                                      (t->run_stages ? stages / t->run_stages : 0));
     multiply.memory = passes * t->tile_pixels *
                       (double)(p->axes[2].in_step * p->axes[1].in_step * p->in_channels *
                                pt_dtype_bytes(p->dtype)) /
-                      (phases * in->channel_tiles) * cost.read_byte;
+                      (phases * in->channel_tiles * c->parts) * cost.read_byte;
     multiply.memory += multiply.l2 * cost.crossing_byte;
     const double fetching = stages * cost.fetch / (t->stages - 1);
-    const double alone = busiest(&multiply, t, fetching) + busiest(&store, t, 0) +
+    /* The last bulk stores drain while the next tile is multiplied. */
+    load waited_for = store;
+    if (c->bulk) waited_for.memory *= 1 - fmin(1, in->used_channels / store.bulk_stores);
+    const double alone = busiest(&multiply, t, fetching) + busiest(&waited_for, t, 0) +
                          multiply.waiting + store.waiting +
                          (multiply.instructions * (t->stagger ? 0.5 : 1) + store.instructions) *
                              cost.own_instruction;
@@ -168,6 +211,7 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
                       multiply.shared + store.shared,
                       multiply.instructions + store.instructions,
                       multiply.l2 + store.l2,
+                      store.bulk_stores,
                       multiply.memory + store.memory,
                       0};
     return busiest(&all, t, alone / in->together);
@@ -182,49 +226,65 @@ static double start_cycles(const pt_tiling *t) {
            t->choice.resident * weight_bytes(t) / (128.0 * t->choice.warps) * cost.packed_word;
 }
 
-static double packing_cycles(const pt_gpu *gpu, const pt_tiling *t, double sets) {
-    if (t->choice.resident) return 0;
-    return cost.pack_launch + weight_bytes(t) * sets / gpu->multiprocessors * cost.packed_byte;
+/* Of the launches that pack streamed weights and that join the parts. */
+static double other_launches(const pt_gpu *gpu, const pt_tiling *t, double sets) {
+    const pt_tile_choice *c = &t->choice;
+    const double packed = weight_bytes(t) * c->parts * sets / gpu->multiprocessors;
+    const double joined = 4.0 * c->parts * t->tile_pixels * t->row.banks * t->bank_columns;
+    return (c->resident ? 0 : cost.pack_launch + packed * cost.packed_byte) +
+           (c->parts == 1 ? 0 : cost.join_launch + joined * cost.joined_byte);
+}
+
+static double warm_up_passes(const pt_problem *p, const pt_tiling *t) {
+    return t->row.slots > 1 ? (double)pt_most_taps(&p->axes[1]) - 1 : 0;
 }
 
 double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
                       const pt_size_class *size) {
     const pt_row *row = &t->row;
-    const double channel_tiles = (double)pt_ceil_div(size->channels, t->choice.channels);
+    const pt_tile_choice *c = &t->choice;
+    const double channel_tiles = (double)pt_ceil_div(size->channels, c->channels);
     const double sets =
         channel_tiles * row->outer_phases[0] * row->outer_phases[1] * (double)size->groups;
-    const double halo =
-        row->shift_offset[row->shifts - 1] / (double)(p->axes[2].in_step * size->width);
-    const double turns = ceil(sets / (gpu->multiprocessors * t->choice.blocks));
-    const double overhead = packing_cycles(gpu, t, sets) + turns * start_cycles(t);
+    const int64_t sector =
+        row->store == PT_STORE_ROWS ? pt_ceil_div(row->store_vector, p->axes[2].step) : 1;
+    const int64_t dead =
+        pt_round_up(row->shift_offset[row->shifts - 1] / p->axes[2].in_step, sector);
+    const double halo = (double)dead / (double)size->width;
     setting in = {channel_tiles, (double)size->channels / channel_tiles, row->most_load_bytes, 0};
     double product = 1, tile = 0;
     for (int i = 0; i < 2; i++) {
-        const double tiles = sets * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
+        const double tiles = sets * c->parts * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
         const double each = fmax(1, tiles / gpu->multiprocessors + 0.5); /* at most */
-        if (in.together < t->choice.blocks) {
-            in.together = fmin(t->choice.blocks, each);
+        if (in.together < c->blocks) {
+            in.together = fmin(c->blocks, each);
             tile = tile_cycles(gpu, p, sum, t, &in);
         }
-        product *= overhead + each * tile;
+        const double turns =
+            ceil((c->parts > 1 ? tiles : sets) / (gpu->multiprocessors * c->blocks));
+        const double bands = fmax(in.together, each / MOST_BAND_ROWS);
+        product *= other_launches(gpu, t, sets) + turns * start_cycles(t) +
+                   (each + bands * warm_up_passes(p, t)) * tile;
     }
     return sqrt(product);
 }
 
-double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+/* Longer strips start less often; more of them share the work out more evenly. */
+static double cut_tiles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     enum { MOST_WAVES = 12 };
-    const int64_t sets = t->blocks, room = (int64_t)gpu->multiprocessors * t->choice.blocks;
+    const pt_tile_choice *c = &t->choice;
+    const int64_t sets = t->origins * c->parts, room = (int64_t)gpu->multiprocessors * c->blocks;
     const int64_t together =
-        pt_lesser(t->choice.blocks, pt_ceil_div(sets * t->tiles, gpu->multiprocessors));
+        pt_lesser(c->blocks, pt_ceil_div(sets * t->tiles, gpu->multiprocessors));
     const setting in = {(double)t->channel_tiles,
                         (double)p->out_channels / (double)t->channel_tiles, t->row.load_bytes,
                         (double)together};
-    const double tile = tile_cycles(gpu, p, sum, t, &in);
-
-    /* Longer strips start less often; more of them share the work out more evenly. */
+    const double tile =
+        tile_cycles(gpu, p, sum, t, &in) * ((double)t->band_rows + warm_up_passes(p, t));
     double least = INFINITY;
     for (int waves = 1; waves <= MOST_WAVES; waves++) {
-        const int64_t strips = pt_greater(1, pt_lesser(t->tiles, waves * room / sets));
+        const int64_t strips =
+            c->parts > 1 ? t->tiles : pt_greater(1, pt_lesser(t->tiles, waves * room / sets));
         const int64_t turns =
             pt_ceil_div(pt_ceil_div(sets * strips, gpu->multiprocessors), together);
         const double cycles =
@@ -234,6 +294,19 @@ double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
         least = cycles;
         t->strips = strips;
     }
-    t->blocks = sets * t->strips;
-    return least + packing_cycles(gpu, t, (double)t->weight_sets);
+    return least;
+}
+
+double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+    const int64_t most_rows = t->row.slots > 1 ? pt_lesser(t->row.rows, MOST_BAND_ROWS) : 1;
+    pt_tiling trial = *t;
+    double least = INFINITY;
+    for (int64_t band_rows = 1; band_rows <= most_rows; band_rows++) {
+        pt_count_tiles(p, band_rows, &trial);
+        const double cycles = cut_tiles(gpu, p, sum, &trial);
+        if (cycles >= least) continue;
+        least = cycles;
+        *t = trial;
+    }
+    return least + other_launches(gpu, t, (double)t->weight_sets);
 }

@@ -30,10 +30,7 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
     if (p->in_channels != 1 || p->out_channels != 1 || p->padding_mode != PT_PAD_ZEROS)
         return false;
     if (!pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output)) return false;
-    for (int i = 0; i < p->before.count * PT_STEP_PARAMETERS; i++)
-        if (!pt_parameter_is_per_channel(
-                &p->before.at[i / PT_STEP_PARAMETERS].parameters[i % PT_STEP_PARAMETERS]))
-            return false;
+    if (!pt_steps_are_per_channel(&p->before, p->before.count)) return false;
     int64_t taps = 1, phases = 1;
     for (int a = 2; a >= 0; a--) {
         const pt_axis *axis = &p->axes[a];

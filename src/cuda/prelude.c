@@ -73,6 +73,20 @@ void pt_define_signs(pt_prelude *prelude, int to) {
     pt_append(&prelude->text, "\n");
 }
 
+static bool is_near(const pt_problem *p, const pt_strides *s) {
+    double reach = (double)s->channel * (double)pt_greater(p->in_channels, p->out_channels);
+    for (int a = 0; a < 3; a++)
+        reach += (double)s->axis[a] * (double)pt_greater(p->axes[a].in_size, p->axes[a].out_size);
+    return reach < UINT32_MAX;
+}
+
+static bool operands_are_near(const pt_problem *p, const pt_steps *steps) {
+    for (int i = 0; i < steps->count; i++)
+        for (int j = 0; j < PT_STEP_PARAMETERS; j++)
+            if (!is_near(p, &steps->at[i].parameters[j].strides)) return false;
+    return true;
+}
+
 void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch *launch) {
     prelude->text = pt_text_over(prelude->buffer, sizeof prelude->buffer);
     prelude->problem = problem;
@@ -81,6 +95,9 @@ void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch 
     pt_define(prelude, "THREADS", launch->threads);
     pt_define(prelude, "OUTPUT_TYPE", launch->output.dtype);
     pt_define(prelude, "FIRST_AXIS", pt_first_axis(problem));
+    pt_define(prelude, "NEAR_OPERANDS",
+              is_near(problem, &problem->bias) && operands_are_near(problem, &problem->before) &&
+                  operands_are_near(problem, &problem->then));
     pt_define(prelude, "IN_PLACE", problem->may_run_in_place);
 }
 

@@ -103,6 +103,7 @@ static int start(const pt_launch *launch, const pt_buffers *buffers, void *strea
     args.bias.data = (void *)buffers->bias;
     args.packed_weights = buffers->packed_weight ? buffers->packed_weight
                                                  : in_workspace(buffers, launch->packed_weights);
+    args.partial_sums = in_workspace(buffers, launch->partial_sums);
     args.moments = in_workspace(buffers, launch->moments);
     args.normalisers = in_workspace(buffers, launch->normalisers);
     for (int i = 0; i < launch->parameter_count; i++)

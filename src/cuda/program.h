@@ -21,7 +21,7 @@ typedef struct pt_launch {
     int64_t blocks;
     int threads, shared_bytes;
     pt_buffer input, output;
-    size_t packed_weights, moments, normalisers; /* offsets into the workspace */
+    size_t packed_weights, partial_sums, moments, normalisers; /* offsets into the workspace */
     int parameter_count;
     int8_t operands[PARAMETERS]; /* of each parameter, or -1 */
     pt_kernel_args args;         /* without its pointers. Last, since it is stored cut short. */
@@ -29,7 +29,7 @@ typedef struct pt_launch {
 
 typedef struct pt_program {
     const pt_gpu *gpu;
-    const pt_problem *problem;
+    pt_problem *problem; /* a copy, only while the program is built */
     pt_launch *launches;
     size_t workspace_size;
     pt_packed_form packing;      /* of the first launch, if all it does is pack the weight */

@@ -52,9 +52,26 @@ static pt_sum describe_sum(const pt_problem *p, bool moments, bool pool) {
                     .pool = pool};
 }
 
+/* Phases along the row start at minus the padding, where they share the most shifts. Starting them
+ * at the first output instead lets a thread store whole vectors, which pays if there can be no
+ * stream. Leaves the problem as the tiling wants it. */
+static bool choose_origin_and_tiling(const pt_gpu *gpu, pt_problem *p, const pt_sum *sum,
+                                     pt_tiling *tiling) {
+    if (!pt_choose_tiling(gpu, p, sum, tiling)) return false;
+    pt_axis *row = &p->axes[2];
+    if (row->origin == 0 || tiling->row.contiguous) return true;
+    const pt_axis usual = *row;
+    pt_tiling other;
+    row->origin = 0;
+    row->count = pt_ceil_div(row->out_size, row->step);
+    if (pt_choose_tiling(gpu, p, sum, &other) && other.rating < tiling->rating) *tiling = other;
+    else *row = usual;
+    return true;
+}
+
 /* Tries tap GEMM with as much fused as it will take, and then the kernels on FMAs. */
 static polytap_status add_sum(pt_program *program, pt_sum *sum) {
-    const pt_problem *p = program->problem;
+    pt_problem *p = program->problem;
     const bool moments = p->norm_at == 0, pool = p->norm_at <= 0 && pt_can_pool_first(p);
     const struct {
         bool worth_trying, moments, pool;
@@ -62,7 +79,8 @@ static polytap_status add_sum(pt_program *program, pt_sum *sum) {
     for (int i = 0; i < PT_COUNT(fusions); i++) {
         pt_tiling tiling;
         *sum = describe_sum(p, fusions[i].moments, fusions[i].pool);
-        if (!fusions[i].worth_trying || !pt_choose_tiling(program->gpu, p, sum, &tiling)) continue;
+        if (!fusions[i].worth_trying || !choose_origin_and_tiling(program->gpu, p, sum, &tiling))
+            continue;
         reserve(program, &sum->output);
         return pt_add_tap_gemm(program, sum, &tiling);
     }

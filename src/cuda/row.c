@@ -4,6 +4,7 @@
 
 /* Bounds under which 32 bits hold every coordinate, with any tile's overhang. */
 enum { MOST_STEP = 64, MOST_REACH = 1 << 20, MOST_POOL_WIDTH = 8, MOST_PASSES = 1024 };
+enum { MOST_SLOTS = 16 };
 #define MOST_POSITIONS (PT_NARROW_LIMIT >> 1)
 
 int64_t pt_most_taps(const pt_axis *axis) {
@@ -32,6 +33,13 @@ static bool take_pool(const pt_problem *p, const pt_sum *sum, pt_row *row) {
         row->pool[a] = pool ? (int)pool->window[a] : 1;
     }
     return row->pool[2] <= MOST_POOL_WIDTH && (int64_t)row->pool[0] * row->pool[1] <= MOST_PASSES;
+}
+
+static bool can_roll(const pt_problem *p, const pt_sum *sum, pt_store store) {
+    const pt_axis *axis = &p->axes[1];
+    return store >= PT_STORE_ROWS && !sum->pool && !sum->moments && axis->dilation == 1 &&
+           axis->in_step == 1 && axis->kernel >= pt_greater(axis->step, 2) &&
+           axis->kernel <= MOST_SLOTS;
 }
 
 static bool find_banks(const pt_axis *axis, pt_row *row, pt_phase phases[PT_MAX_BANKS]) {
@@ -67,11 +75,13 @@ static bool take_store(const pt_problem *p, const pt_sum *sum, pt_row *row) {
     const bool aligned = y->where == PT_IN_WORKSPACE || p->output_aligned;
     const bool whole = row->banks == p->axes[2].step;
     const bool channels_last = whole && y->strides.channel == 1 && p->out_channels > 1;
-    if (row->store == PT_STORE_STREAM) return !channels_last;
+    if (row->store <= PT_STORE_MAPPED) return !channels_last;
     if (row->store == PT_STORE_CHANNELS) {
         row->store_vector =
-            aligned ? (int)pt_gcd(starts | y->strides.axis[2] | p->out_channels, 16 / bytes) : 1;
-        return channels_last;
+            aligned && channels_last
+                ? (int)pt_gcd(starts | y->strides.axis[2] | p->out_channels, 16 / bytes)
+                : 1;
+        return whole;
     }
     row->store_vector = (int)(32 / bytes);
     return whole && aligned && y->strides.axis[2] == 1 &&
@@ -151,7 +161,7 @@ static int64_t first_live_output(const pt_axis *axis) {
 }
 
 static void lay_out_outer_axes(const pt_problem *p, const pt_sum *sum, pt_row *row) {
-    row->contiguous = row->store == PT_STORE_STREAM && pt_pixels_adjoin(&sum->output);
+    row->contiguous = row->store <= PT_STORE_MAPPED && pt_pixels_adjoin(&sum->output);
     for (const pt_axis *axis = p->axes; axis < p->axes + 2; axis++)
         row->contiguous &=
             pt_axis_live_phases(axis) == 1 && first_live_output(axis) < axis->out_size;
@@ -159,26 +169,40 @@ static void lay_out_outer_axes(const pt_problem *p, const pt_sum *sum, pt_row *r
     row->lines = p->in_channels * row->chunks;
     for (int a = 0; a < 2; a++) {
         const pt_axis *axis = &p->axes[a];
-        row->outer_phases[a] = row->contiguous ? 1 : (int)axis->step;
-        row->first_output[a] = row->contiguous ? (int)first_live_output(axis) : 0;
+        const bool rolled = a == 1 && row->slots > 1;
+        row->outer_phases[a] = row->contiguous || rolled ? 1 : (int)axis->step;
+        row->first_output[a] = (int)(row->contiguous ? first_live_output(axis)
+                                     : rolled        ? axis->origin
+                                                     : 0);
         row->holes |= row->contiguous && axis->step > 1;
-        row->lines *= pt_most_taps(axis);
+        row->lines *= rolled ? 1 : pt_most_taps(axis);
         *(a == 0 ? &row->planes : &row->rows) =
             pt_ceil_div(axis->out_size - row->first_output[a], axis->step * row->pool[a]);
     }
 }
 
-bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, int taps, pt_store store, pt_row *row) {
+/* A stream fills a channel's holes with one value. */
+static bool can_stream(const pt_problem *p, const pt_sum *sum, const pt_row *row) {
+    return row->contiguous && (!row->holes || pt_steps_are_per_channel(&p->then, sum->steps));
+}
+
+bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, pt_row_choice choice, pt_row *row) {
     const pt_axis *axis = &p->axes[2];
     pt_phase phases[PT_MAX_BANKS];
-    *row = (pt_row){.store = store, .taps = taps, .chunks = (int)(pt_most_taps(axis) / taps)};
-    if (pt_most_taps(axis) % taps != 0 || !fits_32_bits(p) || !take_pool(p, sum, row)) return false;
+    if (pt_most_taps(axis) % choice.taps != 0 || (choice.rolled && !can_roll(p, sum, choice.store)))
+        return false;
+    *row = (pt_row){.store = choice.store,
+                    .taps = choice.taps,
+                    .chunks = (int)(pt_most_taps(axis) / choice.taps),
+                    .slots = choice.rolled ? (int)p->axes[1].kernel : 1};
+    if (!fits_32_bits(p) || !take_pool(p, sum, row)) return false;
     if (!find_banks(axis, row, phases) || (row->chunks > 1 && !row->merged)) return false;
     choose_loads(p, row);
     if (!take_store(p, sum, row)) return false;
     if (!list_products(p, phases, row)) return false;
     row->pitch = choose_pitch(p, row);
     lay_out_outer_axes(p, sum, row);
+    if (choice.store == PT_STORE_STREAM && !can_stream(p, sum, row)) return false;
 
     /* A tile may overhang by this many rows or planes, whose positions must not wrap either. */
     const double overhang = 1024.0 / (double)row->pitch + 2;

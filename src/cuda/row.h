@@ -7,8 +7,20 @@
 
 enum { PT_MAX_BANKS = 16, PT_MAX_PRODUCTS = 32, PT_MAX_ROW_TAPS = 16 };
 
-/* Through kernels/tile_stream.h, or kernels/tile_store.h with vectors along one or the other. */
-typedef enum pt_store { PT_STORE_STREAM, PT_STORE_ROWS, PT_STORE_CHANNELS } pt_store;
+/* Through kernels/tile_stream.h or tile_mapped.h; or tile_store.h, with vectors along one or the
+ * other. Where the channels do not adjoin, those are single elements. */
+typedef enum pt_store {
+    PT_STORE_STREAM,
+    PT_STORE_MAPPED,
+    PT_STORE_ROWS,
+    PT_STORE_CHANNELS
+} pt_store;
+
+typedef struct pt_row_choice {
+    int taps; /* of the row's, to a line */
+    pt_store store;
+    bool rolled; /* see kernels/tile_roll.h */
+} pt_row_choice;
 
 typedef struct pt_row {
     int banks, bank_phase[PT_MAX_BANKS], bank_first_tap[PT_MAX_BANKS];
@@ -22,7 +34,7 @@ typedef struct pt_row {
     bool pixel_major;
     int load_bytes, most_load_bytes; /* in one copy: for these sizes, and for any */
     int line_shift; /* of a line's first element; the least shift, rounded down to a vector */
-    int pool[3];
+    int pool[3], slots;
 
     pt_store store;
     int store_vector;       /* the most elements that alignment allows */
@@ -32,8 +44,8 @@ typedef struct pt_row {
     int64_t lines;               /* of the phase that has most */
 } pt_row;
 
-/* False if tap GEMM cannot take the sum with `taps` of the row's taps to a line. */
-bool pt_lay_out_row(const pt_problem *problem, const pt_sum *sum, int taps, pt_store store,
+/* False if tap GEMM cannot take the sum that way. */
+bool pt_lay_out_row(const pt_problem *problem, const pt_sum *sum, pt_row_choice choice,
                     pt_row *row);
 
 /* The taps of the phase that has most. */

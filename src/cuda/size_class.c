@@ -34,7 +34,7 @@ pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *p) {
     pt_size_class size = {.short_samples = batch && pixels < SHORT_SAMPLE,
                           .channels = p->out_channels,
                           .groups = p->groups};
-    size.row_stores = !size.short_samples;
+    size.row_stores = !size.short_samples || p->rank > 1;
     if (p->rank == 0) { /* its rows and batches are as likely to vary as its columns */
         size.channels = p->out_channels <= 8 ? 8 : p->out_channels <= 64 ? 64 : 128;
         size.groups = p->out_channels <= 64 ? 1 : 16; /* many rows, most often a multiple of 128 */
@@ -43,6 +43,7 @@ pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *p) {
         if (batch && level == (size.short_samples ? LARGE : TINY)) level = SMALL;
         size.row_stores = level == LARGE && (!batch || level_of(SHORT_SAMPLE * work) == TINY);
     }
+    size.few_tiles = level == TINY;
     if (pt_first_axis(p) < 2) size.width = size.short_samples ? 12 : 96;
     else size.width = size.short_samples ? 128 : 8192;
     for (int i = 0; i < 2; i++)

@@ -29,9 +29,15 @@ static void define_row(pt_prelude *prelude, const pt_row *row) {
     pt_define(prelude, "POOL_D", row->pool[0]);
     pt_define(prelude, "POOL_H", row->pool[1]);
     pt_define(prelude, "POOL_W", row->pool[2]);
+    pt_define(prelude, "SLOTS", row->slots);
     pt_define(prelude, "HOLES", row->holes);
     pt_define_list(prelude, "OUTER_PHASES", row->outer_phases, 2);
     pt_define_list(prelude, "FIRST_OUTPUTS", row->first_output, 2);
+}
+
+/* Enough for each thread of a block that packs weights to have a column. */
+static int packed_slices(const pt_tiling *t) {
+    return (int)pt_ceil_div(8 * (int64_t)t->choice.warps, t->columns);
 }
 
 static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
@@ -54,15 +60,17 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
                   {"SPAN", t->span},
                   {"STAGE_PITCH", t->stage_pitch},
                   {"STAGE_INPUT_BYTES", t->stage_input_bytes},
+                  {"PARTS", c->parts},
+                  {"PACKED_SLICES", packed_slices(t)},
                   {"STREAM", t->row.store == PT_STORE_STREAM},
+                  {"MAPPED", t->row.store == PT_STORE_MAPPED},
+                  {"BULK", c->bulk},
                   {"STORE_PIXELS", t->store_pixels},
                   {"STORE_CHANNELS", t->store_channels},
-
                   {"READ_WORDS", t->read_words},
                   {"CONTIGUOUS", is_contiguous(t)},
                   {"ROUND_CHANNELS", t->round_channels},
                   {"PIECE", t->piece},
-
                   {"ALIGN", c->align},
                   {"STAGING_PITCH", t->staging_pitch},
                   {"INPUT_OFFSET", t->input_offset},
@@ -95,7 +103,8 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
                          .load_bytes = row->load_bytes,
                          .samples = t->spans_samples ? (int32_t)p->samples : 1,
                          .pitch = pt_divisor_of(row->pitch),
-                         .rows = pt_divisor_of(row->rows),
+                         .band_rows = (int32_t)t->band_rows,
+                         .rows = pt_divisor_of(pt_ceil_div(row->rows, t->band_rows)),
                          .planes = pt_divisor_of(row->planes),
                          .in_pitch = pt_divisor_of(row->pitch * p->axes[2].in_step),
                          .width = pt_divisor_of(size[2])};
@@ -118,17 +127,19 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
 static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     pt_text *lines = &program->explanation;
-    const char *stores = t->row.store == PT_STORE_ROWS       ? "row vectors"
-                         : t->row.store == PT_STORE_CHANNELS ? "channel vectors"
-                         : is_contiguous(t)                  ? "a contiguous stream"
-                                                             : "a mapped stream";
-    pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s\n",
+    const char *stores = t->row.store == PT_STORE_STREAM   ? "a stream"
+                         : t->row.store == PT_STORE_MAPPED ? "a mapped stream"
+                         : t->row.store == PT_STORE_ROWS   ? "row vectors"
+                         : t->store_channels > 1           ? "channel vectors"
+                                                           : "single elements";
+    pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s%s%s\n",
               program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
-              t->row.pixel_major ? "channels" : "rows", stores, sum->moments ? ", moments" : "",
-              sum->pool ? ", max-pool" : "");
+              t->row.pixel_major ? "channels" : "rows", stores,
+              t->row.slots > 1 ? ", rolled rows" : "", c->parts > 1 ? ", split sums" : "",
+              sum->moments ? ", moments" : "", sum->pool ? ", max-pool" : "");
     pt_append(lines,
               "tiles: %d pixels by %d channels; %" PRId64 " blocks of %d warps, %d at once\n",
-              t->tile_pixels, c->channels, t->blocks, c->warps, c->blocks);
+              t->tile_pixels, c->channels, t->origins * t->strips * c->parts, c->warps, c->blocks);
     pt_append(lines, "sum: %" PRId64 " lines of %d products, in a ring of %d stages of %d lines\n",
               t->row.lines, t->row.products, t->stages, c->stage_lines);
     pt_append(lines, "memory: %d-byte loads, stores aligned to %d bytes, %d bytes shared\n",
@@ -147,9 +158,10 @@ static uint64_t layout_of(const pt_problem *p, const pt_tiling *t, const pt_text
 static polytap_status add_packing(pt_program *program, const pt_tiling *t, pt_launch launch,
                                   const pt_text *source) {
     const int slice_lines = launch.input.dtype == POLYTAP_FLOAT32 ? 8 : 16;
-    const int64_t slices = (int64_t)t->most_stages * t->choice.stage_lines / slice_lines;
-    launch.args.grid.tiles.strips = pt_divisor_of(slices);
-    launch.blocks = t->weight_sets * slices;
+    const int64_t slices =
+        (int64_t)t->choice.parts * t->most_stages * t->choice.stage_lines / slice_lines;
+    launch.args.grid.tiles.strips = pt_divisor_of(pt_ceil_div(slices, packed_slices(t)));
+    launch.blocks = t->weight_sets * launch.args.grid.tiles.strips.value;
     launch.shared_bytes = 0;
     return pt_add_launch(program, &launch, source, "pt_pack_weights");
 }
@@ -161,7 +173,8 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
     pt_start_launch(program, &sum->input, &sum->output, &launch);
     launch.args.grid.tiles = grid_of(p, sum, t);
     launch.threads = 32 * t->choice.warps;
-    launch.blocks = t->blocks;
+    launch.blocks = t->origins * t->strips * t->choice.parts;
+    launch.partial_sums = pt_reserve(program, pt_partial_bytes(t));
     launch.shared_bytes = t->shared_bytes;
 
     pt_prelude prelude;
@@ -174,6 +187,7 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
     pt_define(&prelude, "MOMENTS", sum->moments);
     pt_define(&prelude, "WIDE", false);
     pt_define(&prelude, "WEIGHT_PER_SAMPLE", p->weight.sample != 0);
+    pt_define(&prelude, "PEER_LINES", pt_gcd(p->in_channels, t->choice.stage_lines));
     pt_define(&prelude, "STEP", p->axes[2].step);
     pt_define(&prelude, "IN_STEP", p->axes[2].in_step);
     define_row(&prelude, &t->row);
@@ -184,11 +198,15 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
 
     explain(program, sum, t);
     if (!t->choice.resident) {
-        const int64_t bytes = t->weight_sets * t->most_stages * t->stage_weight_bytes;
+        const int64_t bytes =
+            t->weight_sets * t->choice.parts * t->most_stages * t->stage_weight_bytes;
         launch.packed_weights = pt_reserve(program, bytes);
         /* A pool's signs are packed with the weights, and may change while those do not. */
         if (!sum->pool) program->packing = (pt_packed_form){layout_of(p, t, source), (size_t)bytes};
         PT_TRY(add_packing(program, t, launch, source));
     }
-    return pt_add_launch(program, &launch, source, "pt_tap_gemm");
+    PT_TRY(pt_add_launch(program, &launch, source, "pt_tap_gemm"));
+    if (t->choice.parts == 1) return POLYTAP_OK;
+    launch.blocks /= t->choice.parts;
+    return pt_add_launch(program, &launch, source, "pt_join_parts");
 }

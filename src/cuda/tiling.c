@@ -9,6 +9,8 @@ enum {
     MOST_STAGE_BYTES = 72 * 1024
 }; /* unrolled, so they bound compile time */
 
+enum { MOST_PARTIAL_BYTES = 30 << 20 };
+
 /* Each product may lose about 2^-24 of the sum to truncation. These many stay within the bounds. */
 enum { SPLIT_RUN_PRODUCTS = 24, ROUNDED_RUN_PRODUCTS = 1024 };
 
@@ -66,18 +68,19 @@ static bool cut_into_stages(const pt_gpu *gpu, const pt_problem *p, pt_tiling *t
     const int products = slices * t->row.products * passes * ((c->owned + 1) / 2);
     if (slices > 1 && (gpu->wgmma ? products : products * t->columns / 16) > MOST_STAGE_PRODUCTS)
         return false;
-    t->most_stages = (int)pt_ceil_div(t->row.lines, c->stage_lines);
+    t->most_stages = (int)pt_ceil_div(t->row.lines, (int64_t)c->stage_lines * c->parts);
     t->stage_weight_bytes = slices * t->row.products * passes * t->columns * 32;
 
+    const int64_t passes_in_sum = t->row.slots > 1 ? pt_most_taps(&p->axes[1]) : 1;
     const int run = (t->split ? SPLIT_RUN_PRODUCTS : ROUNDED_RUN_PRODUCTS) / (slices * t->row.taps);
-    t->run_stages = t->most_stages > run ? run : 0;
+    t->run_stages = t->most_stages * passes_in_sum > run ? (int)pt_lesser(run, t->most_stages) : 0;
     return run > 0;
 }
 
 static bool fits_registers(const pt_sum *sum, const pt_tiling *t) {
     enum { OVERHEAD = 36 };
     const pt_tile_choice *c = &t->choice;
-    const int stack = (c->owned + 1) / 2, sums = stack * t->row.banks * c->channels / 2;
+    const int stack = (c->owned + 1) / 2, sums = stack * t->row.banks * t->bank_columns / 2;
     const int operands = 4 * stack * ((t->split ? 4 : 2) + (t->row.shifts > 1));
     const int pooled = sum->pool ? c->owned / t->row.pool[2] * c->channels / 4 : 0;
     const int tally = sum->moments ? 3 * c->channels / 4 : 0;
@@ -102,10 +105,25 @@ static bool lay_out_staging(const pt_problem *p, pt_tiling *t) {
     return t->piece >= 32;
 }
 
+static bool lay_out_stream(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
+    enum { MOST_WARP_ROWS = 16 };
+    const pt_tile_choice *c = &t->choice;
+    const int64_t bytes = pt_dtype_bytes(sum->output.dtype), step = p->axes[2].step;
+    const int64_t positions = t->tile_pixels / t->row.pool[2] * step * p->axes[1].step;
+    const int64_t owned_bytes = c->owned / t->row.pool[2] * step * bytes;
+    t->piece = (int)pt_round_up(pt_ceil_div(positions, c->pieces), c->align);
+    t->round_channels = c->channels;
+    t->staging_pitch =
+        pitch_from((int)((c->align + t->piece) * bytes / 4), owned_bytes % 32 ? 8 : 4, 16);
+    return c->channels <= MOST_WARP_ROWS * c->warps &&
+           (c->pieces == 1 || positions >= (int64_t)c->pieces * c->align);
+}
+
 static bool lay_out_stores(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     t->store_pixels = t->store_channels = 1;
     t->round_channels = t->piece = t->staging_pitch = 0;
-    if (t->row.store == PT_STORE_STREAM) return lay_out_staging(p, t);
+    if (t->row.store == PT_STORE_STREAM) return lay_out_stream(p, sum, t);
+    if (t->row.store == PT_STORE_MAPPED) return lay_out_staging(p, t);
     if (t->row.store == PT_STORE_CHANNELS) {
         t->store_channels = (int)pt_gcd(t->row.store_vector, t->choice.channels / 4);
         return true;
@@ -123,48 +141,61 @@ static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
     const int64_t resident = c->resident ? (int64_t)t->most_stages * t->stage_weight_bytes : 0;
     const int input = t->stage_input_bytes;
     const int streamed = c->resident ? 0 : t->stage_weight_bytes;
-    const int staging = t->round_channels * t->staging_pitch * 4,
-              carry = c->channels * c->align * 4;
+    const int64_t staging = (int64_t)t->round_channels * t->staging_pitch * 4;
+    const int carry = t->row.store == PT_STORE_MAPPED ? c->channels * c->align * 4 : 0;
     const int signals = MOST_STAGES * 8;
     const int64_t stages = (room - resident - staging - carry - signals) / (input + streamed);
     if (stages < 2) return false;
     t->stages = (int)pt_lesser(stages, MOST_STAGES);
     t->input_offset = (int)resident + t->stages * streamed;
     t->staging_offset = t->input_offset + t->stages * input;
-    t->carry_offset = t->staging_offset + staging;
+    t->carry_offset = t->staging_offset + (int)staging;
     t->signal_offset = t->carry_offset + carry;
     t->shared_bytes = t->signal_offset + signals;
     return true;
 }
 
-static int64_t sample_pitch(const pt_row *row) { return row->planes * row->rows * row->pitch; }
-
 bool pt_can_span_samples(const pt_problem *p, const pt_sum *sum, const pt_row *row) {
     const double samples = (double)p->samples + 1024; /* with a tile's overhang */
-    const int64_t positions = sample_pitch(row) * p->axes[2].in_step * p->axes[2].step;
-    return p->samples > 1 && !sum->moments && !sum->pool && p->weight.sample == 0 &&
-           p->axes[0].step * p->axes[1].step ==
-               (int64_t)row->outer_phases[0] * row->outer_phases[1] &&
+    const int64_t positions =
+        row->planes * row->rows * row->pitch * p->axes[2].in_step * p->axes[2].step;
+    const bool skips_rows = row->contiguous && p->axes[0].step * p->axes[1].step > 1;
+    return p->samples > 1 && !sum->moments && !sum->pool && p->weight.sample == 0 && !skips_rows &&
            samples * (double)pt_greater(positions, p->input.sample) < PT_NARROW_LIMIT;
+}
+
+void pt_count_tiles(const pt_problem *p, int64_t band_rows, pt_tiling *t) {
+    const pt_row *row = &t->row;
+    const int64_t rows =
+        (t->spans_samples ? p->samples : 1) * row->planes * pt_ceil_div(row->rows, band_rows);
+    t->band_rows = band_rows;
+    t->tiles = pt_ceil_div((rows - 1) * row->pitch + p->axes[2].count, t->tile_pixels);
+}
+
+int64_t pt_partial_bytes(const pt_tiling *t) {
+    if (t->choice.parts == 1) return 0;
+    return t->origins * t->tiles * t->choice.parts * t->tile_pixels * t->row.banks *
+           t->bank_columns * 4;
 }
 
 static bool lay_out_grid(const pt_problem *p, pt_tiling *t) {
     const pt_row *row = &t->row;
-    const int64_t pixels =
-        (t->spans_samples ? p->samples : 1) * sample_pitch(row) - row->pitch + p->axes[2].count;
-    t->tiles = pt_ceil_div(pixels, t->tile_pixels);
-    t->channel_tiles = pt_ceil_div(p->out_channels, t->choice.channels);
+    const pt_tile_choice *c = &t->choice;
+    pt_count_tiles(p, 1, t);
+    t->channel_tiles = pt_ceil_div(p->out_channels, c->channels);
     const int64_t sets = t->channel_tiles * row->outer_phases[0] * row->outer_phases[1] * p->groups;
     t->weight_sets = sets * (p->weight.sample ? p->samples : 1);
-    t->blocks = sets * (t->spans_samples ? 1 : p->samples);
-    return (double)t->blocks * t->most_stages * t->choice.stage_lines < PT_NARROW_LIMIT;
+    t->origins = sets * (t->spans_samples ? 1 : p->samples);
+    return (double)t->origins * c->parts * t->most_stages * c->stage_lines < PT_NARROW_LIMIT &&
+           pt_partial_bytes(t) <= MOST_PARTIAL_BYTES;
 }
 
 bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     t->split = p->dtype == POLYTAP_FLOAT32 && p->math == POLYTAP_MATH_FP32;
     t->tile_pixels = 8 * c->warps * c->owned;
-    t->columns = c->channels * (t->row.merged ? t->row.banks : 1);
+    t->bank_columns = (int)pt_round_up((int64_t)t->row.slots * c->channels, 8);
+    t->columns = t->bank_columns * (t->row.merged ? t->row.banks : 1);
     t->stagger = c->warps > 4 && c->blocks == 1;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
     return cut_into_stages(gpu, p, t) && fits_registers(sum, t) && lay_out_lines(p, t);

@@ -8,9 +8,11 @@
 typedef struct pt_tile_choice {
     int warps, blocks; /* blocks on one multiprocessor */
     int owned, channels;
-    int stage_lines;
+    int stage_lines, parts;
     bool resident;
-    int staging_kb, align; /* a stream's: the most that it may stage, and its ALIGN */
+    int pieces, align; /* that a stream cuts a tile into, and its ALIGN */
+    int staging_kb;
+    bool bulk;
 } pt_tile_choice;
 
 typedef struct pt_tiling {
@@ -18,18 +20,22 @@ typedef struct pt_tiling {
     pt_tile_choice choice;
     bool spans_samples; /* tiles run on from one sample into the next */
 
+    double rating;
+
     bool split, stagger;
 
-    int tile_pixels, columns;
+    int tile_pixels, bank_columns, columns;
     int span, stage_pitch, stage_input_bytes, read_words;
     int line_threads[3]; /* for loads of 16, 4 and 2 bytes */
-    int most_stages, stages, run_stages, stage_weight_bytes;
+    int most_stages;     /* of one part */
+    int stages, run_stages, stage_weight_bytes;
     int store_pixels, store_channels, round_channels, piece, staging_pitch;
     int input_offset, staging_offset, carry_offset, signal_offset, shared_bytes;
 
     int64_t channel_tiles, weight_sets;
-    int64_t tiles, strips, blocks; /* a strip is some of the `tiles`; a block takes one */
-
+    int64_t origins; /* each has all the tiles of one set of channels, phase, group and sample */
+    int64_t band_rows, tiles,
+        strips; /* a strip is some of the tiles; a block takes one part of one */
 } pt_tiling;
 
 /* False if the direct kernel should have the sum, or something must be unfused first. */
@@ -39,13 +45,20 @@ bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum
 bool pt_can_span_samples(const pt_problem *problem, const pt_sum *sum, const pt_row *row);
 
 /* These work out what follows from the first three fields, and are false if it does not fit. The
- * first needs the choices up to stage_lines, and the second the rest. */
+ * first needs the choices up to parts, and the second the rest. */
 bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 bool pt_place_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
+
+/* Sets band_rows, and the number of tiles that follows. */
+void pt_count_tiles(const pt_problem *problem, int64_t band_rows, pt_tiling *t);
+
+/* The workspace in which the parts leave their sums. */
+int64_t pt_partial_bytes(const pt_tiling *t);
 
 /* All that the choice of tiles may know of a problem's size. */
 typedef struct pt_size_class {
     bool short_samples; /* tiles that stopped at each sample would be too empty */
+    bool few_tiles;     /* too few to fill the GPU */
     bool row_stores;    /* may be used, if the output is aligned */
     int64_t channels, groups, width;
     double pixels[2]; /* in all the samples: few for the class, and many */
@@ -57,7 +70,8 @@ pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *problem);
 double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
                       const pt_tiling *t, const pt_size_class *size);
 
-/* Cuts the tiles into the strips that finish soonest, and returns their cycles. */
+/* Cuts the rows into the bands, and the tiles into the strips, that finish soonest, and returns
+ * their cycles. */
 double pt_cut_strips(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, pt_tiling *t);
 
 #endif

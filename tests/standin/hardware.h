@@ -41,27 +41,34 @@ DEVICE uint32_t pack_float16(float low, float high) {
 DEVICE float widen_float16(uint16_t bits) { return lanes_from_16_bits(OF_FLOAT16, bits); }
 
 #define READ_ONLY(pointer) (*(pointer))
-DEVICE void load_words(int bytes, uint32_t words[4], const void *from, bool real) {
-    __builtin_memset(words, 0xFF, 16);
-    if (real && (uintptr_t)from % bytes != 0) __builtin_trap();
-    if (real) __builtin_memcpy(words, from, bytes);
-}
 #define start_copy lanes_start_copy
 #define commit_copies lanes_commit_copies
 #define WAIT_FOR_COPIES lanes_wait_for_copies
 
 #define settled(pointer) (pointer)
+#define afresh(v) (v)
 
 /* A signal counts its uses, so that waiting for the wrong turn shows. */
-DEVICE void init_signal(uint64_t *signal) { *signal = 0; }
+DEVICE void init_signal(uint64_t *signal, bool with_bulk_copy) { *signal = 0; }
 DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
     for (int i = 16 * lanes_thread(); i < bytes; i += 16 * THREADS)
         start_copy(16, (char *)to + i, (const char *)from + i, true);
-    if (lanes_thread() == 0) ++*signal;
 }
-DEVICE void wait_for_signal(const uint64_t *signal, int turn) {
+DEVICE void commit_stage(uint64_t *signal) {
+    commit_copies();
+    if (signal && lanes_thread() == 0) ++*signal;
+}
+DEVICE void WAIT_FOR_STAGE(int later, const uint64_t *signal, int turn) {
+    WAIT_FOR_COPIES(later);
     if (lanes_thread() == 0 && *signal != turn + 1U) __builtin_trap();
 }
+
+DEVICE void start_bulk_store(int bytes, void *to, const void *from, int lane, int lanes) {
+    if (bytes % 16 != 0) __builtin_trap();
+    if (lane == lanes - 1) lanes_start_store(bytes, to, from);
+}
+#define commit_stores lanes_commit_stores
+#define wait_for_stores lanes_wait_for_stores
 
 #define begin_products() ((void)0)
 #define publish_shared() ((void)0)

@@ -34,7 +34,8 @@ typedef struct lane {
     enum { RUNNING, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE } state;
     float offered;
     queue copying, multiplying;
-    copy copies[QUEUE];
+    copy copies[QUEUE],
+        store; /* a lane has one bulk store at most; its group is 1 once committed */
     product products[QUEUE];
     _Alignas(16) char stack[STACK_BYTES];
 } lane;
@@ -79,6 +80,7 @@ float lanes_exchange(float v, int mask) {
 
 static void run_lane(void) {
     launch.kernel(launch.args);
+    require(!me->store.to, "a block ended before its bulk stores");
     pause_lane(DONE);
 }
 
@@ -100,6 +102,7 @@ static bool run_warp(lane *warp, bool backwards) {
 static void start_lane(lane *l) {
     l->state = RUNNING;
     l->copying = l->multiplying = (queue){0};
+    l->store = (copy){0};
     getcontext(&l->context);
     l->context.uc_stack = (stack_t){.ss_sp = l->stack, .ss_size = sizeof l->stack};
     makecontext(&l->context, run_lane, 0);
@@ -154,6 +157,20 @@ void lanes_wait_for_copies(int pending) {
         if (c->from) memcpy(c->to, c->from, (size_t)c->bytes);
         else memset(c->to, 0, (size_t)c->bytes);
     }
+}
+
+void lanes_start_store(int bytes, void *to, const void *from) {
+    require(((uintptr_t)to | (uintptr_t)from) % 16 == 0, "a misaligned bulk store");
+    require(!me->store.to, "too much is in flight");
+    me->store = (copy){to, from, bytes, 0};
+}
+
+void lanes_commit_stores(void) { me->store.group = 1; }
+
+void lanes_wait_for_stores(void) {
+    if (!me->store.to || me->store.group == 0) return;
+    memcpy(me->store.to, me->store.from, (size_t)me->store.bytes);
+    me->store.to = NULL;
 }
 
 /* ---- Numbers ---- */

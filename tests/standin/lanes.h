@@ -28,6 +28,10 @@ void lanes_start_copy(int bytes, void *to, const void *from, bool real);
 void lanes_commit_copies(void);
 void lanes_wait_for_copies(int pending);
 
+void lanes_start_store(int bytes, void *to, const void *from);
+void lanes_commit_stores(void);
+void lanes_wait_for_stores(void);
+
 void lanes_start_product(enum operands type, int columns, float *d, const uint32_t *a,
                          const uint32_t *b, bool keep);
 void lanes_commit_products(void);

@@ -39,7 +39,8 @@ typedef struct pt_tile_grid {
     pt_divisor channel_tiles, strips, groups; /* of a block; then the sample */
     int32_t strip_tiles, longer_strips;       /* the first strips have one tile more */
     int32_t samples;                          /* that the tiles span: 1, or all */
-    int32_t load_bytes;  /* the widest vector that the input's alignment allows */
+    int32_t load_bytes; /* the widest vector that the input's alignment allows */
+    int32_t band_rows;
     int32_t sum_size[3]; /* out_size before any pool */
 
     pt_divisor pitch, rows, planes; /* of a pixel; then the sample */
@@ -78,6 +79,7 @@ typedef struct pt_kernel_args {
     int64_t out_channels, in_size[3], out_size[3];
 
     uint32_t *packed_weights;
+    float *partial_sums;
     pt_moments *moments; /* [sample][channel][moment_parts] */
     int64_t moment_parts;
     pt_normaliser *normalisers; /* [sample][channel] */

@@ -96,7 +96,15 @@ typedef struct __attribute__((aligned(16))) four_words {
     uint32_t words[4];
 } four_words;
 
-/* Writes 2, 4, 8 or 16 aligned bytes at once. */
+/* These read and write 2, 4, 8 or 16 aligned bytes at once. */
+DEVICE void load_words(int bytes, uint32_t words[4], const void *from) {
+    const uint32_t *word = (const uint32_t *)from;
+    four_words four = {{bytes == 2 ? *(const uint16_t *)from : word[0], bytes > 4 ? word[1] : 0}};
+    if (bytes == 16) four = *(const four_words *)from;
+    UNROLL
+    for (int i = 0; i < 4; i++) words[i] = four.words[i];
+}
+
 DEVICE void store_words(int bytes, void *to, const uint32_t words[4]) {
     const two_words two = {{words[0], words[1]}};
     const four_words four = {{words[0], words[1], words[2], words[3]}};
@@ -129,14 +137,29 @@ DEVICE void store(int type, void *data, int64_t i, float v) {
  *
  * BEFORE_STEPS and THEN_STEPS are runs of  v = pt_step_name(v, a, b);  with these for a and b. */
 
+/* Nearly always, 32 bits reach across one sample and group of every operand. */
+#if NEAR_OPERANDS
+typedef uint32_t reach_t;
+#else
+typedef int64_t reach_t;
+#endif
+
+DEVICE const char *operand_start(int type, const pt_view *view, index_t sample, index_t group) {
+    return settled((const char *)view->data +
+                   (sample * view->strides.sample + group * view->strides.group) * BYTES_OF(type));
+}
+
 DEVICE float channel_operand(int type, const pt_view *view, const place *at) {
-    return load(type, view->data,
-                at->group * view->strides.group + at->channel * view->strides.channel);
+    return load(type, operand_start(type, view, 0, at->group),
+                at->channel * (reach_t)view->strides.channel);
 }
 
 DEVICE float full_operand(int type, const pt_view *view, const place *at) {
-    const int64_t i = offset_of(&view->strides, at);
-    return IN_PLACE ? load_in_place(type, view->data, i) : load(type, view->data, i);
+    const char *start = operand_start(type, view, at->sample, at->group);
+    reach_t i = at->channel * (reach_t)view->strides.channel;
+    UNROLL
+    for (int a = FIRST_AXIS; a < 3; a++) i += at->pixel[a] * (reach_t)view->strides.axis[a];
+    return IN_PLACE ? load_in_place(type, start, i) : load(type, start, i);
 }
 
 #define CONSTANT(i) args->parameters[i].constant

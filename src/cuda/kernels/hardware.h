@@ -73,17 +73,13 @@ DEVICE float widen_float16(uint16_t bits) {
 /* For what no thread of this launch writes: the compiler may then keep or move the load. */
 #define READ_ONLY(pointer) __ldg(pointer)
 
-/* Reads 2, 4, 8 or 16 aligned bytes if `real`. It is no branch, so many can be in flight. */
-DEVICE void load_words(int bytes, uint32_t words[4], const void *from, bool real) {
-#define LOAD(type, registers)                                                                      \
-    asm("{.reg .pred real; setp.ne.b32 real, %5, 0; @real ld.global.nc." type " " registers        \
-        ", [%4];}"                                                                                 \
-        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                           \
-        : "l"(from), "r"((int)real))
-    if (bytes == 16) LOAD("v4.u32", "{%0,%1,%2,%3}");
-    else if (bytes == 8) LOAD("v2.u32", "{%0,%1}");
-    else if (bytes == 4) LOAD("u32", "%0");
-    else LOAD("u16", "%0");
+/* 16 bits if `real`, else 0. It is no branch, so many can be in flight. */
+DEVICE uint16_t load_half_word(const void *from, bool real) {
+    uint16_t bits = 0;
+    asm("{.reg .pred real; setp.ne.b32 real, %2, 0; @real ld.global.nc.u16 %0, [%1];}"
+        : "+h"(bits)
+        : "l"(from), "r"((int)real));
+    return bits;
 }
 
 /* Hides how a pointer was found, or the compiler finds it again in every loop. */
@@ -92,27 +88,48 @@ DEVICE const char *settled(const char *p) {
     return p;
 }
 
+/* The opposite: or the compiler finds all that follows from v before the loop, and spills it. */
+DEVICE int afresh(int v) {
+    asm volatile("" : "+r"(v));
+    return v;
+}
+
 DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
 
-/* Starts copying 4, 8 or 16 bytes to shared memory, or zeros if not `real`. */
+/* Starts copying 2, 4 or 16 bytes to shared memory, or zeros if not `real`. */
 DEVICE void start_copy(int bytes, void *to, const void *from, bool real) {
 #define COPY(kind, size)                                                                           \
     asm volatile("cp.async." kind ".shared.global [%0], [%1], " #size ", %2;"                      \
                  :                                                                                 \
                  : "r"(shared_address(to)), "l"(from), "r"(real ? size : 0))
     if (bytes == 16) COPY("cg", 16);
-    else if (bytes == 8) COPY("ca", 8);
-    else COPY("ca", 4);
+    else if (bytes == 4) COPY("ca", 4);
+    else *(uint16_t *)to = load_half_word(from, real);
 }
 DEVICE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 #define WAIT_FOR_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 
-/* A bulk copy brings one run of bytes, for the tensor cores to read. All threads call these
- * together, and wait both ways: for the copies as above, and for the turn'th use of its signal. */
+/* A stage of a pipeline is copies as above and perhaps a bulk copy, which brings one run of bytes
+ * for the tensor cores to read. All threads call these together. A stage past the end has no
+ * signal. To wait for one, say both how many were committed after it and which use of its signal it
+ * was. Hopper goes by the signal, since it counts groups of copies together with bulk stores. */
 #if WGMMA
-DEVICE void init_signal(uint64_t *signal) {
-    asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(signal)) : "memory");
+DEVICE void init_signal(uint64_t *signal, bool with_bulk_copy) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(signal)),
+                 "r"(BULK ? THREADS + with_bulk_copy : 1)
+                 : "memory");
 }
+DEVICE void commit_stage(uint64_t *signal) {
+    if (!BULK) commit_copies();
+    else if (signal)
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(signal))
+                     : "memory");
+}
+#define WAIT_FOR_STAGE(later, signal, turn)                                                        \
+    do {                                                                                           \
+        if (!BULK) WAIT_FOR_COPIES(later);                                                         \
+        if (BULK || !RESIDENT) wait_for_signal(signal, turn);                                      \
+    } while (0)
 DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
     if (thread_index() != 0) return;
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
@@ -130,7 +147,8 @@ DEVICE void wait_for_signal(uint64_t *signal, int turn) {
                  : "memory");
 }
 #else
-DEVICE void init_signal(uint64_t *) {}
+DEVICE void init_signal(uint64_t *, bool) {}
+DEVICE void commit_stage(uint64_t *) { commit_copies(); }
 DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *) {
     UNROLL
     for (int first = 0; first < bytes; first += 16 * THREADS) {
@@ -138,7 +156,28 @@ DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *) {
         if (i < bytes) start_copy(16, (char *)to + i, (const char *)from + i, true);
     }
 }
-DEVICE void wait_for_signal(uint64_t *, int) {}
+#define WAIT_FOR_STAGE(later, signal, turn) WAIT_FOR_COPIES(later)
+#endif
+
+/* A bulk store takes a run of 16-byte vectors from shared memory, after publish_shared() and a
+ * barrier. So many `lanes` of a warp call it alike, and wait before they reuse the source. */
+#if BULK
+DEVICE void start_bulk_store(int bytes, void *to, const void *from, int lane, int) {
+    if (lane != 0) return;
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;"
+                 :
+                 : "l"(to), "r"(shared_address(from)), "r"(bytes)
+                 : "memory");
+}
+DEVICE void commit_stores(void) { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+DEVICE void wait_for_stores(void) { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+#else
+DEVICE void start_bulk_store(int bytes, void *to, const void *from, int lane, int lanes) {
+    UNROLL_SOME
+    for (int i = lane; i < bytes / 16; i += lanes) ((uint4 *)to)[i] = ((const uint4 *)from)[i];
+}
+DEVICE void commit_stores(void) {}
+DEVICE void wait_for_stores(void) {}
 #endif
 
 /* ---- Tensor cores ----
@@ -172,7 +211,7 @@ DEVICE void commit_products(void) { asm volatile("wgmma.commit_group.sync.aligne
 #define WAIT_FOR_PRODUCTS(pending)                                                                 \
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
 
-/* Shows this thread's writes to the tensor cores; a barrier must follow. */
+/* Shows this thread's writes to the tensor cores and to bulk stores; a barrier must follow. */
 DEVICE void publish_shared(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 /* Keeps the compiler from moving work on a register across a fence or a wait. */

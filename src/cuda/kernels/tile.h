@@ -14,9 +14,15 @@
 #define WARPS (THREADS / 32)
 #define TILE_PIXELS (8 * WARPS * OWNED)
 
-/* A tile is multiplied once for each row of a pool's window. */
+/* A tile is multiplied in passes: one for each row of a pool's window, or of a band (tile_roll.h).
+ */
 #define POOLED (POOL_D * POOL_H * POOL_W > 1)
-#define PASSES (POOL_D * POOL_H)
+#define ROLLED (SLOTS > 1)
+#define WARM_UP (CEIL_DIV(SLOTS, (int)axes[1].step) - 1)
+DEVICE int band_rows(arguments args) { return ROLLED ? args->grid.tiles.band_rows : 1; }
+DEVICE int passes_of(arguments args) {
+    return ROLLED ? WARM_UP + band_rows(args) : POOL_D * POOL_H;
+}
 
 typedef struct block {
     place origin;        /* the sample, the group and the first channel */
@@ -24,40 +30,42 @@ typedef struct block {
     int weight_set;      /* which of the packed sets of weights */
     int first_output[2]; /* on the outer axes, which names the phase */
     int taps[2], first_tap[2], first_shift[2];
-    int lines;
+    int lines, first_stage, stages;
 } block;
 
-DEVICE block find_block(arguments args) {
+/* Where tiles are too few to fill the GPU, PARTS blocks share each tile's stages. */
+DEVICE block find_block(arguments args, int number, int part) {
     const pt_tile_grid *grid = &args->grid.tiles;
     const int phases[2] = {OUTER_PHASES}, only_phase[2] = {FIRST_OUTPUTS};
     block b;
-    int rest = block_index();
-    b.weight_set = peel(&rest, &grid->channel_tiles);
-    b.origin.channel = b.weight_set * CHANNELS;
+    b.weight_set = peel(&number, &grid->channel_tiles);
+    const place first_channel = {0, 0, b.weight_set * CHANNELS, {0, 0, 0}};
+    b.origin = first_channel;
     b.lines = IN_CHANNELS * ROW_CHUNKS;
     int sets = (int)grid->channel_tiles.value;
     UNROLL
     for (int a = 1; a >= 0; a--) {
-        b.first_output[a] = only_phase[a] + rest % phases[a];
-        b.weight_set += rest % phases[a] * sets;
+        b.first_output[a] = only_phase[a] + number % phases[a];
+        b.weight_set += number % phases[a] * sets;
         sets *= phases[a];
-        rest /= phases[a];
+        number /= phases[a];
         const pt_phase phase = pt_axis_phase(&axes[a], b.first_output[a] - axes[a].origin);
-        b.taps[a] = (int)phase.taps;
-        b.first_tap[a] = (int)phase.first_tap;
+        const bool rolled = ROLLED && a == 1;
+        b.taps[a] = rolled ? 1 : (int)phase.taps;
+        b.first_tap[a] = rolled ? 0 : (int)phase.first_tap;
         b.first_shift[a] = (int)phase.first_shift;
         b.lines *= b.taps[a];
     }
-    b.strip = peel(&rest, &grid->strips);
-    b.origin.group = peel(&rest, &grid->groups);
-    b.origin.sample = rest;
+    b.strip = peel(&number, &grid->strips);
+    b.origin.group = peel(&number, &grid->groups);
+    b.origin.sample = number;
     b.weight_set +=
-        sets * (b.origin.group + (WEIGHT_PER_SAMPLE ? rest * (int)grid->groups.value : 0));
+        sets * (b.origin.group + (WEIGHT_PER_SAMPLE ? number * (int)grid->groups.value : 0));
+    b.first_stage = part * MOST_STAGES;
+    /* A hole goes through one stage of zeros. */
+    b.stages = PARTS > 1 ? MOST_STAGES : GREATER(CEIL_DIV(b.lines, STAGE_LINES), 1);
     return b;
 }
-
-/* A hole goes through one stage of zeros. */
-DEVICE int stages_of(const block *b) { return GREATER(CEIL_DIV(b->lines, STAGE_LINES), 1); }
 
 DEVICE int first_tile_of(arguments args, int strip) {
     return strip * args->grid.tiles.strip_tiles + LESSER(strip, args->grid.tiles.longer_strips);
@@ -82,13 +90,14 @@ DEVICE place pixel_numbered(arguments args, int number) {
 }
 
 /* The row, on outer axis a, that a pass computes for pixels whose coordinate there is q. */
-DEVICE int row_in_pass(int a, int q, int pass) {
+DEVICE int row_in_pass(arguments args, int a, int q, int pass) {
+    if (ROLLED) return a == 0 ? q : q * band_rows(args) + pass;
     return a == 0 ? q * POOL_D + pass / POOL_H : q * POOL_H + pass % POOL_H;
 }
 
-/* The output's row on outer axis a, for the q'th row of the block's phase. */
-DEVICE int output_row(const block *b, int a, int q) {
-    return b->first_output[a % 2] + q * (int)axes[a].step;
+/* The output's row on outer axis a, for the q'th row or band of the block's phase. */
+DEVICE int output_row(arguments args, const block *b, int a, int q) {
+    return b->first_output[a % 2] + q * (a == 1 ? band_rows(args) : 1) * (int)axes[a].step;
 }
 
 /* A stage in shared memory follows the input's layout. Either each line is a run of pixels, or with
@@ -125,23 +134,26 @@ DEVICE line line_numbered(const block *b, int number, int peer) {
 #define STACK CEIL_DIV(OWNED, 2)
 DEVICE int first_owned_pixel(void) { return thread_index() / 4 * OWNED; }
 
-/* It has a quarter of the channels, in runs that it can store at once. Each phase of the row that
- * has taps is a bank of CHANNELS columns. */
+/* It has a quarter of the channels, in runs that it can store at once. */
 #define OWNED_CHANNELS (CHANNELS / 4)
 DEVICE int channel_of_lane(int t, int i) {
     return (i / STORE_CHANNELS * 4 + t) * STORE_CHANNELS + i % STORE_CHANNELS;
 }
 DEVICE int owned_channel(int i) { return channel_of_lane(thread_index() % 4, i); }
-DEVICE int channel_of_column(int column) {
-    return channel_of_lane(column % 8 / 2, column % CHANNELS / 8 * 2 + column % 2);
-}
+
+/* Each phase of the row that has taps is a bank of columns. Of those, a thread has its channels in
+ * each of SLOTS slots. */
+#define BANK_COLUMNS (CEIL_DIV(SLOTS * CHANNELS, 8) * 8)
+#define PRODUCT_SUMS (BANKS * BANK_COLUMNS / 2)
+DEVICE int lane_of_column(int column) { return column % 8 / 2; }
+DEVICE int sum_of_column(int column) { return column % BANK_COLUMNS / 8 * 2 + column % 2; }
 
 typedef struct sums {
-    float of[STACK][BANKS * CHANNELS / 2];
+    float of[STACK][PRODUCT_SUMS];
 } sums;
 
-DEVICE float owned_sum(const sums *s, int pixel, int bank, int i) {
-    return s->of[pixel / 2][bank * CHANNELS / 2 + i / 2 * 4 + pixel % 2 * 2 + i % 2];
+DEVICE float *owned_sum(sums *s, int pixel, int bank, int i) {
+    return &s->of[pixel / 2][bank * BANK_COLUMNS / 2 + i / 2 * 4 + pixel % 2 * 2 + i % 2];
 }
 
 /* -1 where the steps before a pool turn its maximum into a minimum, else 1. The weights carry this

@@ -6,7 +6,7 @@
 
 /* Each distinct shift's offset into a line, and which product each bank has there, or -1. Banks
  * that share all their shifts make one product, COLUMNS wide. */
-#define PRODUCT_GROUPS (BANKS * CHANNELS / COLUMNS)
+#define PRODUCT_GROUPS (BANKS * BANK_COLUMNS / COLUMNS)
 TABLE int shift_offset[SHIFTS] = {SHIFT_OFFSETS};
 TABLE int product_at[SHIFTS * PRODUCT_GROUPS] = {PRODUCTS_AT};
 
@@ -93,7 +93,7 @@ DEVICE void pin_sums(sums *s) {
     UNROLL
     for (int m = 0; m < STACK; m++) {
         UNROLL
-        for (int i = 0; i < BANKS * CHANNELS / 2; i++) pin_sum(&s->of[m][i]);
+        for (int i = 0; i < PRODUCT_SUMS; i++) pin_sum(&s->of[m][i]);
     }
 }
 
@@ -131,7 +131,7 @@ DEVICE void add_run(sums *total, const sums *run, bool keep) {
     UNROLL
     for (int m = 0; m < STACK; m++) {
         UNROLL
-        for (int i = 0; i < BANKS * CHANNELS / 2; i++)
+        for (int i = 0; i < PRODUCT_SUMS; i++)
             total->of[m][i] = keep ? total->of[m][i] + run->of[m][i] : run->of[m][i];
     }
 }

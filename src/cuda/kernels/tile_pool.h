@@ -26,14 +26,16 @@ typedef struct results {
     float of[WINDOWS][BANKS][OWNED_CHANNELS];
 } results;
 
-DEVICE void take_results(results *r, const sums *s, int pass) {
+DEVICE void take_results(results *r, sums *s, int slot, int pass) {
     UNROLL
     for (int pixel = 0; pixel < OWNED; pixel++) {
         UNROLL
         for (int i = 0; i < BANKS * OWNED_CHANNELS; i++) {
             float *best = &r->of[pixel / POOL_W][i / OWNED_CHANNELS][i % OWNED_CHANNELS];
-            const float v = owned_sum(s, pixel, i / OWNED_CHANNELS, i % OWNED_CHANNELS);
-            *best = (PASSES == 1 || pass == 0) && pixel % POOL_W == 0 ? v : pt_max(*best, v);
+            const float v = *owned_sum(s, pixel, i / OWNED_CHANNELS,
+                                       slot * OWNED_CHANNELS + i % OWNED_CHANNELS);
+            *best =
+                (POOL_D * POOL_H == 1 || pass == 0) && pixel % POOL_W == 0 ? v : pt_max(*best, v);
         }
     }
 }
@@ -44,22 +46,23 @@ typedef struct tally {
 } tally;
 
 /* Every real pixel counts, those that the pool drops too. */
-DEVICE void add_to_tally(arguments args, tally *t, const sums *s, int tile, int pass) {
+DEVICE void add_to_tally(arguments args, tally *t, sums *s, int tile, int pass) {
     const int32_t *size = args->grid.tiles.sum_size;
     UNROLL
     for (int pixel = 0; pixel < OWNED; pixel++) {
         const place at = owned_window(args, tile, pixel / POOL_W);
         bool real = at.pixel[2] + pixel % POOL_W < size[2];
         UNROLL
-        for (int a = FIRST_AXIS; a < 2; a++) real &= row_in_pass(a, at.pixel[a], pass) < size[a];
+        for (int a = FIRST_AXIS; a < 2; a++)
+            real &= row_in_pass(args, a, at.pixel[a], pass) < size[a];
         if (!real) continue;
         /* Where a window's first pixel is not real, none of it is. */
         if (pixel % POOL_W == 0 && t->count == 0.0F) {
             UNROLL
-            for (int i = 0; i < OWNED_CHANNELS; i++) t->of[i].pivot = owned_sum(s, pixel, 0, i);
+            for (int i = 0; i < OWNED_CHANNELS; i++) t->of[i].pivot = *owned_sum(s, pixel, 0, i);
         }
         UNROLL
-        for (int i = 0; i < OWNED_CHANNELS; i++) add_value(&t->of[i], owned_sum(s, pixel, 0, i));
+        for (int i = 0; i < OWNED_CHANNELS; i++) add_value(&t->of[i], *owned_sum(s, pixel, 0, i));
         t->count += 1.0F;
     }
 }

@@ -1,239 +1,146 @@
-/* Storing a tile through shared memory. This decides the speed of most layers: a write that covers
- * part of a 32-byte sector costs several whole ones, even if the rest follows at once, and the full
- * rate needs aligned 256.
+/* Storing a tile whose channels are each one run of memory, holes included. This decides the speed
+ * of most layers: a write that covers part of a 32-byte sector costs several whole ones, even if
+ * the rest follows at once, and the full rate needs aligned 256.
  *
- * So each channel's outputs are seen as one stream of positions, which a block's tiles cut into
- * consecutive pieces. Threads scatter their results into shared memory by position, which
- * interleaves the phases, leaves zeros in the holes and drops the dead pixels. Then a warp writes a
- * channel up to the last ALIGN boundary, and carries the rest over into the next piece.
- *
- * With CONTIGUOUS the stream is the channel's memory, holes between rows included. Otherwise it is
- * the rows of the block's phase end to end, and each position's address is worked out. */
+ * So each channel has a row in shared memory that starts where the output has an ALIGN boundary. A
+ * piece is scattered there as finished elements, and leaves in one bulk store up to the last
+ * boundary, while the block multiplies the next tile. What is left moves to the row's start. */
 #ifndef PT_TILE_STREAM_H
 #define PT_TILE_STREAM_H
 
-#include "tile_pool.h"
+#include "tile_positions.h"
 
-/* A round stages ROUND_CHANNELS rows: ALIGN floats for the carry, then PIECE for new positions. */
-#define WARP_ROWS (ROUND_CHANNELS / WARPS)
+#define ELEMENT BYTES_OF(OUTPUT_TYPE)
+#define ALIGN_VECTORS (ALIGN * ELEMENT / 16)
 
-TABLE int bank_phase[BANKS] = {BANK_PHASES};
+/* A team of neighbouring lanes looks after each row. */
+#define WARP_ROWS (CHANNELS / WARPS)
+#define TEAM (32 / WARP_ROWS)
+DEVICE bool in_team(void) { return lane_index() < TEAM * WARP_ROWS; }
+DEVICE int team_channel(void) { return warp_index() * WARP_ROWS + lane_index() / TEAM; }
+DEVICE int team_lane(void) { return lane_index() % TEAM; }
+
+DEVICE char *staged_row(int channel) {
+    return shared_memory() + STAGING_OFFSET + channel * STAGING_PITCH * 4;
+}
 
 typedef struct writer {
-    float *staging, *carry;
+    char *output;   /* the block's first channel */
     int begin, end; /* of the whole strip */
+    int sent;       /* the vectors of the team's row that the last piece took */
+    uint32_t hole;  /* a word of that row's holes */
 } writer;
 
-DEVICE int row_position(arguments args, const place *at) {
-    const pt_tile_grid *grid = &args->grid.tiles;
-    return grid->first_position + at->sample * grid->position_strides[0] +
-           at->pixel[0] * grid->position_strides[1] + at->pixel[1] * grid->position_strides[2];
+/* Of a position of channel + further. */
+DEVICE unsigned bytes_past_boundary(arguments args, const writer *w, int channel, int further,
+                                    int position) {
+    const unsigned stride = (unsigned)args->output.strides.channel * ELEMENT;
+    const unsigned first =
+        (unsigned)(uint64_t)w->output + (unsigned)position * ELEMENT + channel * stride;
+    return (first + further * stride) % (ALIGN * ELEMENT);
 }
 
-/* Where a tile's piece starts. It also takes the holes up to the next tile's. */
-DEVICE int tile_position(arguments args, int tile) {
-    const pt_tile_grid *grid = &args->grid.tiles;
-    if (tile == 0) return 0;
-    if (tile == first_tile_of(args, (int)grid->strips.value)) return grid->positions;
-    const place at = pixel_numbered(args, tile * TILE_PIXELS);
-    const int column = GREATER(0, LESSER(column_of(args, &at), (int)grid->width.value));
-    return LESSER(row_position(args, &at) + column, grid->positions);
+DEVICE void fill_holes(const writer *w, int first_vector, int vectors) {
+    const four_words holes = {{w->hole, w->hole, w->hole, w->hole}};
+    four_words *row = (four_words *)staged_row(team_channel()) + first_vector;
+    UNROLL_SOME
+    for (int i = team_lane(); i < vectors && in_team(); i += TEAM) row[i] = holes;
 }
 
-/* Completes `at`, which has the channel. False in a row that only other phases have. */
-DEVICE bool find_output(arguments args, const block *b, int position, place *at) {
-    const pt_tile_grid *grid = &args->grid.tiles;
-    const place found = unflatten(position, &grid->width, &grid->stream_rows, &grid->stream_planes);
-    bool real = true;
-    at->sample = b->origin.sample + found.sample;
+DEVICE writer open_writer(arguments args, const block *b) {
+    place at = b->origin;
+    writer w = {(char *)args->output.data + channel_offset(&args->output.strides, &at) * ELEMENT,
+                tile_position(args, first_tile_of(args, b->strip)),
+                tile_position(args, first_tile_of(args, b->strip + 1)), 0, 0};
+    if (!HOLES) return w;
+    at.channel = LESSER(at.channel + team_channel(), (int)args->out_channels - 1);
+    w.hole = narrow(OUTPUT_TYPE, then_steps(args, &at, bias_of(args, &at)));
+    if (ELEMENT == 2) w.hole = low_halves(w.hole, w.hole);
+    fill_holes(&w, 0, (ALIGN + PIECE) * ELEMENT / 16);
+    return w;
+}
+
+/* Once the last piece has left, its leftover moves up and the rest of the row is holes again. */
+DEVICE void reset_rows(const writer *w) {
+    enum { EACH = CEIL_DIV(ALIGN_VECTORS, TEAM), TOGETHER = LESSER(EACH, 4) };
+    four_words *row = (four_words *)staged_row(team_channel());
+    wait_for_stores();
+    sync_warp();
     UNROLL
-    for (int a = 0; a < 3; a++) {
-        const int step = (int)axes[a].step;
-        at->pixel[a] = found.pixel[a];
-        if (CONTIGUOUS || a == 2 || step == 1) continue;
-        at->pixel[a] = output_row(b, a, found.pixel[a]);
-        real &= at->pixel[a] < args->out_size[a];
-    }
-    return real;
-}
-
-/* One channel's part in a piece: positions [begin, begin + count) are written now. */
-typedef struct row {
-    place at;
-    float bias, sign;
-    int begin, count;
-    const float *staged; /* position `begin` */
-    char *output;        /* likewise, if CONTIGUOUS */
-} row;
-
-DEVICE row open_row(arguments args, const block *b, const float *staging, int channel, int from,
-                    int to) {
-    row r;
-    r.at = b->origin;
-    r.at.channel += channel;
-    r.bias = bias_of(args, &r.at);
-    r.sign = sign_of(args, &r.at);
-    char *start = (char *)args->output.data +
-                  channel_offset(&args->output.strides, &r.at) * BYTES_OF(OUTPUT_TYPE);
-    const unsigned skew = CONTIGUOUS ? (unsigned)(uint64_t)start / BYTES_OF(OUTPUT_TYPE) : 0;
-    const int carried = (int)((from + skew) % ALIGN);
-    r.begin = from - carried;
-    r.count = (carried + to - from) & -ALIGN;
-    r.staged = staging + ALIGN - carried;
-    r.output = start + (int64_t)r.begin * BYTES_OF(OUTPUT_TYPE);
-    return r;
-}
-
-DEVICE void write_value(arguments args, const block *b, const row *r, int i, float v) {
-    place at = r->at;
-    if (!find_output(args, b, r->begin + i, &at)) return;
-    v = then_steps(args, &at, with_bias(v * r->sign, r->bias));
-    if (CONTIGUOUS) store(OUTPUT_TYPE, r->output, i, v);
-    else store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at), v);
-}
-
-/* Writes 32 * LINES positions of each row. The reads all come first, so their latency is paid once.
- */
-DEVICE void write_lines(arguments args, const block *b, const row rows[WARP_ROWS], int first,
-                        int lines, bool all_there) {
-    float v[WARP_ROWS][8];
-    UNROLL
-    for (int j = 0; j < WARP_ROWS * lines; j++) {
-        const int i = first + lane_index() + j % lines * 32;
-        const row *r = &rows[j / lines];
-        v[j / lines][j % lines] = all_there || i < r->count ? r->staged[i] : 0.0F;
-    }
-    UNROLL
-    for (int j = 0; j < WARP_ROWS * lines; j++) {
-        const int i = first + lane_index() + j % lines * 32;
-        const row *r = &rows[j / lines];
-        if (all_there || i < r->count) write_value(args, b, r, i, v[j / lines][j % lines]);
-    }
-}
-
-/* The usual case. Whatever its skew, a row has the piece's whole 64s, and at most one more. */
-DEVICE void write_inner_rows(arguments args, const block *b, const float *staging, int channel,
-                             int from, int to) {
-    enum { LINES = WARP_ROWS > 2 ? 4 : 8 };
-    row rows[WARP_ROWS];
-    UNROLL
-    for (int i = 0; i < WARP_ROWS; i++)
-        rows[i] = open_row(args, b, staging + i * STAGING_PITCH, channel + i, from, to);
-    int first = 0;
-    NO_UNROLL
-    for (; PIECE >= 32 * LINES && first + 32 * LINES <= to - from; first += 32 * LINES)
-        write_lines(args, b, rows, first, LINES, true);
-    NO_UNROLL
-    for (; first + 64 <= to - from; first += 64) write_lines(args, b, rows, first, 2, true);
-    if (first < to - from) write_lines(args, b, rows, first, 2, false);
-}
-
-/* At the ends of a strip, where there is no carry to take or to leave, and of the channels. */
-DEVICE void write_edge_rows(arguments args, const block *b, const writer *w, const float *staging,
-                            int channel, int from, int to) {
-    NO_UNROLL
-    for (int n = 0; n < WARP_ROWS && b->origin.channel + channel + n < args->out_channels; n++) {
-        const row r = open_row(args, b, staging + n * STAGING_PITCH, channel + n, from, to);
-        const int count = to == w->end ? to - r.begin : r.count;
-        UNROLL_SOME
-        for (int i = lane_index(); i < count; i += 32)
-            if (r.begin + i >= w->begin) write_value(args, b, &r, i, r.staged[i]);
-    }
-}
-
-DEVICE void move_carries(float *to, int to_pitch, const float *from, int from_pitch) {
-    enum { EACH = CEIL_DIV(WARP_ROWS * ALIGN, 32) };
-    float v[EACH];
-    UNROLL
-    for (int write = 0; write < 2; write++) {
+    for (int first = 0; first < ALIGN_VECTORS; first += TOGETHER * TEAM) {
+        four_words moved[TOGETHER];
         UNROLL
-        for (int j = 0; j < EACH; j++) {
-            const int n = ALIGN >= 32 ? j * 32 / ALIGN : (j * 32 + lane_index()) / ALIGN;
-            const int i = j * 32 + lane_index() - n * ALIGN;
-            if (n >= WARP_ROWS) continue;
-            if (write) to[n * to_pitch + i] = v[j];
-            else v[j] = from[n * from_pitch + i];
+        for (int j = 0; j < 2 * TOGETHER; j++) {
+            const int i = first + j % TOGETHER * TEAM + team_lane();
+            if (i >= ALIGN_VECTORS || !in_team()) continue;
+            if (j < TOGETHER) moved[j] = row[w->sent + i];
+            else row[i] = moved[j - TOGETHER];
+        }
+    }
+    if (!HOLES) return;
+    sync_warp();
+    fill_holes(w, ALIGN_VECTORS, w->sent);
+}
+
+DEVICE void scatter(arguments args, const writer *w, int tile, const results *r, int from, int to) {
+    UNROLL
+    for (int j = 0; j < WINDOWS * BANKS; j++) {
+        int offset;
+        if (!find_in_piece(args, tile, j, from, to, &offset)) continue;
+        char *first = staged_row(owned_channel(0)) + offset * ELEMENT;
+        UNROLL
+        for (int i = 0; i < OWNED_CHANNELS; i++) {
+            /* Channels that are ALIGN apart have the same skew. */
+            char *row = first + bytes_past_boundary(args, w, owned_channel(0), 4 * i % ALIGN, from);
+            store(OUTPUT_TYPE, row + 16 * i * STAGING_PITCH, bank_phase[j % BANKS],
+                  r->of[j / BANKS][j % BANKS][i]);
         }
     }
 }
 
-DEVICE void clear_rows(float *staging, int count) {
-    UNROLL_SOME
-    for (int i = lane_index(); i < count; i += 32) {
-        UNROLL
-        for (int n = 0; n < WARP_ROWS; n++) staging[n * STAGING_PITCH + ALIGN + i] = 0.0F;
-    }
+DEVICE void send_element(char *output, const char *row, int i) {
+    uint32_t words[4];
+    load_words(ELEMENT, words, row + i * ELEMENT);
+    if (team_lane() == 0) store_words(ELEMENT, output + i * ELEMENT, words);
 }
 
-DEVICE float *warp_staging(const writer *w) {
-    return w->staging + warp_index() * WARP_ROWS * STAGING_PITCH;
+/* Only at the ends of the strip is anything sent that does not start and end on a boundary. */
+DEVICE void send_row(arguments args, const block *b, writer *w, int from, int to) {
+    enum { VECTOR = 16 / ELEMENT };
+    const int channel = team_channel(),
+              start = from - (int)bytes_past_boundary(args, w, channel, 0, from) / ELEMENT;
+    int first = GREATER(w->begin - start, 0), last = (to - start) & -ALIGN;
+    w->sent = last / VECTOR;
+    if (!in_team() || b->origin.channel + channel >= (int)args->out_channels) return;
+    if (to == w->end) last = to - start;
+
+    const char *row = staged_row(channel);
+    char *output = w->output + (channel * args->output.strides.channel + start) * ELEMENT;
+    NO_UNROLL
+    while (first < last && first % VECTOR != 0) send_element(output, row, first++);
+    NO_UNROLL
+    while (first < last && last % VECTOR != 0) send_element(output, row, --last);
+    if (first < last)
+        start_bulk_store((last - first) * ELEMENT, output + first * ELEMENT, row + first * ELEMENT,
+                         team_lane(), TEAM);
 }
 
-DEVICE void write_round(arguments args, const block *b, const writer *w, int first_channel,
-                        int from, int to) {
-    const int channel = first_channel + warp_index() * WARP_ROWS;
-    float *staging = warp_staging(w), *carry = w->carry + channel * ALIGN;
-    move_carries(staging, STAGING_PITCH, carry, ALIGN);
-    sync_warp();
-    if (from >= w->begin + ALIGN && to < w->end &&
-        b->origin.channel + channel + WARP_ROWS <= (int)args->out_channels)
-        write_inner_rows(args, b, staging, channel, from, to);
-    else write_edge_rows(args, b, w, staging, channel, from, to);
-    move_carries(carry, ALIGN, staging + to - from, STAGING_PITCH);
-    if (!HOLES) return;
-    sync_warp();
-    clear_rows(staging, to - from);
-}
-
-DEVICE void scatter_round(const writer *w, const results *r, int positions[WINDOWS][BANKS],
-                          int first_channel, int from, int to) {
-    UNROLL
-    for (int j = 0; j < WINDOWS * BANKS; j++) {
-        const int window = j / BANKS, bank = j % BANKS, offset = positions[window][bank] - from;
-        if (!within(offset, to - from)) continue;
-        float *slot = w->staging + (owned_channel(0) * STAGING_PITCH + offset);
-        UNROLL
-        for (int i = 0; i < ROUND_CHANNELS / 4; i++)
-            slot[ALIGN + 4 * i * STAGING_PITCH] = r->of[window][bank][first_channel / 4 + i];
-    }
-}
-
-DEVICE writer open_writer(arguments args, const block *b) {
-    writer w;
-    w.staging = (float *)(shared_memory() + STAGING_OFFSET);
-    w.carry = (float *)(shared_memory() + CARRY_OFFSET);
-    w.begin = tile_position(args, first_tile_of(args, b->strip));
-    w.end = tile_position(args, first_tile_of(args, b->strip + 1));
-    if (HOLES) clear_rows(warp_staging(&w), PIECE);
-    return w;
-}
-
-DEVICE void store_tile(arguments args, const block *b, const writer *w, int tile,
-                       const results *r) {
-    int positions[WINDOWS][BANKS];
-    UNROLL
-    for (int j = 0; j < WINDOWS * BANKS; j++) {
-        const place at = owned_window(args, tile, j / BANKS);
-        const int column = column_of(args, &at) + bank_phase[j % BANKS];
-        positions[j / BANKS][j % BANKS] =
-            within(column, args->grid.tiles.width.value) ? row_position(args, &at) + column : -1;
-    }
+DEVICE void store_tile(arguments args, const block *b, writer *w, int tile, results *r) {
+    finish_results(args, b, tile, r);
     const int end = tile_position(args, tile + 1);
     NO_UNROLL
     for (int from = tile_position(args, tile); from < end; from += PIECE) {
         const int to = LESSER(from + PIECE, end);
-        NO_UNROLL
-        for (int channel = 0; channel < CHANNELS; channel += ROUND_CHANNELS) {
-            /* Registers cannot be indexed, so the scatter is unrolled; the writing need not be. */
-            UNROLL
-            for (int known = 0; known < CHANNELS; known += ROUND_CHANNELS)
-                if (known == channel) scatter_round(w, r, positions, known, from, to);
-            sync_block();
-            write_round(args, b, w, channel, from, to);
-            /* After the last round, the next stage's barrier will do. */
-            if (channel + ROUND_CHANNELS < CHANNELS || to < end) sync_block();
-        }
+        reset_rows(w);
+        sync_block();
+        scatter(args, w, tile, r, from, to);
+        publish_shared();
+        sync_block();
+        send_row(args, b, w, from, to);
+        commit_stores();
     }
 }
+
+DEVICE void close_writer(void) { wait_for_stores(); }
 
 #endif

@@ -33,42 +33,45 @@ DEVICE split_pair split(float first, float second) {
     return s;
 }
 
-DEVICE uint32_t weight_bits(arguments args, const block *b, const place *at, int number,
-                            int row_tap) {
-    const line l = line_numbered(b, number, number);
-    if (!l.real || at->channel >= args->out_channels) return 0;
-    index_t tap[3];
+/* A thread packs words t and t + 4 of one column, in each of a slice's products. */
+DEVICE void pack_column(arguments args, const block *b, int slice, int column, int t,
+                        uint32_t *to) {
+    enum { LINES = SLICE_LINES / 4 };
+    const pt_strides *strides = &args->weight.strides;
+    const int slot = sum_of_column(column) / OWNED_CHANNELS;
+    place at = b->origin;
+    at.channel += channel_of_lane(lane_of_column(column), sum_of_column(column) % OWNED_CHANNELS);
+    const bool real = at.channel < args->out_channels && slot < SLOTS;
+    const uint32_t sign = real && sign_of(args, &at) < 0.0F ? 1U << (8 * BYTES_OF(TYPE) - 1) : 0;
+
+    uint32_t w[PRODUCTS][4];
     UNROLL
-    for (int a = 0; a < 3; a++)
-        tap[a] = (a == 2 ? row_tap : b->first_tap[a % 2]) + l.tap[a] * (int)axes[a].tap_step;
-    const uint32_t bits = load_bits(TYPE, args->weight.data,
-                                    channel_offset(&args->weight.strides, at) +
-                                        pixel_offset(&args->weight.strides, tap) +
-                                        l.channel * args->weight_in_channel);
-    return sign_of(args, at) < 0.0F ? bits ^ 1U << (8 * BYTES_OF(TYPE) - 1) : bits;
-}
-
-/* Packs `count` slices into `to`, which is where the first of them goes. A thread takes words t and
- * t + 4 of one column. */
-DEVICE void pack_slices(arguments args, const block *b, int first, int count, uint32_t *to) {
-    UNROLL_SOME
-    for (int i = thread_index(); i < count * PRODUCTS * COLUMNS * 4; i += THREADS) {
-        const int t = i % 4, column = i / 4 % COLUMNS, slab = i / (4 * COLUMNS);
-        const int product = slab % PRODUCTS, first_line = (first + slab / PRODUCTS) * SLICE_LINES;
-        const int row_tap =
-            bank_first_tap[BANKS > 1 ? product_bank[product] + column / CHANNELS : 0] +
-            (BANKS > 1 ? product_tap[product] : product) * (int)axes[2].tap_step;
-        place at = b->origin;
-        at.channel += channel_of_column(column);
-        uint32_t w[4] = {0, 0, 0, 0};
+    for (int j = 0; j < LINES; j++) {
+        const int number = slice * SLICE_LINES + line_of_lane(t, j);
+        const line l = line_numbered(b, number, number);
         UNROLL
-        for (int j = 0; j < SLICE_LINES / 4; j++)
-            w[j] = weight_bits(args, b, &at, first_line + line_of_lane(t, j), row_tap);
+        for (int a = 0; a < 3; a++)
+            at.pixel[a] = (a < 2 ? b->first_tap[a % 2] : 0) + l.tap[a] * (int)axes[a].tap_step;
+        if (ROLLED) at.pixel[1] = axes[1].tap_step > 0 ? SLOTS - 1 - slot : slot;
+        const int64_t first = offset_of(strides, &at) + l.channel * args->weight_in_channel;
+        UNROLL
+        for (int p = 0; p < PRODUCTS; p++) {
+            const int bank = product_bank[p] + (COLUMNS > BANK_COLUMNS ? column / BANK_COLUMNS : 0);
+            const int tap = bank_first_tap[bank] + product_tap[p] * (int)axes[2].tap_step;
+            w[p][j] = 0;
+            if (real & l.real)
+                w[p][j] = load_bits(TYPE, args->weight.data, first + tap * strides->axis[2]);
+        }
+    }
 
-        uint32_t *word = to + slab * PRODUCT_WORDS + column / 8 * 64 + column % 8 * 4 + t;
-        const split_pair s = split(float_of(w[0]), float_of(w[1]));
-        word[0] = TYPE == FLOAT32 ? s.tf32[0] : low_halves(w[0], w[1]);
-        word[32] = TYPE == FLOAT32 ? s.tf32[1] : low_halves(w[2], w[3]);
+    UNROLL
+    for (int p = 0; p < PRODUCTS; p++) {
+        uint32_t *word = to + p * PRODUCT_WORDS + column / 8 * 64 + column % 8 * 4 + t;
+        UNROLL
+        for (int j = 0; j < LINES; j++) w[p][j] ^= sign;
+        const split_pair s = split(float_of(w[p][0]), float_of(w[p][1]));
+        word[0] = TYPE == FLOAT32 ? s.tf32[0] : low_halves(w[p][0], w[p][1]);
+        word[32] = TYPE == FLOAT32 ? s.tf32[1] : low_halves(w[p][2], w[p][3]);
         if (SPLIT) {
             word[SLAB_WORDS] = s.whole;
             word[SLAB_WORDS + 32] = s.lost;
@@ -76,16 +79,32 @@ DEVICE void pack_slices(arguments args, const block *b, int first, int count, ui
     }
 }
 
-/* Weights that do not stay in shared memory are packed into the workspace first, a slice a block.
- */
-DEVICE uint32_t *packed_slice(arguments args, const block *b, int slice) {
-    return args->packed_weights +
-           ((int64_t)b->weight_set * MOST_STAGES * STAGE_SLICES + slice) * SLICE_WORDS;
+/* Packs `count` slices into `to`, which is where the first of them goes. */
+DEVICE void pack_slices(arguments args, const block *b, int first, int count, uint32_t *to) {
+#if PRODUCTS > 3
+    NO_UNROLL
+#else
+    UNROLL_SOME /* or too few loads would be in flight */
+#endif
+    for (int i = thread_index(); i < count * COLUMNS * 4; i += THREADS) {
+        const int slice = (unsigned)i / (4 * COLUMNS);
+        pack_column(args, b, first + slice, (unsigned)i / 4 % COLUMNS, i & 3,
+                    to + slice * SLICE_WORDS);
+    }
 }
 
+/* Weights that do not stay in shared memory are packed into the workspace first. */
+#define SET_SLICES (PARTS * MOST_STAGES * STAGE_SLICES)
+DEVICE uint32_t *packed_slice(arguments args, const block *b, int slice) {
+    return args->packed_weights + ((int64_t)b->weight_set * SET_SLICES + slice) * SLICE_WORDS;
+}
+
+/* Its strips are of PACKED_SLICES slices. */
 DEVICE void pack_weights(arguments args) {
-    const block b = find_block(args);
-    pack_slices(args, &b, b.strip, 1, packed_slice(args, &b, b.strip));
+    const block b = find_block(args, block_index(), 0);
+    const int first = b.strip * PACKED_SLICES;
+    pack_slices(args, &b, first, LESSER(PACKED_SLICES, SET_SLICES - first),
+                packed_slice(args, &b, first));
 }
 
 #endif
