@@ -5,7 +5,8 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: run test lint bench package test-build test-install
+.PHONY: run test lint bench package test-build test-install test-slow test-threads sanitize \
+    plain-build
 
 # The five flagship workloads, checked and timed.
 run:
@@ -22,6 +23,28 @@ test: test-build package
 
 test-install: package
 	tests/install/run $(VENV_PYTHON) build/python
+
+# Huge tensors, 20,000 random layers, and the limits on time. It needs 10 GB of memory.
+test-slow: plain-build package test-threads
+	cmake --build build/plain -j $(JOBS)
+	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
+	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest tests/python/test_huge.py tests/python/test_norm_precision.py
+
+# Unoptimised, since instrumenting the CPU's unrolled kernels is slow.
+test-threads:
+	cmake -S . -B build/threads --log-level=WARNING -DPOLYTAP_TESTS=ON \
+	    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-fsanitize=thread
+	cmake --build build/threads -j $(JOBS) --target test_threads_faults standin_cuda standin_nvrtc
+	cd build/threads && ctest -R '^threads$$' --output-on-failure
+
+# compute-sanitizer on every kernel arrangement. For one tool: make sanitize TOOLS=racecheck
+TOOLS ?= memcheck racecheck initcheck synccheck
+SANITIZE = compute-sanitizer --error-exitcode 1 --tool $$tool build/plain/tests/check_layers \
+    --device cuda --data signed --unwritten-workspace tests/cuda/arrangements.txt tests/cuda/switches.txt
+sanitize: plain-build
+	cmake --build build/plain -j $(JOBS) --target check_layers
+	for tool in $(TOOLS); do echo "$$tool" && $(SANITIZE) --math fp32 && $(SANITIZE) --dtype bfloat16 && \
+	    POLYTAP_PORTABLE=1 $(SANITIZE) --math tf32 || exit 1; done
 
 lint: test-build package
 	$(PIP) 'ruff==0.17.*' 'mypy==2.5.*'
@@ -40,15 +63,18 @@ test-build:
 	cmake -S . -B build/test --log-level=WARNING \
 	    -DPOLYTAP_TESTS=ON -DPOLYTAP_SANITIZE=ON -DPOLYTAP_WERROR=ON
 
+plain-build:
+	cmake -S . -B build/plain --log-level=WARNING -DPOLYTAP_TESTS=ON
+
 package: .venv/ready
 	$(PIP) --no-build-isolation --no-deps --config-settings=build-dir=build/python .
 
 # The environment also sees $(PYTHON)'s packages, even if those are in another environment, so
 # nothing that is already installed is downloaded.
-.venv/ready:
+.venv/ready: Makefile
 	$(PYTHON) -m venv --without-pip .venv
 	$(PYTHON) -c 'import sys; print(*(p for p in sys.path if p.endswith("-packages")), sep="\n")' \
 	    > "$$($(VENV_PYTHON) -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
 	$(VENV_PYTHON) -m pip --version || $(VENV_PYTHON) -m ensurepip
-	$(PIP) torch numpy pytest scikit-build-core
+	$(PIP) torch numpy onnx pytest scikit-build-core
 	touch $@

@@ -13,6 +13,12 @@ function(test_script name)
            COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.cmake)
 endfunction()
 
+# A test that only `ctest -C slow` runs; further arguments are its command.
+function(slow_test name)
+  add_test(NAME slow_${name} COMMAND ${ARGN} CONFIGURATIONS slow)
+  set_tests_properties(slow_${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 7200)
+endfunction()
+
 # ---- Values ----
 
 test_program(check_layers check_layers.c)
@@ -21,16 +27,21 @@ add_test(NAME gpu_random_layers COMMAND check_layers --device cuda --random 150)
 add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --random 100 --seed 1001)
 set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)
 set_tests_properties(gpu_random_layers gpu_random_layers_portable PROPERTIES SKIP_RETURN_CODE 77)
+slow_test(cpu_random_layers check_layers --device cpu --random 20000)
+slow_test(gpu_random_layers check_layers --device cuda --random 1500)
+slow_test(cpu_awkward check_layers --device cpu ${PROJECT_SOURCE_DIR}/bench/awkward.txt)
+slow_test(gpu_awkward check_layers --device cuda ${PROJECT_SOURCE_DIR}/bench/awkward.txt)
 
 test_program(test_steps test_steps.c)
 add_test(NAME cpu_steps COMMAND test_steps cpu)
 add_test(NAME gpu_steps COMMAND test_steps cuda)
 set_tests_properties(gpu_steps PROPERTIES SKIP_RETURN_CODE 77)
 
-test_program(faulty_check_layers check_layers.c faulty_run.c)
+test_program(faulty_check_layers check_layers.c faulty_run.c faulty_kernels.c)
+target_include_directories(faulty_check_layers PRIVATE ${PROJECT_SOURCE_DIR}/src)
 test_program(faulty_polytap faulty_run.c)
 target_link_libraries(faulty_polytap PRIVATE polytap_commands)
-target_link_options(faulty_check_layers PRIVATE LINKER:--wrap=polytap_run)
+target_link_options(faulty_check_layers PRIVATE LINKER:--wrap=polytap_run,--wrap=pt_kernels_generic)
 target_link_options(faulty_polytap PRIVATE LINKER:--wrap=polytap_run)
 test_script(planted_faults -DCHECK_LAYERS=$<TARGET_FILE:faulty_check_layers>
             -DPOLYTAP=$<TARGET_FILE:faulty_polytap>)
@@ -71,9 +82,19 @@ target_include_directories(write_probe PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 test_script(probe -DWRITE_PROBE=$<TARGET_FILE:write_probe> -DPTXAS=${PTXAS})
 set_tests_properties(header_as_cxx probe PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 
-foreach(part standin cuda cpu fuzz faults)
+foreach(part standin cuda cpu fuzz faults limits)
   add_subdirectory(${part})
 endforeach()
+
+test_script(off_by_one -DCHECK_LAYERS=$<TARGET_FILE:faulty_check_layers>)
+use_standin(off_by_one)
+
+set(long_sums --data positive ${CMAKE_CURRENT_SOURCE_DIR}/long_sums.txt)
+add_test(NAME cpu_long_sums COMMAND check_layers --device cpu ${long_sums})
+add_test(NAME gpu_long_sums COMMAND check_layers --device cuda ${long_sums})
+add_test(NAME standin_long_sums COMMAND check_layers --device cuda ${long_sums})
+set_tests_properties(gpu_long_sums PROPERTIES SKIP_RETURN_CODE 77)
+use_standin(standin_long_sums)
 
 add_library(timing_driver SHARED timing_driver.c)
 target_link_libraries(timing_driver PRIVATE standin_cuda)

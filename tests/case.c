@@ -39,6 +39,32 @@ test_case workload_case(const polytap_workload *workload, polytap_math math, dat
     return test;
 }
 
+test_case text_case(const char *text, polytap_dtype dtype, data_kind data) {
+    polytap_workload *workload = NULL;
+    if (polytap_workload_parse(text, dtype, &workload) != POLYTAP_OK) {
+        printf("%s: %s\n", text, polytap_error_message());
+        exit(EXIT_FAILURE);
+    }
+    const test_case test = workload_case(workload, POLYTAP_MATH_FP32, data);
+    polytap_workload_destroy(workload);
+    return test;
+}
+
+polytap_status prepare_case(const test_case *test, polytap_options options, prepared *result) {
+    const polytap_layer layer = case_layer(test);
+    polytap_args args = case_args(test);
+    polytap_plan *plan = NULL;
+    polytap_job *job = NULL;
+    polytap_status status = polytap_plan_create(&layer, &options, &plan);
+    if (status == POLYTAP_OK) status = polytap_prepare(plan, &args, &job);
+    if (status == POLYTAP_OK)
+        status = polytap_job_explain(job, result->explanation, sizeof result->explanation);
+    result->workspace_size = args.workspace_size;
+    polytap_job_destroy(job);
+    polytap_plan_destroy(plan);
+    return status;
+}
+
 int step_parameters(polytap_step_kind kind) {
     switch (kind) {
     case POLYTAP_STEP_CLAMP:

@@ -127,7 +127,8 @@ static bool run(trial *t, size_t guard) {
         CALL(t, polytap_alloc(t->device, bytes, &fresh));
         polytap_free(t->device, b->device);
         b->device = fresh;
-        CALL(t, polytap_copy(t->device, fresh, b->initial + GUARD_BYTES - guard, bytes));
+        if (guard > 0 || i != WORKSPACE || !t->test.unwritten_workspace)
+            CALL(t, polytap_copy(t->device, fresh, b->initial + GUARD_BYTES - guard, bytes));
         if (i < SLOTS) placed.tensors[i].data = fresh ? b->device + guard + b->start : NULL;
     }
     polytap_args args = case_args(&placed);

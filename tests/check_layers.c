@@ -10,7 +10,8 @@
 static const char usage[] =
     "usage: check_layers --device cpu|cuda [--math fp32|fma|tf32]\n"
     "           [--dtype float32|float16|bfloat16] [--data integers|signed|positive|non-finite]\n"
-    "           [--verbose] (--random COUNT [--seed S] | FILE... | 'layer text'...)\n"
+    "           [--verbose] [--unwritten-workspace]\n"
+    "           (--random COUNT [--seed S] | FILE... | 'layer text'...)\n"
     "Random layer i has seed S + i. Written layers run on integers, and then on signed data.\n";
 
 enum { EXIT_USAGE = 2, MOST_KERNELS = 256, MOST_FAILURES = 10 };
@@ -18,7 +19,7 @@ enum { EXIT_USAGE = 2, MOST_KERNELS = 256, MOST_FAILURES = 10 };
 typedef struct session {
     polytap_device device;
     case_choices choices;
-    bool verbose;
+    bool verbose, unwritten_workspace;
     int64_t random_count, seed;
     int checked, failed, kernel_count;
     struct {
@@ -44,7 +45,8 @@ static void print_choice(const char *option, const char *const *names, int choic
 }
 
 /* `source` is the end of a command line that runs this case alone. */
-static void check(session *s, const test_case *test, const char *source) {
+static void check(session *s, test_case *test, const char *source) {
+    test->unwritten_workspace = s->unwritten_workspace;
     if (s->verbose) {
         printf("%s\n", source);
         print_case(stdout, test);
@@ -70,7 +72,7 @@ static void check_random(session *s) {
     for (int64_t i = 0; i < s->random_count && s->failed < MOST_FAILURES; i++) {
         char source[64];
         snprintf(source, sizeof source, "--random 1 --seed %" PRId64, s->seed + i);
-        const test_case test = random_case((uint64_t)(s->seed + i), s->choices);
+        test_case test = random_case((uint64_t)(s->seed + i), s->choices);
         check(s, &test, source);
     }
 }
@@ -81,7 +83,7 @@ static void check_written(session *s, const listed_layer *layer) {
     snprintf(source, sizeof source, "'%s'", layer->text);
     for (int data = DATA_INTEGERS; data <= DATA_NON_FINITE; data++) {
         if (s->choices.data == ANY ? data > DATA_SIGNED : data != s->choices.data) continue;
-        const test_case test = workload_case(layer->workload, math, data);
+        test_case test = workload_case(layer->workload, math, data);
         check(s, &test, source);
     }
 }
@@ -101,11 +103,15 @@ static int64_t read_count(const char *text) {
 }
 
 static void read_options(session *s, int argc, char **argv) {
-    static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"math", required_argument, NULL, 'm'},
-        {"dtype", required_argument, NULL, 't'},  {"data", required_argument, NULL, 'a'},
-        {"random", required_argument, NULL, 'r'}, {"seed", required_argument, NULL, 's'},
-        {"verbose", no_argument, NULL, 'v'},      {NULL, 0, NULL, 0}};
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
+                                            {"math", required_argument, NULL, 'm'},
+                                            {"dtype", required_argument, NULL, 't'},
+                                            {"data", required_argument, NULL, 'a'},
+                                            {"random", required_argument, NULL, 'r'},
+                                            {"seed", required_argument, NULL, 's'},
+                                            {"verbose", no_argument, NULL, 'v'},
+                                            {"unwritten-workspace", no_argument, NULL, 'u'},
+                                            {NULL, 0, NULL, 0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
         case 'd': s->device.kind = read_name(device_names, optarg); break;
@@ -115,6 +121,7 @@ static void read_options(session *s, int argc, char **argv) {
         case 'r': s->random_count = read_count(optarg); break;
         case 's': s->seed = read_count(optarg); break;
         case 'v': s->verbose = true; break;
+        case 'u': s->unwritten_workspace = true; break;
         default: errx(EXIT_USAGE, "%s", usage);
         }
     }

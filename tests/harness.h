@@ -26,7 +26,8 @@ typedef struct test_case {
     polytap_tensor tensors[SLOTS]; /* the library lays out an absent output */
     int64_t offsets[SLOTS];        /* in elements, from an aligned address */
     int operand_count;
-    int in_place; /* the slot of an operand that is also the output, or 0 */
+    int in_place;             /* the slot of an operand that is also the output, or 0 */
+    bool unwritten_workspace; /* in the second run, so that initcheck can see reads of it */
     data_kind data;
     uint64_t seed;
 } test_case;
@@ -39,10 +40,24 @@ typedef struct case_choices {
 
 test_case random_case(uint64_t seed, case_choices choices);
 test_case workload_case(const polytap_workload *workload, polytap_math math, data_kind data);
+/* Ends the test if the text is refused. */
+test_case text_case(const char *text, polytap_dtype dtype, data_kind data);
 
 /* Both point into the case. */
 polytap_layer case_layer(const test_case *test);
 polytap_args case_args(const test_case *test);
+
+static inline polytap_options options_for(polytap_device_kind kind, int threads) {
+    return (polytap_options){sizeof(polytap_options), {kind, 0}, threads};
+}
+
+typedef struct prepared {
+    size_t workspace_size;
+    char explanation[4096];
+} prepared;
+
+/* Makes the case's job, without running it. */
+polytap_status prepare_case(const test_case *test, polytap_options options, prepared *result);
 
 int step_parameters(polytap_step_kind kind);
 void print_case(FILE *file, const test_case *test);

@@ -58,17 +58,6 @@ static const path paths[] = {
     {"conv input=1x1x150x70 out=4 kernel=1 then=avg_pool(70x66),group_norm(1)", "passes: 3"},
 };
 
-static inline test_case text_case(const char *text, polytap_dtype dtype, data_kind data) {
-    polytap_workload *workload = NULL;
-    if (polytap_workload_parse(text, dtype, &workload) != POLYTAP_OK) {
-        printf("%s: %s\n", text, polytap_error_message());
-        exit(EXIT_FAILURE);
-    }
-    const test_case test = workload_case(workload, POLYTAP_MATH_FP32, data);
-    polytap_workload_destroy(workload);
-    return test;
-}
-
 /* Ends the test if POLYTAP_CPU_ISA names kernels that this processor cannot run. */
 static inline void skip_without_kernels(void) {
     char name[64];

@@ -1,5 +1,5 @@
 set(polytap -DPOLYTAP=$<TARGET_FILE:polytap_cli>)
-set(arrangements ${CMAKE_CURRENT_SOURCE_DIR}/arrangements.txt)
+set(arrangements ${CMAKE_CURRENT_SOURCE_DIR}/arrangements.txt ${CMAKE_CURRENT_SOURCE_DIR}/switches.txt)
 
 # Every arrangement, on the stand-in and on a real GPU.
 function(test_arrangements name options)
@@ -24,11 +24,12 @@ foreach(architecture 80 89 90 100 120)
 endforeach()
 
 test_script(cache ${polytap} -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
+test_script(wide -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
 test_script(missing ${polytap})
 test_script(variants ${polytap})
 test_program(test_devices test_devices.c)
 add_test(NAME devices COMMAND test_devices)
-foreach(test cache variants missing devices)
+foreach(test cache variants wide missing devices)
   use_standin(${test})
 endforeach()
 
@@ -38,6 +39,14 @@ use_standin(standin_packed_weight)
 add_test(NAME gpu_packed_weight COMMAND test_packed_weight)
 set_tests_properties(gpu_packed_weight PROPERTIES SKIP_RETURN_CODE 77)
 add_test(NAME cpu_arrangements COMMAND check_layers --device cpu ${arrangements})
+
+test_program(test_reached test_reached.c)
+target_include_directories(test_reached PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_options(test_reached PRIVATE LINKER:--wrap=pt_load_kernel)
+foreach(multiprocessors 2 132) # the stand-in's, and an H100's
+  add_test(NAME reached_on_${multiprocessors} COMMAND test_reached ${arrangements})
+  use_standin(reached_on_${multiprocessors} STANDIN_MULTIPROCESSORS=${multiprocessors})
+endforeach()
 
 test_program(check_any_tiling ../check_layers.c any_tiling.c)
 target_include_directories(check_any_tiling PRIVATE ${PROJECT_SOURCE_DIR}/src)

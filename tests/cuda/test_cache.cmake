@@ -30,6 +30,7 @@ endfunction()
 
 expect_miss(${layer})
 expect_hit("conv input=3x2x77 out=2 kernel=3") # sizes are not part of a kernel
+expect_hit("../a\" */ name: ${layer}") # nor is a name, which so reaches no source and no path
 file(GLOB entry ${cache}/*.polytap)
 expect(0 "^700\n600\n$" stat -c %a ${cache} ${entry})
 

@@ -1,6 +1,8 @@
-foreach(test no_memory threads)
+foreach(test no_memory threads cache_writes)
   test_program(test_${test}_faults test_${test}.c life.c)
   add_test(NAME ${test} COMMAND test_${test}_faults)
   use_standin(${test})
 endforeach()
-target_link_options(test_no_memory_faults PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
+target_link_options(test_no_memory_faults PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=asprintf,--wrap=newlocale)
+target_link_options(test_cache_writes_faults PRIVATE LINKER:--wrap=write)

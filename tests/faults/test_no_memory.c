@@ -2,29 +2,61 @@
 #include "expect.h"
 #include "life.h"
 
-static int until_failure = -1;
+#include <errno.h>
+#include <locale.h>
+#include <stdarg.h>
 
-static bool fails(void) { return until_failure >= 0 && until_failure-- == 0; }
+enum { MOST_ALLOCATIONS = 100 };
 
-void *__real_malloc(size_t bytes);
-void *__real_calloc(size_t count, size_t bytes);
-void *__wrap_malloc(size_t bytes) { return fails() ? NULL : __real_malloc(bytes); }
-void *__wrap_calloc(size_t count, size_t bytes) {
-    return fails() ? NULL : __real_calloc(count, bytes);
+static int until_failure = -1, failures;
+
+/* A kernel is loaded only once, so counting alone would step over some of its allocations. While a
+ * failure is due, it also comes at any place in the code that has not yet had one. */
+static bool fails_at(const void *place) {
+    static const void *failed[MOST_ALLOCATIONS];
+    if (until_failure < 0) return false;
+    int i = 0;
+    while (i < MOST_ALLOCATIONS - 1 && failed[i] && failed[i] != place) i++;
+    const bool first_time = !failed[i];
+    failed[i] = place;
+    const bool fails = first_time || until_failure-- == 0;
+    failures += fails;
+    return fails;
+}
+
+#define WRAP(type, name, parameters, arguments, failure)                                           \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters {                                                                \
+        return fails_at(__builtin_return_address(0)) ? (failure) : __real_##name arguments;        \
+    }
+WRAP(void *, malloc, (size_t bytes), (bytes), NULL)
+WRAP(void *, calloc, (size_t count, size_t bytes), (count, bytes), NULL)
+WRAP(int, posix_memalign, (void **data, size_t alignment, size_t bytes), (data, alignment, bytes),
+     ENOMEM)
+WRAP(locale_t, newlocale, (int mask, const char *name, locale_t base), (mask, name, base), NULL)
+
+int __wrap_asprintf(char **text, const char *format, ...) {
+    if (fails_at(__builtin_return_address(0))) return -1;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(text, format, arguments);
+    va_end(arguments);
+    return length;
 }
 
 static void starve(const char *text, polytap_device device) {
-    enum { MOST_ALLOCATIONS = 100 };
     uint64_t digests[MOST_ALLOCATIONS], unhindered = 0;
     int refusals = 0, successes = 0;
-    for (int nth = 0; nth < MOST_ALLOCATIONS; nth++) {
+    for (int turn = 0, nth = 0; turn < MOST_ALLOCATIONS; turn++) {
         until_failure = nth;
+        failures = 0;
         const polytap_status status = live_once(text, device, NULL, &digests[successes]);
         if (status == POLYTAP_OK) successes++;
         else refusals += EXPECT_FAILURE(status, POLYTAP_OUT_OF_MEMORY, "memory");
-        if (until_failure >= 0) break;
+        if (failures == 0) break;
+        nth += until_failure < 0;
     }
-    EXPECT(until_failure >= 0 && refusals >= 4);
+    EXPECT(failures == 0 && refusals >= 4);
     until_failure = -1;
     EXPECT_OK(live_once(text, device, NULL, &unhindered));
     for (int i = 0; i < successes; i++) EXPECT(digests[i] == unhindered);
@@ -34,7 +66,7 @@ int main(void) {
     for (polytap_device_kind kind = POLYTAP_CPU; kind <= POLYTAP_CUDA; kind++) {
         const polytap_device device = {kind, 0};
         starve("conv input=1x8x9x9 out=8 kernel=3 bias then=group_norm(2),max_pool(2)", device);
-        starve("matmul m=16 k=2000 n=8", device);
+        starve("matmul m=16 k=2000 n=8 then=add(0.5)", device);
     }
     return expectations_result();
 }

@@ -18,7 +18,7 @@ static int64_t number(reader *r, int64_t usual) {
 }
 
 static polytap_tensor tensor(reader *r, polytap_dtype dtype, int rank, const int64_t *usual) {
-    int64_t sizes[POLYTAP_MAX_RANK];
+    int64_t sizes[POLYTAP_MAX_RANK] = {0};
     for (int i = 0; i < rank; i++) sizes[i] = number(r, usual[i]);
     polytap_tensor t = polytap_dense_tensor(NULL, dtype, rank, sizes);
     const unsigned change = byte(r);

@@ -31,6 +31,25 @@ static bool write_file(const program *p, const char *name, const char *text) {
     return fclose(file) == 0;
 }
 
+/* Lets a test change the sources: in a kernel whose file's name has PLANT_IN, and in no other,
+ * PLANT_NEW takes the place of PLANT_OLD. */
+static bool plant(const program *p) {
+    const char *kernel = getenv("PLANT_IN"), *old = getenv("PLANT_OLD"), *new = getenv("PLANT_NEW");
+    if (!kernel || !old || !new || !strstr(p->source, kernel)) return true;
+    for (int i = 0; i < p->header_count; i++) {
+        const char *text = p->texts[i], *at = strstr(text, old);
+        char *changed = NULL;
+        if (!at) continue;
+        if (asprintf(&changed, "%.*s%s%s", (int)(at - text), text, new, at + strlen(old)) < 0)
+            break;
+        const bool written = write_file(p, p->names[i], changed);
+        free(changed);
+        return written;
+    }
+    write_file(p, "log", "PLANT_OLD is in none of the sources");
+    return false;
+}
+
 /* Returns the file's size, and copies it out unless `to` is null. */
 static size_t read_file(const program *p, const char *name, char *to) {
     char path[PATH_SIZE];
@@ -84,7 +103,7 @@ int nvrtcCompileProgram(program *p, int option_count, const char *const *options
     char command[2 * PATH_SIZE];
     snprintf(command, sizeof command, "cd '%s' && " COMPILE " %s kernel.c -o kernel.so >log 2>&1",
              p->directory, extra ? extra : "");
-    return written && system(command) == 0 ? 0 : COMPILATION_FAILED;
+    return written && plant(p) && system(command) == 0 ? 0 : COMPILATION_FAILED;
 }
 
 int nvrtcDestroyProgram(program **made) {
