@@ -223,6 +223,22 @@ def test_five_steps_are_one_call_at_any_size(accelerated, device, launches):
     assert list(map(describe, launches)) == [chain] * 3
 
 
+def test_each_branch_ends_before_the_next_starts(launches):
+    """Otherwise more tensors would be alive than in eager mode."""
+
+    def branches(x, w):
+        total = None
+        for dilation in (1, 2, 3):
+            y = F.conv1d(x, w, padding=dilation, dilation=dilation)
+            y = F.conv1d(y, w, padding=dilation, dilation=dilation) + x
+            total = y if total is None else total + y
+        return total
+
+    x, w = random(2, 4, 20), random(4, 4, 3)
+    assert_close(torch.compile(branches, backend="polytap")(x, w), branches(exact(x), exact(w)))
+    assert [layer.dilation[0] for layer in launches] == [1, 1, 2, 2, 3, 3]
+
+
 @needs_gpu
 @pytest.mark.parametrize("mode", [None, "reduce-overhead"])
 def test_with_inductors_kernels(mode):

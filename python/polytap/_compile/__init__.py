@@ -14,6 +14,9 @@ from .._survey import Call, prepare_all
 from .chains import Chain, find_chains
 from .nodes import changes_a_shape, drop_idle_nodes, emit, hint, value_of
 
+# Inductor would interleave parallel branches, and so keep more tensors alive than eager does.
+_SETTINGS = {"reorder_for_locality": False}
+
 
 def backend(
     module: GraphModule,
@@ -24,7 +27,7 @@ def backend(
 ) -> Any:
     """`mode` and `options` are Inductor's."""
     fuse(module)
-    settings = {**list_mode_options(mode or "default"), **(options or {})}
+    settings = {**_SETTINGS, **list_mode_options(mode or "default"), **(options or {})}
     settings = {name.replace("-", "_"): value for name, value in settings.items()}
     return compile_fx(module, inputs, config_patches=settings)
 
