@@ -28,7 +28,10 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
 
     peer = calls.pytorch(layer)
     part, tensors = _take_part(layer, output, tensors)
+    # Only this call goes untuned: cuDNN keeps its first choice for a shape and a type.
+    tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
     reference = peer(*(None if tensor is None else tensor.double() for tensor in tensors))
+    torch.backends.cudnn.benchmark = tuned
     if part.shape != reference.shape:
         raise ValueError(f"the output has size {part.shape}, but should have {reference.shape}")
     error = _error(part, reference)

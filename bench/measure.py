@@ -80,7 +80,7 @@ def _fill_in(result: Result, machine: Machine, row: Row, peers: list[str], repea
 
     tensors = row.workload.random_tensors(MODES[row.mode], device)
     call = calls.ours(layer)
-    torch.backends.cudnn.benchmark = False  # the reference is not worth tuning
+    torch.backends.cudnn.benchmark = True
     error, bound = check(layer, row.mode, call, tensors)
     if not error <= bound:
         result.failure = f"wrong: the error is {error:.2e}, and the bound {bound:.2e}"
@@ -88,7 +88,6 @@ def _fill_in(result: Result, machine: Machine, row: Row, peers: list[str], repea
     result.error = error
     result.timings["polytap"] = clock(lambda: call(*tensors), device, repeats)
 
-    torch.backends.cudnn.benchmark = True
     for peer in peers:
         if peer == "channels-last" and layer.rank < 2:
             continue
