@@ -5,8 +5,8 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: run test lint bench package test-build test-install test-slow test-threads sanitize \
-    plain-build
+.PHONY: run test lint bench pages package test-build test-install test-slow test-threads \
+    sanitize plain-build
 
 # The five flagship workloads, checked and timed.
 run:
@@ -58,6 +58,10 @@ lint: test-build package
 # For example: make bench ARGS='bench/models.txt --modes bf16'
 bench: package
 	$(VENV_PYTHON) bench/run.py $(ARGS)
+
+# The figures in README.md and docs/performance.md, from bench/results/.
+pages:
+	$(PYTHON) bench/pages.py
 
 test-build:
 	cmake -S . -B build/test --log-level=WARNING \

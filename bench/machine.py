@@ -39,17 +39,23 @@ class Machine:
         return max(bytes / self.fill_rate, operations / self.matmul_rates[mode], LAUNCH_SECONDS)
 
 
-def probe(requested: str | None) -> Machine:
-    device = torch.device(requested or ("cuda" if torch.cuda.is_available() else "cpu"))
-    name = _C.device_name(device_code(device))
+def name_and_software(device: torch.device) -> tuple[str, str]:
     software = f"polytap {_C.version()}, PyTorch {torch.__version__}"
     if device.type == "cuda":
-        device = torch.device("cuda", device.index or 0)
         software += f", cuDNN {torch.backends.cudnn.version()}"
+    else:
+        software += f", threads: {torch.get_num_threads()}"
+    return _C.device_name(device_code(device)), software
+
+
+def probe(requested: str | None) -> Machine:
+    device = torch.device(requested or ("cuda" if torch.cuda.is_available() else "cpu"))
+    name, software = name_and_software(device)
+    if device.type == "cuda":
+        device = torch.device("cuda", device.index or 0)
         tf32, half = _matmul_rate(device, "tf32", 8192), _matmul_rate(device, "bf16", 8192)
         matmul_rates = {"tf32": tf32, "fp32": tf32 / 2, "bf16": half, "fp16": half}
     else:
-        software += f", {torch.get_num_threads()} threads"
         matmul_rates = dict.fromkeys(MODES, _matmul_rate(device, "fp32", 2048))
 
     buffer = torch.empty(2**29 if device.type == "cuda" else 2**26, device=device)

@@ -6,8 +6,7 @@ polytap.accelerate and torch.compile(backend="polytap"). Results are checked bef
 
 import argparse
 import copy
-import importlib
-import json
+import importlib.metadata
 import multiprocessing
 import os
 import re
@@ -26,8 +25,10 @@ from torch import Tensor
 from torch.nn import Module
 
 import polytap
+import records
+from machine import name_and_software
 
-Row = dict[str, Any]
+Row = records.Record
 
 
 def _transformers(name: str, configuration: str) -> Any:
@@ -127,7 +128,7 @@ def measure(name: str, ways: list[str], device: str, repeats: int) -> list[Row]:
     bound = max(2 * error_of(model(x)), 2e-6 if device == "cpu" else 5e-4)
     rows = []
     for way in ways:
-        row: Row = {"model": name, "way": way, "bound": bound}
+        row: Row = {"model": name, "input": "x".join(map(str, x.shape)), "way": way, "bound": bound}
         rows.append(row)
         try:
             torch.compiler.reset()
@@ -140,6 +141,10 @@ def measure(name: str, ways: list[str], device: str, repeats: int) -> list[Row]:
             row["ms"] = 1e3 * statistics.median(seconds(call, device) for _ in range(repeats))
         except Exception as error:
             row["failure"] = f"{type(error).__name__}: {error}"
+    times = {row["way"]: row.get("ms") for row in rows}
+    for row in rows:
+        if "ms" in row and (rival_time := times.get(rival := RIVALS.get(row["way"]))):
+            row.update(rival=rival, speed_up=rival_time / row["ms"])
     return rows
 
 
@@ -166,15 +171,12 @@ def first_calls(name: str, device: str) -> dict[str, float]:
 
 
 def show(rows: list[Row]) -> None:
-    times = {row["way"]: row.get("ms") for row in rows}
     for row in rows:
         label = f"{row['model']:<10} {row['way']:<11}"
         if "failure" in row:
             print(label, "FAILED", row["failure"], flush=True)
             continue
-        rival = RIVALS.get(row["way"], "")
-        rival_time = times.get(rival)
-        gain = f"{rival_time / row['ms']:.2f}x {rival}" if rival_time else ""
+        gain = f"{row['speed_up']:.2f}x {row['rival']}" if "rival" in row else ""
         memory = "-" if row["megabytes"] is None else f"{row['megabytes']:.0f}"
         print(f"{label} {row['ms']:9.2f} {memory:>8} {row['error']:8.1e}  {gain}", flush=True)
 
@@ -193,24 +195,32 @@ def main() -> int:
     if not names:
         parser.error(f"no model matches {options.only!r}")
 
-    card = "CPU" if device == "cpu" else torch.cuda.get_device_name(device)
-    results: Row = {"device": card, "pytorch": torch.__version__, "rows": []}
-    print(f"{card}, PyTorch {torch.__version__}")
+    card, software = name_and_software(torch.device(device))
+    for library in sorted({"timm" if name == "mobilenet" else "transformers" for name in names}):
+        software += f", {library} {importlib.metadata.version(library)}"
+    facts: Row = {"device": card, "on_gpu": device != "cpu", "software": software}
+    results: list[Row] = []
+
+    def save() -> None:
+        if options.json:
+            records.write(options.json, facts, results)
+
+    print(f"{card}; {software}")
     print(f"{'model':<10} {'way':<11} {'ms':>9} {'peak MB':>8} {'error':>8}  speed-up")
     for name in names:
         with torch.no_grad():
             rows = measure(name, options.ways, device, options.repeats)
             show(rows)
+            results += rows
+            save()
             if options.report:
                 print(polytap.report(*build(name, device)), flush=True)
-        results["rows"] += rows
     if "hifigan" in names and device != "cpu" and not options.no_first_call:
-        results["first_call_seconds"] = first_calls("hifigan", device)
-        for case, took in results["first_call_seconds"].items():
+        facts["first_call_seconds"] = first_calls("hifigan", device)
+        save()
+        for case, took in facts["first_call_seconds"].items():
             print(f"hifigan's first call, {case}: {took:.2f} s")
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=1), encoding="utf-8")
-    return any("failure" in row for row in results["rows"])
+    return any("failure" in row for row in results)
 
 
 if __name__ == "__main__":

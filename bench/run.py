@@ -1,8 +1,6 @@
 """Checks and times polytap beside PyTorch. Exits with 1 if any row is wrong or fails."""
 
 import argparse
-import dataclasses
-import json
 import multiprocessing
 import re
 import sys
@@ -11,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+import records
 import table
 import workloads
 from machine import MODES, Machine, probe
@@ -101,13 +100,23 @@ def measure_all(
             yield Result(row.workload.name, row.mode, failure=describe(error))
 
 
-def write_json(path: Path, machine: Machine, results: list[Result]) -> None:
-    rows = [
-        vars(result) | {"timings": {who: time._asdict() for who, time in result.timings.items()}}
-        for result in results
-    ]
-    report = {"machine": dataclasses.asdict(machine), "rows": rows}
-    path.write_text(json.dumps(report, indent=1, default=str) + "\n")
+def facts_of(machine: Machine, modes: list[str]) -> records.Record:
+    return {
+        "device": machine.name,
+        "on_gpu": machine.device.type == "cuda",
+        "software": machine.software,
+        "fill_rate": machine.fill_rate,
+        "matmul_rates": {mode: machine.matmul_rates[mode] for mode in modes},
+    }
+
+
+def record_of(row: Row, result: Result, explain: bool) -> records.Record:
+    return {
+        "suite": row.workload.suite,
+        **vars(result),
+        "explanation": result.explanation if explain else None,
+        "timings": {who: time._asdict() for who, time in result.timings.items()},
+    }
 
 
 def main() -> int:
@@ -120,22 +129,23 @@ def main() -> int:
     on_cpu = machine.device.type == "cpu"
     modes = options.modes or (["fp32"] if on_cpu else ["tf32", "fp32"])
     print(table.title(machine, modes))
-    chosen = options.workloads
-    if on_cpu and not options.full_size:
+    chosen, shrunk = options.workloads, on_cpu and not options.full_size
+    if shrunk:
         print("Sized for a CPU: an eighth of each batch; matmuls within 8192 x 8192 and 4 batches")
         chosen = [workload.fit_cpu() for workload in chosen]
 
     layout = table.Table([workload.name for workload in chosen], options.peers)
     print(f"\n{layout.heading()}", flush=True)
     rows = [Row(workload, mode) for workload in chosen for mode in modes]
-    results = []
-    for result in measure_all(worker, machine, rows, options):
+    results, recorded = [], []
+    for row, result in zip(rows, measure_all(worker, machine, rows, options), strict=True):
         results.append(result)
         print(layout.row(result), flush=True)
         if options.explain:
             print(result.explanation, flush=True)
         if options.json:
-            write_json(options.json, machine, results)
+            recorded.append(record_of(row, result, options.explain))
+            records.write(options.json, facts_of(machine, modes) | {"shrunk": shrunk}, recorded)
     print("", *(table.summary(mode, results, options.peers) for mode in modes), sep="\n")
     return int(any(result.failure for result in results))
 

@@ -27,6 +27,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Workload:
+    suite: str  # the name of its file
     name: str
     layer: Layer
     shapes: tuple[Shape | None, ...]  # input, weight, bias, operands
@@ -87,6 +88,7 @@ def read(source: str) -> list[Workload]:
     """The workloads of a file, or the one that `source` itself describes."""
     is_layer = "=" in source and not Path(source[:255]).exists()
     lines = [source] if is_layer else Path(source).read_text(encoding="utf-8").split("\n")
+    suite = "other layers" if is_layer else Path(source).name
     workloads = []
     for number, line in enumerate(lines, 1):
         try:
@@ -96,7 +98,7 @@ def read(source: str) -> list[Workload]:
         if parsed:
             name, layer, layouts = parsed
             shapes = tuple(_shape(*layout) if layout else None for layout in layouts)
-            workloads.append(Workload(name or line.strip(), _layer(*layer), shapes))
+            workloads.append(Workload(suite, name or line.strip(), _layer(*layer), shapes))
     return workloads
 
 

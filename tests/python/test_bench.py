@@ -80,7 +80,7 @@ def test_bad_text_names_its_line(tmp_path):
 
 def test_a_failing_row_does_not_stop_the_rest(tmp_path):
     rows = ["bad: conv input=1x2x3 out=2 kernel=5", "good: conv input=8x16x9000 out=16 kernel=5"]
-    options = ["--device", "cpu", "--json", tmp_path / "results.json"]
+    options = ["--device", "cpu", "--explain", "--json", tmp_path / "results.json"]
     command = [sys.executable, BENCH / "run.py", *rows, *options]
     finished = subprocess.run(command, capture_output=True, text=True)
     assert finished.returncode == 1, finished.stderr
