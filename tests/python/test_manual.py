@@ -1,0 +1,97 @@
+"""The manual's Python runs, and its figures are those of bench/results/."""
+
+import json
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+import pages
+from records import ROOT
+
+
+def run_snippets(page):
+    """In order, as one program. Returns its variables."""
+    variables = {}
+    for snippet in re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
+        exec(snippet, variables)
+    return variables
+
+
+def test_no_other_page_has_python():
+    having = {page.name for page in ROOT.glob("docs/*.md") if "```python" in page.read_text()}
+    assert having == {"pytorch.md", "checking-kernels.md"}
+
+
+def test_the_readme():
+    assert run_snippets("README.md")["y"].shape == (2, 16, 200)
+
+
+def test_the_pytorch_guide():
+    assert run_snippets("docs/pytorch.md")["audio"].shape == (2, 1, 1980)
+
+
+def test_the_guide_to_checking_kernels(tmp_path, monkeypatch):
+    examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    with (examples / "kernelbench/conv1d.py").open("a") as problem:
+        problem.write("batch_size, length = 3, 70\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+    assert run_snippets("docs/checking-kernels.md")["verdict"]["ok"]
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    (tmp_path / "bench/results").mkdir(parents=True)
+    return tmp_path
+
+
+def test_the_figures_are_up_to_date(checkout):
+    for path in ROOT.glob("bench/results/*.json"):
+        shutil.copy(path, checkout / "bench/results")
+    pages.redraw(checkout)
+    for page in ("README.md", "docs/performance.md"):
+        assert (checkout / page).read_text() == (ROOT / page).read_text(), "run `make pages`"
+
+
+def layer(name, mode, **milliseconds):
+    timings = {who: {"seconds": time / 1e3} for who, time in milliseconds.items()}
+    row = {"suite": "flagship.txt", "name": name, "mode": mode, "floor_seconds": 1e-3}
+    return row | ({"timings": timings} if timings else {"failure": "wrong"})
+
+
+def test_losses_failures_reruns_and_gaps(checkout):
+    model = {"model": "m", "input": "1x8", "way": "backend", "rival": "inductor"}
+    runs = {
+        "0": ("CPU", [layer("a", "fp32", polytap=7)]),
+        "1": ("GPU", [layer("a", "tf32", polytap=9), layer("b", "tf32", polytap=2, pytorch=1)]),
+        "2": ("GPU", [layer("a", "tf32", polytap=2, pytorch=16, compile=4), layer("a", "bf16")]),
+        "3": ("GPU", [model | {"ms": 5, "speed_up": 1.5}]),
+    }
+    for name, (device, rows) in runs.items():
+        run = {"device": device, "on_gpu": device == "GPU", "software": "v1", "command": name}
+        (checkout / f"bench/results/{name}.json").write_text(json.dumps(run | {"rows": rows}))
+    pages.redraw(checkout)
+
+    readme = (checkout / "README.md").read_text()
+    assert "| `flagship.txt` | 2.00 |\n" in readme
+    assert "slower in 1 of these 2 measurements; the worst is `b` in tf32, at 0.50" in readme
+    assert "left out here: 1." in readme
+    assert "| m | 1.50 |\n" in readme
+    gpu, cpu = (checkout / "docs/performance.md").read_text().split("## CPU")
+    assert "| flagship.txt | tf32 | 2 |  | 2.00 | 2.00 | 1.00 | 1 |\n" in gpu
+    assert "| a | 2.00 | 2.00 | 8.00 (2.00 compile) | **failed** |\n" in gpu
+    assert "| b | 2.00 | 2.00 | **0.50** |  |\n" in gpu
+    assert "| a | 7.00 | 7.00 |\n" in cpu
+    bars = ElementTree.parse(checkout / "docs/flagship.svg").findall("{*}rect")[-6:-3]
+    pytorch, polytap, floor = (float(bar.get("width")) for bar in bars)
+    assert (pytorch / polytap, polytap / floor) == pytest.approx((8, 2), rel=0.01)
+
+
+def test_a_stray_file_is_named(checkout):
+    (checkout / "bench/results/other.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"other\.json .* no command"):
+        pages.redraw(checkout)
