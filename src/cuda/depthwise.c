@@ -1,4 +1,4 @@
-/* Launches kernels/depthwise.cu. */
+/* Launches kernels/depthwise.cu and depthwise_across.cu. */
 #include "core/arithmetic.h"
 #include "launchers.h"
 #include "prelude.h"
@@ -29,7 +29,7 @@ static void list_taps(const pt_problem *p, pt_bands *b) {
 static bool suits(const pt_problem *p, const pt_sum *sum) {
     if (p->in_channels != 1 || p->out_channels != 1 || p->padding_mode != PT_PAD_ZEROS)
         return false;
-    if (!pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output)) return false;
+
     if (!pt_steps_are_per_channel(&p->before, p->before.count)) return false;
     int64_t taps = 1, phases = 1;
     for (int a = 2; a >= 0; a--) {
@@ -104,11 +104,42 @@ static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t patches, 
     return shared;
 }
 
-bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
+static bool lies_across(const pt_buffer *buffer) {
+    double reach = 0;
+    for (int a = 0; a < 3; a++)
+        reach += (double)(buffer->size[a] + MOST_OVERHANG) * (double)buffer->strides.axis[a];
+    return buffer->strides.group == 1 && reach < PT_NARROW_LIMIT;
+}
 
+/* Long bands load their weights less often, but there must be threads enough. */
+static bool lay_out_across(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
+    enum { MOST_HELD_TAPS = 64, LONGEST_BAND = 8, ENOUGH_THREADS = 2048 };
+    if (!lies_across(&sum->input) || !lies_across(&sum->output) ||
+        p->axes[0].kernel * p->axes[1].kernel * p->axes[2].kernel > MOST_HELD_TAPS)
+        return false;
+    b->grid = (pt_band_grid){.groups = pt_divisor_of(p->groups),
+                             .planes = (int32_t)(p->samples * p->groups)};
+    int64_t threads = b->grid.planes;
+    for (int a = 0; a < 3; a++) {
+        b->grid.patches[a] = pt_divisor_of(pt_ceil_div(p->axes[a].count, b->patch[a]));
+        threads *= b->grid.patches[a].value;
+    }
+    pt_divisor *down = &b->grid.patches[pt_first_axis(p)];
+    const int64_t length =
+        pt_lesser(1 + threads / ENOUGH_THREADS / gpu->multiprocessors, LONGEST_BAND);
+    b->grid.bands = pt_divisor_of(pt_ceil_div(down->value, length));
+    b->blocks = pt_ceil_div(threads / down->value * b->grid.bands.value, THREADS);
+    b->shared_bytes = 0;
+    *down = pt_divisor_of(pt_ceil_div(down->value, b->grid.bands.value));
+    return threads < PT_NARROW_LIMIT;
+}
+
+bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
     if (!suits(p, sum)) return false;
     list_taps(p, b);
     choose_patch(p, b->patch);
+    b->across = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
+    if (b->across) return lay_out_across(gpu, p, sum, b);
 
     /* The fewest bands that are small enough, and that give every multiprocessor a few. */
     const int first = pt_first_axis(p);
@@ -159,15 +190,19 @@ polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt
         taps += (int)axis->kernel;
     }
     pt_define(&prelude, "PADDED", padded);
+    pt_define(&prelude, "ROOMY_ROWS", !b->across);
     pt_define_list(&prelude, "TAP_PHASES", b->tap_phase, taps);
     pt_define_list(&prelude, "TAP_SHIFTS", b->tap_shift, taps);
     pt_define_list(&prelude, "LEAST_SHIFTS", b->least_shift, 3);
     pt_define_list(&prelude, "MOST_SHIFTS", b->most_shift, 3);
 
     pt_append(&program->explanation,
-              "kernel: depthwise\ntiles: %d by %d pixels a thread; %" PRId64
+              "kernel: depthwise%s\ntiles: %d by %d pixels a thread; %" PRId64
               " blocks, with %d bytes shared\n",
-              b->patch[1], b->patch[2], b->blocks, launch.shared_bytes);
-    return pt_add_launch(program, &launch, pt_end_prelude(&prelude, "depthwise.cu"),
-                         "pt_depthwise");
+              b->across ? ", across the channels" : "", b->patch[1], b->patch[2], b->blocks,
+              launch.shared_bytes);
+    return pt_add_launch(
+        program, &launch,
+        pt_end_prelude(&prelude, b->across ? "depthwise_across.cu" : "depthwise.cu"),
+        "pt_depthwise");
 }

@@ -19,6 +19,7 @@ polytap_status pt_add_direct(pt_program *program, const pt_sum *sum);
 enum { PT_MOST_DEPTHWISE_TAPS = 128 };
 
 typedef struct pt_bands {
+    bool across; /* lanes go across the channels */
     int patch[3], least_shift[3], most_shift[3];
     int tap_phase[PT_MOST_DEPTHWISE_TAPS + 2], tap_shift[PT_MOST_DEPTHWISE_TAPS + 2];
     pt_band_grid grid;
