@@ -49,7 +49,9 @@ sanitize: plain-build
 lint: test-build package
 	$(PIP) 'ruff==0.17.*' 'mypy==2.5.*'
 	clang-format --dry-run --Werror $(C_FILES)
-	run-clang-tidy -quiet -j $(JOBS) -p build/test '^$(CURDIR)/(src|cli|tests)/'
+	mkdir -p build/tidy # clang does not know this flag of gcc's
+	sed 's/-fno-tree-pre//' build/test/compile_commands.json > build/tidy/compile_commands.json
+	run-clang-tidy -quiet -j $(JOBS) -p build/tidy '^$(CURDIR)/(src|cli|tests|bench)/'
 	clang-tidy --quiet -p build/python python/*.c
 	$(VENV_PYTHON) -m ruff format --check
 	$(VENV_PYTHON) -m ruff check

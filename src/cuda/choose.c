@@ -14,13 +14,22 @@ typedef struct search {
     const pt_sum *sum;
     pt_size_class size;
     pt_tiling trial, *best;
-
 } search;
 
-static void consider(search *s) {
-    if (!pt_place_tiling(s->gpu, s->problem, s->sum, &s->trial)) return;
+/* False if the trial does not fit. */
+static bool consider(search *s) {
+    if (!pt_place_tiling(s->gpu, s->problem, s->sum, &s->trial)) return false;
     s->trial.rating = pt_rate_tiling(s->gpu, s->problem, s->sum, &s->trial, &s->size);
     if (s->trial.rating < s->best->rating) *s->best = s->trial;
+    return true;
+}
+
+/* Each piece costs two barriers, so more are worth trying only to make room. */
+static void vary_pieces(search *s) {
+    pt_tile_choice *c = &s->trial.choice;
+    int fitting = 0;
+    for (c->pieces = 1; c->pieces <= MOST_PIECES && fitting < 2; c->pieces *= 2)
+        fitting += consider(s);
 }
 
 static void vary_stores(search *s) {
@@ -29,12 +38,11 @@ static void vary_stores(search *s) {
     pt_tile_choice *c = &s->trial.choice;
     c->staging_kb = c->align = c->pieces = c->bulk = 0;
     if (s->trial.row.store == PT_STORE_STREAM)
-        for (int i = 0; i < 2 * PT_COUNT(alignments); i++)
-            for (c->pieces = 1; c->pieces <= MOST_PIECES; c->pieces *= 2) {
-                c->align = alignments[i / 2] / bytes;
-                c->bulk = s->gpu->wgmma && i % 2 == 0;
-                consider(s);
-            }
+        for (int i = 0; i < 2 * PT_COUNT(alignments); i++) {
+            c->align = alignments[i / 2] / bytes;
+            c->bulk = s->gpu->wgmma && i % 2 == 0;
+            vary_pieces(s);
+        }
     else if (s->trial.row.store == PT_STORE_MAPPED)
         for (int i = 0; i < 2 * PT_COUNT(kilobytes); i++) {
             c->staging_kb = kilobytes[i / 2];

@@ -9,59 +9,19 @@
 
 #include <math.h>
 
-/* Fitted to the times of some 1,100 tilings of 60 layers on an H200. The fit also absorbs what the
- * model leaves out, so these are not measurements of the hardware. */
-static const struct {
-    /* Cycles that a unit is busy for. */
-    double instruction, l2_byte, read_byte, written_byte;
-    double crossing_byte;            /* what a byte from L2 delays the traffic with memory */
-    double aligned_32, aligned_128;  /* on bytes that are written in runs only so aligned */
-    double row_stores, lone_element; /* likewise, on 128 bytes a row; and on 4 bytes */
-    double bulk_store, bank_conflict;
+#ifndef PT_FITTED /* bench/tune includes this file, and varies them */
+#define PT_FITTED const
+#endif
 
-    /* A warp's instructions. */
-    double vector, copy, conversion, step, piece, scatter, sent_vector, stream_row, stream_line,
-        mapped_line, vector_store;
-
-    /* Cycles of one block's own pace. */
-    double own_instruction, stage, fetch, register_fetch, round, piece_round;
-
-    /* Cycles to start a block and to pack its weights; and for the launches before and after. */
-    double block, packed_word, pack_launch, packed_byte, join_launch, joined_byte;
-} cost = {.instruction = 1.66,
-          .l2_byte = 0.01,
-          .read_byte = 0.0298,
-          .written_byte = 0.0463,
-          .crossing_byte = 0.018,
-          .aligned_32 = 1.2,
-          .aligned_128 = 1.12,
-          .row_stores = 1.05,
-          .lone_element = 3,
-          .bulk_store = 16,
-          .bank_conflict = 1,
-          .vector = 12.4,
-          .copy = 11.4,
-          .conversion = 1.56,
-          .step = 4,
-          .piece = 70,
-          .scatter = 2.5,
-          .sent_vector = 4,
-          .stream_row = 36.6,
-          .stream_line = 1.66,
-          .mapped_line = 31.7,
-          .vector_store = 15.1,
-          .own_instruction = 2.57,
-          .stage = 30,
-          .fetch = 1370,
-          .register_fetch = 260,
-          .round = 404,
-          .piece_round = 400,
-          .block = 7570,
-          .packed_word = 120,
-          .pack_launch = 6690,
-          .packed_byte = 0.0777,
-          .join_launch = 7000,
-          .joined_byte = 0.03};
+static PT_FITTED struct {
+#define TERM(name, value) double name;
+#include "cost_terms.h"
+#undef TERM
+} cost = {
+#define TERM(name, value) value,
+#include "cost_terms.h"
+#undef TERM
+};
 
 enum { MOST_BAND_ROWS = 64 };
 

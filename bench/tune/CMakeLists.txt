@@ -1,0 +1,7 @@
+set(borrowed cpu_meter.c gpu_meter.c meter.c print.c task.c tensor_probe.c)
+list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/cli/)
+add_executable(tune fit.c main.c model.c timing.c trial.c ${borrowed})
+target_include_directories(tune PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/cli)
+target_compile_options(tune PRIVATE -Wno-unknown-pragmas)
+target_link_libraries(tune PRIVATE polytap_support)
+target_link_options(tune PRIVATE LINKER:--wrap=pt_load_kernel,--wrap=pt_add_tap_gemm)

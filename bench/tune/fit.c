@@ -1,0 +1,111 @@
+/* Moves one term at a time while that lowers the loss. */
+#include "tune.h"
+
+#include <err.h>
+#include <stdlib.h>
+
+enum { MOST_SAMPLES = 16384, MOST_TERMS = 128, SWEEPS = 30 };
+
+typedef struct sample {
+    trial timed;
+    outcome chosen;
+    double miss; /* the logarithm of the predicted time over the measured */
+} sample;
+
+/* Those of one layer and mode follow each other. */
+static sample *samples;
+static int sample_count;
+
+static void read_samples(void) {
+    if (!(samples = calloc(MOST_SAMPLES, sizeof *samples))) err(EXIT_FAILURE, "the samples");
+    for (trial t; sample_count < MOST_SAMPLES && read_trial(stdin, &t);) {
+        task work;
+        prepare_trial(&t, (steering){.forced = &t.key}, &work);
+        polytap_job_destroy(work.job);
+        if (t.microseconds > 0 && last_job.is_tap_gemm &&
+            !memcmp(&t.key, &last_job.key, sizeof t.key))
+            samples[sample_count++] = (sample){t, last_job, 0};
+    }
+    if (sample_count == 0) errx(EXIT_BAD_INPUT, "no timed trial has a tiling that still fits");
+}
+
+static int end_of_layer(int first) {
+    const trial *a = &samples[first].timed;
+    int end = first + 1;
+    while (end < sample_count && !strcmp(samples[end].timed.layer, a->layer) &&
+           !strcmp(samples[end].timed.mode, a->mode))
+        end++;
+    return end;
+}
+
+typedef struct score {
+    double error;  /* within a layer, which is all that a choice depends on */
+    double offset; /* of whole layers */
+    double regret; /* the logarithm of the chosen tiling's time over the best one's */
+} score;
+
+/* The choice is softened, or the loss would be flat between jumps. */
+static score score_layer(sample *layer, int count, double softness) {
+    double best = INFINITY, least_predicted = INFINITY;
+    score s = {0};
+    for (sample *x = layer; x < layer + count; x++) {
+        const double predicted = log(predicted_microseconds(&x->chosen));
+        x->miss = predicted - log(x->timed.microseconds);
+        best = fmin(best, log(x->timed.microseconds));
+        least_predicted = fmin(least_predicted, predicted);
+        s.offset += x->miss / count;
+    }
+    double chances = 0;
+    for (const sample *x = layer; x < layer + count; x++) {
+        const double measured = log(x->timed.microseconds);
+        const double chance = exp((least_predicted - measured - x->miss) / softness);
+        chances += chance;
+        s.regret += chance * (measured - best);
+        s.error += fabs(x->miss - s.offset) / count;
+    }
+    return (score){s.error, fabs(s.offset), s.regret / chances};
+}
+
+static score score_all(double softness) {
+    score sum = {0};
+    int layers = 0;
+    for (int first = 0, end; first < sample_count; first = end, layers++) {
+        end = end_of_layer(first);
+        const score s = score_layer(samples + first, end - first, softness);
+        sum = (score){sum.error + s.error, sum.offset + s.offset, sum.regret + s.regret};
+    }
+    return (score){sum.error / layers, sum.offset / layers, sum.regret / layers};
+}
+
+/* A term that the times say little about stays near its start. */
+static double loss(const double *start) {
+    const score s = score_all(0.03);
+    double drift = 0;
+    for (int i = 0; i < term_count; i++) drift += pow(log(model_terms()[i] / start[i]), 2);
+    return s.error + 0.2 * s.offset + s.regret + 1e-4 * drift;
+}
+
+static void report(const char *when) {
+    const score s = score_all(1e-6);
+    fprintf(stderr, "%s: %d trials; error %.1f%%; the choice is %.1f%% slower than the best\n",
+            when, sample_count, 100 * expm1(s.error), 100 * expm1(s.regret));
+}
+
+void fit_terms(void) {
+    double start[MOST_TERMS], step[MOST_TERMS], *terms = model_terms();
+    for (int i = 0; i < term_count; i++) start[i] = terms[i], step[i] = 0.2;
+    read_samples();
+    report("before");
+    double least = loss(start);
+    for (int turn = 0; turn < 2 * SWEEPS * term_count; turn++) {
+        const int i = turn / 2 % term_count;
+        const double was = terms[i];
+        terms[i] *= exp(step[i]);
+        const double now = loss(start);
+        if (now >= least) terms[i] = was;
+        step[i] *= now < least ? 1.5 : -0.75;
+        least = fmin(least, now);
+    }
+    report("after");
+    for (int i = 0; i < term_count; i++) printf("TERM(%s, %.3g)\n", term_names[i], terms[i]);
+}
