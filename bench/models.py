@@ -5,6 +5,7 @@ polytap.accelerate and torch.compile(backend="polytap"). Results are checked bef
 """
 
 import argparse
+import contextlib
 import copy
 import importlib.metadata
 import multiprocessing
@@ -14,7 +15,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -115,6 +116,14 @@ def peak_megabytes(call: Callable[[], Any], device: str) -> float | None:
     return (torch.cuda.max_memory_allocated(device) - before) / 1e6
 
 
+@contextlib.contextmanager
+def _noting_failure(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        row["failure"] = f"{type(error).__name__}: {error}"
+
+
 def measure(name: str, ways: list[str], device: str, repeats: int) -> list[Row]:
     model, x = build(name, device)
     ends = sorted({0, len(x) - 1})
@@ -126,21 +135,26 @@ def measure(name: str, ways: list[str], device: str, repeats: int) -> list[Row]:
 
     # Errors add up through a model, so the measure is what PyTorch's own arithmetic gives.
     bound = max(2 * error_of(model(x)), 2e-6 if device == "cpu" else 5e-4)
-    rows = []
+    torch.compiler.reset()
+    rows: list[Row] = []
+    calls = {}
     for way in ways:
         row: Row = {"model": name, "input": "x".join(map(str, x.shape)), "way": way, "bound": bound}
         rows.append(row)
-        try:
-            torch.compiler.reset()
+        with _noting_failure(row):
             call = partial(WAYS[way](copy.deepcopy(model), x), x)
             row["error"] = error_of(call())
             if not row["error"] <= bound:
                 raise ArithmeticError(f"the error is {row['error']:.1e}, past {bound:.1e}")
-            call()
-            row["megabytes"] = peak_megabytes(call, device)
-            row["ms"] = 1e3 * statistics.median(seconds(call, device) for _ in range(repeats))
-        except Exception as error:
-            row["failure"] = f"{type(error).__name__}: {error}"
+            calls[way] = call
+    # Only after all the compiling, so that every way meets the device in the same state.
+    for row in rows:
+        if checked := calls.get(row["way"]):
+            with _noting_failure(row):
+                checked()
+                row["megabytes"] = peak_megabytes(checked, device)
+                timings = [seconds(checked, device) for _ in range(repeats)]
+                row["ms"] = 1e3 * statistics.median(timings)
     times = {row["way"]: row.get("ms") for row in rows}
     for row in rows:
         if "ms" in row and (rival_time := times.get(rival := RIVALS.get(row["way"]))):

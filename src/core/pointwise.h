@@ -106,21 +106,21 @@ PT_STEP(mish) {
 /* How a step's result follows v, which decides whether a max-pool can be taken before it. */
 enum pt_trend { PT_RISES, PT_FOLLOWS_SIGN_OF_A, PT_WANDERS };
 
-/* X(kind, function, parameters, trend) */
+/* X(kind, function, parameters, trend, roughly how many instructions) */
 #define PT_POINTWISE_STEPS(X)                                                                      \
-    X(POLYTAP_STEP_ADD, add, 1, PT_RISES)                                                          \
-    X(POLYTAP_STEP_MULTIPLY, multiply, 1, PT_FOLLOWS_SIGN_OF_A)                                    \
-    X(POLYTAP_STEP_CLAMP, clamp, 2, PT_RISES)                                                      \
-    X(POLYTAP_STEP_RELU, relu, 0, PT_RISES)                                                        \
-    X(POLYTAP_STEP_LEAKY_RELU, leaky_relu, 1, PT_WANDERS)                                          \
-    X(POLYTAP_STEP_ELU, elu, 1, PT_WANDERS)                                                        \
-    X(POLYTAP_STEP_SIGMOID, sigmoid, 0, PT_RISES)                                                  \
-    X(POLYTAP_STEP_TANH, tanh, 0, PT_RISES)                                                        \
-    X(POLYTAP_STEP_SILU, silu, 0, PT_WANDERS)                                                      \
-    X(POLYTAP_STEP_GELU, gelu, 0, PT_WANDERS)                                                      \
-    X(POLYTAP_STEP_GELU_TANH, gelu_tanh, 0, PT_WANDERS)                                            \
-    X(POLYTAP_STEP_MISH, mish, 0, PT_WANDERS)                                                      \
-    X(POLYTAP_STEP_HARDSWISH, hardswish, 0, PT_WANDERS)                                            \
-    X(POLYTAP_STEP_SNAKE, snake, 2, PT_WANDERS)
+    X(POLYTAP_STEP_ADD, add, 1, PT_RISES, 1)                                                       \
+    X(POLYTAP_STEP_MULTIPLY, multiply, 1, PT_FOLLOWS_SIGN_OF_A, 1)                                 \
+    X(POLYTAP_STEP_CLAMP, clamp, 2, PT_RISES, 2)                                                   \
+    X(POLYTAP_STEP_RELU, relu, 0, PT_RISES, 1)                                                     \
+    X(POLYTAP_STEP_LEAKY_RELU, leaky_relu, 1, PT_WANDERS, 3)                                       \
+    X(POLYTAP_STEP_ELU, elu, 1, PT_WANDERS, 18)                                                    \
+    X(POLYTAP_STEP_SIGMOID, sigmoid, 0, PT_RISES, 20)                                              \
+    X(POLYTAP_STEP_TANH, tanh, 0, PT_RISES, 20)                                                    \
+    X(POLYTAP_STEP_SILU, silu, 0, PT_WANDERS, 21)                                                  \
+    X(POLYTAP_STEP_GELU, gelu, 0, PT_WANDERS, 30)                                                  \
+    X(POLYTAP_STEP_GELU_TANH, gelu_tanh, 0, PT_WANDERS, 24)                                        \
+    X(POLYTAP_STEP_MISH, mish, 0, PT_WANDERS, 26)                                                  \
+    X(POLYTAP_STEP_HARDSWISH, hardswish, 0, PT_WANDERS, 5)                                         \
+    X(POLYTAP_STEP_SNAKE, snake, 2, PT_WANDERS, 16)
 
 #endif

@@ -87,6 +87,9 @@ bool pt_parameter_is_per_channel(const pt_parameter *parameter);
 /* Whether that holds for all the parameters of the first `count` steps. */
 bool pt_steps_are_per_channel(const pt_steps *steps, int count);
 
+/* Roughly what the pointwise ones among these steps take for each value. */
+int pt_step_instructions(const pt_step *steps, int count);
+
 /* Whether the layer ends in a max-pool that may be taken on the raw sums: every step before it is
  * GroupNorm or is monotone with per-channel parameters. The pool must take the minimum instead in
  * channels where an odd number of MULTIPLY steps have a negative factor. */

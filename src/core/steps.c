@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define ROW(kind, function, parameters, trend) {kind, #function, parameters, trend},
+#define ROW(kind, function, ...) {kind, #function, __VA_ARGS__},
 static const pt_pointwise_info pointwise[] = {PT_POINTWISE_STEPS(ROW)};
 
 const pt_pointwise_info *pt_pointwise_by_kind(polytap_step_kind kind) {
@@ -39,6 +39,19 @@ bool pt_steps_are_per_channel(const pt_steps *steps, int count) {
         for (int j = 0; j < PT_STEP_PARAMETERS; j++)
             if (!pt_parameter_is_per_channel(&steps->at[i].parameters[j])) return false;
     return true;
+}
+
+int pt_step_instructions(const pt_step *steps, int count) {
+    enum { LOAD = 12 }; /* with its address */
+    int total = 0;
+    for (const pt_step *step = steps; step < steps + count; step++) {
+        const pt_pointwise_info *info = pt_pointwise_by_kind(step->kind);
+        if (!info) continue;
+        total += info->instructions;
+        for (int i = 0; i < info->parameters; i++)
+            total += pt_parameter_is_per_channel(&step->parameters[i]) ? 0 : LOAD;
+    }
+    return total;
 }
 
 bool pt_can_pool_first(const pt_problem *problem) {

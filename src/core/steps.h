@@ -10,6 +10,7 @@ typedef struct pt_pointwise_info {
     const char *name; /* in layer text, and after pt_step_ in pointwise.h */
     int parameters;
     enum pt_trend trend;
+    int instructions;
 } pt_pointwise_info;
 
 /* Null if there is no such pointwise step. */

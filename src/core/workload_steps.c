@@ -125,7 +125,7 @@ static polytap_status read_pool(parser *p, const pt_word *name, step_list list) 
 }
 
 static polytap_status read_pointwise(parser *p, const pt_word *name, step_list list) {
-#define STEP_NAME(kind, function, parameters, trend) #function ", "
+#define STEP_NAME(kind, function, ...) #function ", "
     const pt_pointwise_info *info = pt_pointwise_by_name(name->text);
     EXPECT(name->at, info, "expected a step, not %s; the steps are %s",
            pt_scan_quote(name->at).text,

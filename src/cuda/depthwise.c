@@ -172,8 +172,11 @@ polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt
 
     pt_prelude prelude;
     pt_begin_prelude(&prelude, p, &launch);
-    pt_define_sum(&prelude);
-    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps);
+    const pt_axis *axes = p->axes;
+    const int pixels = b->patch[1] * b->patch[2];
+    pt_define_sum(&prelude, pixels * axes[0].kernel * axes[1].kernel * axes[2].kernel);
+    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps,
+                    pixels * axes[0].step * axes[1].step * axes[2].step);
     pt_define(&prelude, "BIAS", sum->bias);
     pt_define(&prelude, "WIDE", false);
     int taps = 0;

@@ -43,8 +43,8 @@ polytap_status pt_add_direct(pt_program *program, const pt_sum *sum) {
 
     pt_prelude prelude;
     pt_begin_prelude(&prelude, p, &launch);
-    pt_define_sum(&prelude);
-    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps);
+    pt_define_sum(&prelude, PIXELS * MOST_UNROLLED_TAPS);
+    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, PIXELS * channels);
     pt_define(&prelude, "BIAS", sum->bias);
     pt_define(&prelude, "WIDE", threads >= PT_NARROW_LIMIT || has_long_axis(p));
 

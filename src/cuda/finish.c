@@ -65,8 +65,8 @@ polytap_status pt_add_finish(pt_program *program, const pt_finish *finish) {
     launch.threads = THREADS;
     pt_begin_prelude(&prelude, p, &launch);
     pt_define_no_sum(&prelude);
-    pt_define_steps(&prelude, "INNER_STEPS", finish->from, split);
-    pt_define_steps(&prelude, "THEN_STEPS", split, finish->to);
+    pt_define_steps(&prelude, "INNER_STEPS", finish->from, split, run);
+    pt_define_steps(&prelude, "THEN_STEPS", split, finish->to, run / 32);
     define_pool(&prelude, pool ? &p->then.at[p->pool_at] : NULL);
     pt_define(&prelude, "NORMALISE", normalise);
     pt_define(&prelude, "BIAS", finish->bias_pending);

@@ -42,8 +42,11 @@ static void write_parameter(pt_prelude *prelude, const pt_parameter *parameter) 
                   (int)parameter->dtype);
 }
 
-static void define_steps(pt_prelude *prelude, const char *name, const pt_step *steps, int count) {
-    pt_append(&prelude->text, "#define %s", name);
+static void define_steps(pt_prelude *prelude, const char *name, const pt_step *steps, int count,
+                         int64_t uses) {
+    enum { MOST_INLINED = 6000 }; /* instructions, which take NVRTC a few seconds */
+    pt_append(&prelude->text, "#define INLINE_%s %d\n#define %s", name,
+              uses * pt_step_instructions(steps, count) <= MOST_INLINED, name);
     for (const pt_step *step = steps; step < steps + count; step++) {
         const pt_pointwise_info *info = pt_pointwise_by_kind(step->kind);
         if (!info) continue;
@@ -56,13 +59,13 @@ static void define_steps(pt_prelude *prelude, const char *name, const pt_step *s
     pt_append(&prelude->text, "\n");
 }
 
-void pt_define_steps(pt_prelude *prelude, const char *name, int from, int to) {
-    define_steps(prelude, name, prelude->problem->then.at + from, to - from);
+void pt_define_steps(pt_prelude *prelude, const char *name, int from, int to, int64_t uses) {
+    define_steps(prelude, name, prelude->problem->then.at + from, to - from, uses);
 }
 
 void pt_define_signs(pt_prelude *prelude, int to) {
     const pt_step *steps = prelude->problem->then.at;
-    pt_append(&prelude->text, "#define SIGN_STEPS");
+    pt_append(&prelude->text, "#define INLINE_SIGN_STEPS 1\n#define SIGN_STEPS");
     for (int i = 0; i < to; i++) {
         const pt_pointwise_info *info = pt_pointwise_by_kind(steps[i].kind);
         if (!info || info->trend != PT_FOLLOWS_SIGN_OF_A) continue;
@@ -101,7 +104,7 @@ void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch 
     pt_define(prelude, "IN_PLACE", problem->may_run_in_place);
 }
 
-void pt_define_sum(pt_prelude *prelude) {
+void pt_define_sum(pt_prelude *prelude, int64_t uses) {
     const pt_problem *p = prelude->problem;
     pt_append(&prelude->text, "#define AXES");
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
@@ -117,11 +120,12 @@ void pt_define_sum(pt_prelude *prelude) {
     pt_append(&prelude->text, "\n");
     pt_define(prelude, "IN_CHANNELS", p->in_channels);
     pt_define(prelude, "PADDING_MODE", p->padding_mode);
-    define_steps(prelude, "BEFORE_STEPS", p->before.at, p->before.count);
+    define_steps(prelude, "BEFORE_STEPS", p->before.at, p->before.count, uses);
 }
 
 void pt_define_no_sum(pt_prelude *prelude) {
-    pt_append(&prelude->text, "#define AXES {0}\n#define PADDING_MODE 0\n#define BEFORE_STEPS\n");
+    pt_append(&prelude->text, "#define AXES {0}\n#define PADDING_MODE 0\n");
+    define_steps(prelude, "BEFORE_STEPS", prelude->problem->before.at, 0, 0);
 }
 
 const pt_text *pt_end_prelude(pt_prelude *prelude, const char *kernel_file) {

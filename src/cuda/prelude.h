@@ -14,15 +14,18 @@ typedef struct pt_prelude {
 /* Defines what kernels/common.h needs, but for the steps, BIAS and WIDE. */
 void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch *launch);
 
-/* What only the kernels that sum over taps need: the axes and the `before` steps. */
-void pt_define_sum(pt_prelude *prelude);
+/* What only the kernels that sum over taps need: the axes and the `before` steps.
+ *
+ * The kernel's unrolled code applies the steps in about so many places, its `uses`. Where that
+ * would be too much to compile, they become a function that it calls. */
+void pt_define_sum(pt_prelude *prelude, int64_t uses);
 void pt_define_no_sum(pt_prelude *prelude);
 
 void pt_define(pt_prelude *prelude, const char *name, int64_t value);
 void pt_define_list(pt_prelude *prelude, const char *name, const int *values, int count);
 
 /* The pointwise ones among `then` steps [from, to). */
-void pt_define_steps(pt_prelude *prelude, const char *name, int from, int to);
+void pt_define_steps(pt_prelude *prelude, const char *name, int from, int to, int64_t uses);
 
 /* SIGN_STEPS, which finds the sign of the product of the factors before `then` step `to`. */
 void pt_define_signs(pt_prelude *prelude, int to);

@@ -81,6 +81,24 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
     pt_define_list(prelude, "LINE_THREADS", t->line_threads, 3);
 }
 
+/* A stage is visited in three places, each with every width of vector. */
+static int64_t step_uses_before(const pt_tiling *t) {
+    const int threads = 32 * t->choice.warps;
+    if (t->row.pixel_major)
+        return 3 * pt_ceil_div((int64_t)t->span * t->choice.stage_lines, threads);
+    int64_t uses = 0;
+    for (int i = 0; i < 3; i++)
+        uses += (1 + t->choice.stage_lines * t->line_threads[i] / threads) * (i == 0 ? 8 : 2);
+    return 3 * uses;
+}
+
+static int64_t step_uses_after(const pt_problem *p, const pt_tiling *t) {
+    enum { MAPPED_USES = 40 };
+    if (t->row.store == PT_STORE_MAPPED) return MAPPED_USES;
+    const int64_t retired = t->row.slots > 1 ? p->axes[1].step : 1;
+    return retired * t->choice.owned / t->row.pool[2] * t->row.banks * t->choice.channels / 4;
+}
+
 /* wgmma names each register of its sums, and C's preprocessor cannot count. */
 static void define_wgmma(pt_text *text, int columns) {
     const int n = columns / 2;
@@ -179,8 +197,8 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
 
     pt_prelude prelude;
     pt_begin_prelude(&prelude, p, &launch);
-    pt_define_sum(&prelude);
-    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps);
+    pt_define_sum(&prelude, step_uses_before(t));
+    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, step_uses_after(p, t));
     pt_define_signs(&prelude, sum->pool ? p->pool_at : 0);
     pt_define(&prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
     pt_define(&prelude, "BIAS", sum->bias);

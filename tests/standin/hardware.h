@@ -5,6 +5,7 @@
 #include "lanes.h"
 
 #define DEVICE static inline
+#define OUT_OF_LINE static
 #define TABLE static const
 #define UNROLL
 #define NO_UNROLL

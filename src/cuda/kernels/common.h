@@ -165,9 +165,14 @@ DEVICE float full_operand(int type, const pt_view *view, const place *at) {
 #define CONSTANT(i) args->parameters[i].constant
 #define CHANNEL_OPERAND(i, type) channel_operand(type, &args->parameters[i].operand, at)
 #define FULL_OPERAND(i, type) full_operand(type, &args->parameters[i].operand, at)
+#define INLINED_1 DEVICE
+#define INLINED_0 OUT_OF_LINE
+#define INLINED_(whether) INLINED_##whether
+#define INLINED(whether) INLINED_(whether)
 #define STEPS(name, body)                                                                          \
-    DEVICE float name(__attribute__((unused)) arguments args,                                      \
-                      __attribute__((unused)) const place *at, float v) {                          \
+    INLINED(INLINE_##body)                                                                         \
+    float name(__attribute__((unused)) arguments args, __attribute__((unused)) const place *at,    \
+               float v) {                                                                          \
         body return v;                                                                             \
     }
 

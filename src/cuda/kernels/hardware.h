@@ -4,6 +4,7 @@
 #define PT_HARDWARE_H
 
 #define DEVICE PT_INLINE
+#define OUT_OF_LINE static __device__ __noinline__
 #define TABLE static __device__ const
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
