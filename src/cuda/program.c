@@ -94,8 +94,7 @@ static void *address_of(const pt_buffer *buffer, const pt_buffers *buffers) {
                                             : in_workspace(buffers, buffer->offset);
 }
 
-static int start(const pt_launch *launch, const pt_buffers *buffers, void *stream, bool early) {
-    static const pt_launch_attribute programmatic_stream_serialization = {6, {1}};
+static int start(const pt_launch *launch, const pt_buffers *buffers, void *stream) {
     pt_kernel_args args;
     memcpy(&args, &launch->args, args_bytes(launch));
     args.input.data = address_of(&launch->input, buffers);
@@ -111,13 +110,9 @@ static int start(const pt_launch *launch, const pt_buffers *buffers, void *strea
         if (launch->operands[i] >= 0)
             args.parameters[i].operand.data = (void *)buffers->operands[launch->operands[i]];
     void *pointers[] = {&args};
-    const pt_launch_config config = {.blocks = {(unsigned)launch->blocks, 1, 1},
-                                     .threads = {(unsigned)launch->threads, 1, 1},
-                                     .shared_bytes = (unsigned)launch->shared_bytes,
-                                     .stream = stream,
-                                     .attributes = &programmatic_stream_serialization,
-                                     .attribute_count = early};
-    return pt_driver.launch(&config, launch->function, pointers, NULL);
+    return pt_driver.launch(launch->function, (unsigned)launch->blocks, 1, 1,
+                            (unsigned)launch->threads, 1, 1, (unsigned)launch->shared_bytes, stream,
+                            pointers, NULL);
 }
 
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream) {
@@ -125,14 +120,14 @@ polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffe
     int result = 0;
     const pt_launch *first = buffers->packed_weight ? program->launches->next : program->launches;
     for (const pt_launch *l = first; l && result == 0; l = l->next)
-        result = start(l, buffers, stream, l != first && program->gpu->overlaps_launches);
+        result = start(l, buffers, stream);
     pt_gpu_leave();
     return pt_driver_status(result, "launch a kernel");
 }
 
 polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffers, void *stream) {
     PT_TRY(pt_gpu_enter(program->gpu));
-    int result = start(program->launches, buffers, stream, false);
+    int result = start(program->launches, buffers, stream);
     if (result == 0) result = pt_driver.wait_for_stream(stream);
     pt_gpu_leave();
     return pt_driver_status(result, "pack a weight");

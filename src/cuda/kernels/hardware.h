@@ -10,19 +10,10 @@
 #define NO_UNROLL _Pragma("unroll 1")
 #define UNROLL_SOME _Pragma("unroll 4")
 
-/* From sm_90 on, a job's later kernels are launched while the one before still runs. Each waits
- * here until that has ended, and then lets the next be launched. */
-DEVICE void take_turn(void) {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
 /* Defines a kernel's entry, which calls name(&args). */
 #define KERNEL(name, threads, blocks_per_multiprocessor)                                           \
     extern "C" __global__ __launch_bounds__(threads, blocks_per_multiprocessor) void pt_##name(    \
         const __grid_constant__ pt_kernel_args args) {                                             \
-        take_turn();                                                                               \
         name(&args);                                                                               \
     }
 
@@ -80,7 +71,7 @@ DEVICE float widen_float16(uint16_t bits) {
 
 /* ---- Memory ---- */
 
-/* For what no kernel of the job writes: the compiler may keep the load, or move it anywhere. */
+/* For what no thread of this launch writes: the compiler may then keep or move the load. */
 #define READ_ONLY(pointer) __ldg(pointer)
 
 /* 16 bits if `real`, else 0. It is no branch, so many can be in flight. */
