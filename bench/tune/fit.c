@@ -85,10 +85,34 @@ static double loss(const double *start) {
     return s.error + 0.2 * s.offset + s.regret + 1e-4 * drift;
 }
 
+/* The library chooses by the class of a layer's size, not by the size itself. */
+static double regret_by_class(void) {
+    double sum = 0;
+    int layers = 0;
+    for (int first = 0, end; first < sample_count; first = end, layers++) {
+        end = end_of_layer(first);
+        double best = INFINITY, least_rating = INFINITY, chosen = 0;
+        for (const sample *x = samples + first; x < samples + end; x++) {
+            best = fmin(best, x->timed.microseconds);
+            if (class_rating(&x->chosen) >= least_rating) continue;
+            least_rating = class_rating(&x->chosen);
+            chosen = x->timed.microseconds;
+        }
+        sum += log(chosen / best);
+        if (getenv("V") && chosen > 1.08 * best)
+            fprintf(stderr, "%.2f %s %.30s\n", chosen / best, samples[first].timed.mode,
+                    samples[first].timed.layer);
+    }
+    return sum / layers;
+}
+
 static void report(const char *when) {
     const score s = score_all(1e-6);
-    fprintf(stderr, "%s: %d trials; error %.1f%%; the choice is %.1f%% slower than the best\n",
-            when, sample_count, 100 * expm1(s.error), 100 * expm1(s.regret));
+    fprintf(stderr,
+            "%s: %d trials; error %.1f%%; the choice is %.1f%% slower than the best, and by class "
+            "%.1f%%\n",
+            when, sample_count, 100 * expm1(s.error), 100 * expm1(s.regret),
+            100 * expm1(regret_by_class()));
 }
 
 void fit_terms(void) {

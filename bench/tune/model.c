@@ -21,12 +21,13 @@ outcome last_job;
 static tiling_key key_of(const pt_problem *p, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     return (tiling_key){{p->axes[2].origin == 0, t->row.taps, t->row.store, t->row.slots > 1,
-                         c->warps * 10 + c->blocks, c->owned, c->channels, c->stage_lines, c->parts,
-                         c->resident, c->pieces, c->align, c->staging_kb, c->bulk}};
+                         (c->in_flight > 1) * 1000 + c->fed * 100 + c->warps * 10 + c->blocks,
+                         c->owned, c->channels, c->stage_lines, c->parts, c->resident, c->pieces,
+                         c->align, c->staging_kb, c->bulk}};
 }
 
 static double handicap(const tiling_key *key) {
-    const double widest = 0.3; /* as a logarithm */
+    const double widest = 0.15; /* as a logarithm */
     double sum = 0;
     for (int i = 0; i < KEY_LENGTH; i++) {
         const int facts[] = {i, key->of[i]};
@@ -47,6 +48,11 @@ double predicted_microseconds(const outcome *chosen) {
     const double cycles_each = 1755;
     pt_tiling t = chosen->tiling;
     return pt_cut_strips(chosen->gpu, &chosen->problem, &chosen->sum, &t) / cycles_each;
+}
+
+double class_rating(const outcome *chosen) {
+    const pt_size_class size = pt_classify(chosen->gpu, &chosen->problem);
+    return rate_by_model(chosen->gpu, &chosen->problem, &chosen->sum, &chosen->tiling, &size);
 }
 
 __typeof__(pt_add_tap_gemm) __real_pt_add_tap_gemm;

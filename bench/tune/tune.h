@@ -49,6 +49,7 @@ extern steering next_job;
 extern outcome last_job;
 
 double predicted_microseconds(const outcome *chosen);
+double class_rating(const outcome *chosen);
 
 /* ---- trial.c ---- */
 

@@ -28,6 +28,16 @@ PT_INLINE float pt_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; 
 PT_INLINE float pt_reciprocal(float x) { return 1.0F / x; }
 #endif
 
+/* With PT_ROUGH, a GPU's own exp and sine serve. They are good to about 2^-21, which is far more
+ * than TF32 or 16 bits keep. */
+#if defined(__CUDACC_RTC__) && PT_ROUGH
+#define PT_HAS_ROUGH_FUNCTIONS
+PT_INLINE float pt_rough_exp(float x) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269502F));
+    return x;
+}
+#endif
+
 /* ---- Elementary functions. The polynomials are minimax fits, good to float32's rounding. ---- */
 
 /* Adding this to a small float leaves the nearest integer in the sum's lowest bits. */
@@ -35,6 +45,9 @@ PT_INLINE float pt_reciprocal(float x) { return 1.0F / x; }
 
 /* exp(x) - less, for x <= 0. The two cancel exactly where x is small. exp(x) is 0 below -87.7. */
 PT_INLINE float pt_exp_less(float x, float less) {
+#ifdef PT_HAS_ROUGH_FUNCTIONS
+    if (less == 0) return pt_rough_exp(x);
+#endif
     x = pt_max(x, -88.0F);
     union {
         float value;
@@ -65,12 +78,16 @@ PT_INLINE float pt_normal_cdf(float x) {
 /* Pi comes in three parts, whose multiples are exact up to an x of 25,000. Past that the error
  * grows as that of rounding x itself does, and the clamp keeps the result within 0 and 1. */
 PT_INLINE float pt_sine_squared(float x) {
+#ifdef PT_HAS_ROUGH_FUNCTIONS
+    return __sinf(x) * __sinf(x);
+#else
     const float n = x * 0.318309873F + PT_ROUNDER - PT_ROUNDER;
     const float rest = x - n * 3.140625F - n * 9.67502594e-4F - n * 1.50995799e-7F;
     const float r = pt_min(fabsf(rest), 1.58F), s = r * r;
     const float p = ((2.6040193e-6F * s - 1.98088455e-4F) * s + 0.00833305623F) * s - 0.166666597F;
     const float sine = p * s * r + r;
     return sine * sine;
+#endif
 }
 
 /* ---- Steps ---- */

@@ -69,22 +69,45 @@ static void vary_stages(search *s) {
         }
 }
 
+/* Loaders would be too few to hide the wait for odd 16-bit rows. Whether a 1-D layer's are odd may
+ * not decide its kernel, but rows that are stored in vectors seldom come from odd ones. */
+static bool can_feed(const search *s) {
+    const pt_row *row = &s->trial.row;
+    if (!s->gpu->wgmma || row->most_load_bytes == 2) return false;
+    if (s->problem->dtype == POLYTAP_FLOAT32 || row->pixel_major) return true;
+    return s->problem->rank > 1 ? row->load_bytes > 2 : row->store == PT_STORE_ROWS;
+}
+
+static void vary_threads(search *s) {
+    static const struct {
+        int warps, blocks;
+        bool fed;
+    } crews[] = {{8, 1, false}, {8, 2, false}, {4, 2, false}, {4, 3, false}, {4, 4, false},
+                 {8, 3, false}, {8, 1, true},  {4, 2, true},  {4, 3, true},  {8, 2, true}};
+    pt_tile_choice *c = &s->trial.choice;
+    const int window = s->trial.row.pool[2];
+    for (int i = 0; i < PT_COUNT(crews) && (!crews[i].fed || can_feed(s)); i++)
+        for (c->owned = window > 2 ? window : 2; c->owned <= 8; c->owned *= 2) {
+            c->warps = crews[i].warps;
+            c->blocks = crews[i].blocks;
+            c->fed = crews[i].fed;
+            for (c->in_flight = 1;
+                 c->in_flight <= (c->owned * c->channels <= 256 && s->gpu->wgmma ? 3 : 1);
+                 c->in_flight += 2)
+                vary_stages(s);
+        }
+}
+
 static void vary_tiles(search *s) {
-    static const int warps_and_blocks[][2] = {{8, 1}, {8, 2}, {4, 2}, {4, 3}, {4, 4}, {8, 3}};
     static const int widths[] = {8, 16, 32, 48, 64, 96, 128, 256};
     pt_tile_choice *c = &s->trial.choice;
     const int64_t channels = s->size.channels;
-    const int window = s->trial.row.pool[2], grain = s->trial.row.slots > 1 ? 4 : 8;
+    const int grain = s->trial.row.slots > 1 ? 4 : 8;
     for (int i = 0, last = 0; i < PT_COUNT(widths); i++, last = c->channels) {
         /* As many tiles as this width needs, each no wider than it must be. */
         c->channels =
             (int)pt_round_up(pt_ceil_div(channels, pt_ceil_div(channels, widths[i])), grain);
-        for (int j = 0; j < PT_COUNT(warps_and_blocks) && c->channels != last; j++)
-            for (c->owned = window > 2 ? window : 2; c->owned <= 8; c->owned *= 2) {
-                c->warps = warps_and_blocks[j][0];
-                c->blocks = warps_and_blocks[j][1];
-                vary_stages(s);
-            }
+        if (c->channels != last) vary_threads(s);
     }
 }
 

@@ -26,117 +26,188 @@ static PT_FITTED struct {
 enum { MOST_BAND_ROWS = 64 };
 
 typedef struct load {
-    double tensor, shared; /* cycles */
-    double instructions;   /* one warp's */
-    double l2;             /* bytes */
-    double bulk_stores;
-    double memory, waiting; /* cycles */
+    double tensor, shared, l2, memory; /* cycles */
+    double instructions, loading;      /* one multiplying warp's, and one loading warp's */
+    double waiting;                    /* cycles */
 } load;
 
-/* What the sizes of the tensors decide. */
+/* What the steps and the sizes of the tensors decide. */
 typedef struct setting {
     double channel_tiles, used_channels; /* the second of each tile, on average */
     int load_bytes;
-    double together; /* blocks on a multiprocessor */
+    int steps_before, steps_after;       /* instructions */
+    int full_operands, channel_operands; /* of the steps after */
+    double together;                     /* blocks on a multiprocessor */
 } setting;
 
 static double fourth(double x) { return x * x * x * x; }
+static double fourth_root(double x) { return sqrt(sqrt(x)); }
 
 /* Near the largest of the demands, and over it where several are close. */
 static double busiest(const load *l, const pt_tiling *t, double pace) {
-    const double issue = l->instructions * cost.instruction * t->choice.warps / 4;
-    return sqrt(sqrt(fourth(l->tensor) + fourth(l->shared) + fourth(issue) +
-                     fourth(l->l2 * cost.l2_byte + l->bulk_stores * cost.bulk_store) +
-                     fourth(l->memory) + fourth(pace)));
+    const double issued =
+        l->instructions * t->choice.warps + l->loading * pt_loading_threads(t) / 32;
+    return fourth_root(fourth(l->tensor) + fourth(l->shared) +
+                       fourth(issued * cost.instruction / 4) + fourth(l->l2) + fourth(l->memory) +
+                       fourth(pace));
 }
 
 static load scaled(load l, double n) {
-    return (load){n * l.tensor,      n * l.shared, n * l.instructions, n * l.l2,
-                  n * l.bulk_stores, n * l.memory, n * l.waiting};
+    return (load){n * l.tensor,       n * l.shared,  n * l.l2,     n * l.memory,
+                  n * l.instructions, n * l.loading, n * l.waiting};
 }
 
-static load stage_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t,
-                       const setting *in) {
+static load both(load a, load b) {
+    return (load){a.tensor + b.tensor,
+                  a.shared + b.shared,
+                  a.l2 + b.l2,
+                  a.memory + b.memory,
+                  a.instructions + b.instructions,
+                  a.loading + b.loading,
+                  a.waiting + b.waiting};
+}
+
+static load fetch_load(const pt_problem *p, const pt_tiling *t, const setting *in) {
     const pt_tile_choice *c = &t->choice;
-    const pt_row *row = &t->row;
-    const int bytes = (int)pt_dtype_bytes(p->dtype), stack = (c->owned + 1) / 2;
-    const double slices = c->stage_lines * bytes / 32.0, warp_groups = c->warps / 4.0;
-    const double products = slices * row->products * stack * (t->split ? 2 : 1);
-    const double operands = slices * row->shifts * stack;
+    const int bytes = (int)pt_dtype_bytes(p->dtype), threads = pt_loading_threads(t);
     const double input_bytes = (double)t->span * c->stage_lines * bytes;
-    const double weight_bytes = c->resident ? 0 : t->stage_weight_bytes;
-    const double copies = ceil(input_bytes / (in->load_bytes * 32.0 * c->warps));
+    const double all_bytes = input_bytes + (c->resident ? 0 : t->stage_weight_bytes);
+    const double copies = ceil(input_bytes / (in->load_bytes * threads));
     const int axes = 3 - pt_first_axis(p) + t->spans_samples;
     const int along = t->line_threads[(in->load_bytes < 16) + (in->load_bytes < 4)];
     const double vectors =
-        row->pixel_major ? copies : ceil((double)t->span * bytes / in->load_bytes / along);
-    const bool has_steps = p->before.count > 0;
+        t->row.pixel_major ? copies : ceil((double)t->span * bytes / in->load_bytes / along);
+    const int visits = 1 + (p->before.count > 0);
+    return (load){.shared = (all_bytes + (visits - 1) * 2 * input_bytes) / 128 * cost.shared_copy +
+                            (in->load_bytes < 16) * copies * threads / 32 * cost.narrow_copy,
+                  .l2 = all_bytes * cost.l2_byte,
+                  .memory = all_bytes * cost.crossing_byte,
+                  .loading =
+                      visits * (cost.visit + vectors * axes * cost.vector + copies * cost.copy) +
+                      in->steps_before * copies * in->load_bytes / bytes * cost.step_before,
+                  .waiting = in->load_bytes < 4 ? cost.register_fetch * vectors : 0};
+}
+
+static load product_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const pt_row *row = &t->row;
+    const int stack = (c->owned + 1) / 2;
+    const double slices = (double)(c->stage_lines * pt_dtype_bytes(p->dtype)) / 32;
+    const double warp_groups = c->warps / 4.0, in_step = (double)p->axes[2].in_step;
+    const double products = slices * row->products * stack * (t->split ? 2 : 1);
+    const double operands = slices * row->shifts * stack;
+    const double conversion = t->split                      ? cost.split_operand
+                              : p->dtype == POLYTAP_FLOAT32 ? cost.tf32_operand
+                                                            : cost.half_operand;
 
     /* Neighbouring shifts share their reads; a stride reads the pixels in between too. */
-    const double window =
-        fmin((row->shift_offset[row->shifts - 1] + 3.0) / c->owned + (double)p->axes[2].in_step,
-             row->shifts * (row->shifts > 1 ? 1.5 : 1) * (double)p->axes[2].in_step);
+    const double window = fmin((row->shift_offset[row->shifts - 1] + 3.0) / c->owned + in_step,
+                               row->shifts * (row->shifts > 1 ? 1.5 : 1) * in_step);
     const double reads = slices * stack * 4 * (row->pixel_major ? row->shifts : window);
-    load l = {.l2 = input_bytes + weight_bytes};
-    l.tensor =
-        products * warp_groups * (gpu->wgmma ? fmax(13, t->columns / 2.0) : 0.8 * t->columns);
-    l.shared = c->warps * (reads + (in->load_bytes < 16 ? 2 : 0) * copies) + l.l2 / 128 +
-               products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack);
-    l.instructions = 40 + (1 + has_steps) * (vectors * axes * cost.vector + copies * cost.copy) +
-                     p->before.count * copies * in->load_bytes / bytes * cost.step +
-                     operands * (t->split ? 12 : 4) * cost.conversion +
-                     products * (gpu->wgmma ? 3 : t->columns / 4.0);
-    l.waiting = cost.stage + (in->load_bytes < 4 ? cost.register_fetch : 0);
-    return l;
+    return (load){
+        .tensor = products * warp_groups *
+                  (gpu->wgmma ? fmax(cost.least_product, t->columns / 2.0) : 0.8 * t->columns),
+        .shared =
+            c->warps * reads * cost.shared_read +
+            products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack),
+        .instructions =
+            20 + operands * conversion + products * (gpu->wgmma ? cost.product : t->columns / 4.0),
+        .waiting = (c->fed ? cost.fed_stage : cost.stage) +
+                   slices * row->shifts * (c->in_flight > 1 ? cost.deep_wait : cost.product_wait)};
 }
 
 static double alignment_penalty(double bytes) {
     return bytes < 128 ? cost.aligned_32 : bytes < 256 ? cost.aligned_128 : 1;
 }
 
+/* Of one tile: a thread's results, and each channel's outputs, holes included. */
+typedef struct amounts {
+    double results, positions, element, bytes;
+} amounts;
+
+static load register_store_load(const pt_problem *p, const pt_tiling *t, const amounts *n) {
+    const int vector = t->store_pixels * t->store_channels;
+    const double stores = n->results / vector;
+    const double run =
+        8.0 * t->choice.owned / t->row.pool[2] * (double)p->axes[2].step * n->element;
+    const double sectors = vector > 1 ? 0 : stores * t->choice.warps * 4 * (1 + run / 32);
+    return (load){.shared = n->bytes / 64,
+                  .l2 = sectors * cost.lone_sector,
+                  .memory = n->bytes * cost.written_byte *
+                            (vector > 1 ? cost.row_stores : cost.lone_element),
+                  .instructions = stores * cost.vector_store};
+}
+
+static load stream_load(const pt_problem *p, const pt_tiling *t, const setting *in,
+                        const amounts *n) {
+    const pt_tile_choice *c = &t->choice;
+    const double pieces = ceil(n->positions / t->piece), rows = pieces * in->used_channels;
+    const double owned_words =
+        (double)c->owned / t->row.pool[2] * (double)p->axes[2].step * n->element / 4;
+    const double moved = pieces * c->channels * c->align * n->element;
+    const double vectors = (2 * moved + n->bytes * (t->row.holes + 2 * !c->bulk)) / 512;
+    return (load){
+        .shared = c->warps * n->results * (1 + fmin(owned_words - 1, 3) * cost.bank_conflict) +
+                  4 * vectors + n->bytes / 128,
+        .l2 = c->bulk ? rows * cost.bulk_store : n->bytes * c->channels / c->warps * cost.team_byte,
+        .memory = n->bytes * cost.written_byte * alignment_penalty(c->align * n->element),
+        .instructions = pieces * (cost.piece + n->results * cost.scatter) +
+                        (vectors * cost.sent_vector + c->bulk * rows * cost.bulk_row) / c->warps,
+        .waiting = pieces * cost.piece_round};
+}
+
+static load mapped_load(const pt_tiling *t, const setting *in, const amounts *n) {
+    const pt_tile_choice *c = &t->choice;
+    const bool mapped = !t->row.contiguous || t->spans_samples;
+    const double pieces = ceil(n->positions / t->piece), rows = pieces * c->channels / c->warps;
+    const double rounds = pieces * c->channels / t->round_channels, lines = n->positions / 32;
+    return (load){.shared = c->warps * (n->results + rows * c->align / 8) +
+                            lines * in->used_channels * (3 + t->row.holes),
+                  .memory = n->bytes * cost.written_byte * cost.mapped_stores *
+                            alignment_penalty(c->align * n->element),
+                  .instructions = pieces * n->results + rows * cost.stream_row +
+                                  lines * in->used_channels / c->warps * cost.stream_line +
+                                  mapped * rounds / pieces * lines * cost.mapped_line,
+                  .waiting = rounds * cost.round};
+}
+
 static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
                        const setting *in) {
     const pt_tile_choice *c = &t->choice;
     const pt_row *row = &t->row;
-    const double bytes = (double)pt_dtype_bytes(sum->output.dtype);
+    if (sum->output.where == PT_NOWHERE) return (load){0};
     const double retired = row->slots > 1 ? (double)p->axes[1].step : 1;
-    const double positions = retired * t->tile_pixels / row->pool[2] * (double)p->axes[2].step *
-                             (row->contiguous ? (double)(p->axes[0].step * p->axes[1].step) : 1);
-    const double channels = in->used_channels;
-    const double results = retired * c->owned / row->pool[2] * row->banks * c->channels / 4;
-    load l = {.l2 = positions * channels * bytes, .instructions = results * sum->bias};
-    l.memory = l.l2 * cost.written_byte;
-    if (row->store >= PT_STORE_ROWS) {
-        const int vector = t->store_pixels * t->store_channels;
-        l.instructions += results / vector * cost.vector_store;
-        l.shared = l.l2 / 64;
-        l.memory *= vector > 1 ? cost.row_stores : cost.lone_element;
-        return l;
-    }
-    const double pieces = ceil(positions / t->piece);
-    l.memory *= alignment_penalty(c->align * bytes);
-    if (row->store == PT_STORE_STREAM) {
-        const double owned_words =
-            (double)c->owned / row->pool[2] * (double)p->axes[2].step * bytes / 4;
-        const double moved = pieces * c->channels * c->align * bytes;
-        const double vectors = (2 * moved + l.l2 * (row->holes + 2 * !c->bulk)) / 512;
-        l.instructions +=
-            pieces * cost.piece + results * cost.scatter + vectors / c->warps * cost.sent_vector;
-        l.shared = c->warps * results * (1 + fmin(owned_words - 1, 3) * cost.bank_conflict) +
-                   4 * vectors + l.l2 / 128;
-        l.bulk_stores = c->bulk * pieces * channels;
-        l.waiting = pieces * cost.piece_round;
-        return l;
-    }
-    const bool mapped = !row->contiguous || t->spans_samples;
-    const double rows = pieces * c->channels / c->warps;
-    const double rounds = pieces * c->channels / t->round_channels, lines = positions / 32;
-    l.instructions = pieces * results + rows * cost.stream_row +
-                     lines * channels / c->warps * cost.stream_line +
-                     mapped * rounds / pieces * lines * cost.mapped_line;
-    l.shared = c->warps * (results + rows * c->align / 8) + lines * channels * (3 + row->holes);
-    l.waiting = rounds * cost.round;
-    return l;
+    amounts n = {.results = retired * c->owned / row->pool[2] * row->banks * c->channels / 4,
+                 .positions = retired * t->tile_pixels / row->pool[2] * (double)p->axes[2].step *
+                              (row->contiguous ? (double)(p->axes[0].step * p->axes[1].step) : 1),
+                 .element = (double)pt_dtype_bytes(sum->output.dtype)};
+    n.bytes = n.positions * in->used_channels * n.element;
+
+    /* Operands are loaded in as many goes as the spare registers need. */
+    const double fetches = in->full_operands * n.results * cost.operand_fetch +
+                           in->channel_operands * c->channels / 4.0 * cost.channel_fetch;
+    const load steps = {.l2 = n.bytes * (1 + in->full_operands) * cost.l2_byte,
+                        .memory = in->full_operands * n.bytes * cost.read_byte,
+                        .instructions = n.results * (sum->bias + in->steps_after * cost.step_after),
+                        .waiting = fetches / (t->spare_registers + 16)};
+    return both(steps, row->store == PT_STORE_STREAM   ? stream_load(p, t, in, &n)
+                       : row->store == PT_STORE_MAPPED ? mapped_load(t, in, &n)
+                                                       : register_store_load(p, t, &n));
+}
+
+/* The time that a tile's stages take if nothing else runs on the multiprocessor. */
+static double multiplying_alone(const load *l, const pt_tiling *t, double stages) {
+    const pt_tile_choice *c = &t->choice;
+    const double fetching = stages * cost.fetch / (t->stages - 1);
+    if (!c->fed)
+        return busiest(l, t, fetching) + l->waiting +
+               (l->instructions + l->loading) * cost.own_instruction *
+                   (t->stagger ? cost.staggered : 1);
+    const double group =
+        l->tensor * 4 / c->warps + l->waiting + l->instructions * cost.fed_instruction;
+    return busiest(l, t,
+                   fourth_root(fourth(fetching) + fourth(group) +
+                               fourth(l->loading * cost.loader_instruction)));
 }
 
 /* A multiprocessor's time for each part of a tile, or for each pass down a band. */
@@ -150,31 +221,41 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
     const double most_taps = (double)t->row.lines / (double)(p->in_channels * t->row.chunks);
     const double stages = passes * fmax(1, t->most_stages * taps / phases / most_taps);
 
-    load multiply = scaled(stage_load(gpu, p, t, in), stages),
-         store = scaled(store_load(p, sum, t, in), 1.0 / c->parts);
-    multiply.instructions += sums * (passes * (sum->pool + 3 * sum->moments + (t->row.slots > 1)) +
-                                     (t->run_stages ? stages / t->run_stages : 0));
-    multiply.memory = passes * t->tile_pixels *
-                      (double)(p->axes[2].in_step * p->axes[1].in_step * p->in_channels *
-                               pt_dtype_bytes(p->dtype)) /
-                      (phases * in->channel_tiles * c->parts) * cost.read_byte;
-    multiply.memory += multiply.l2 * cost.crossing_byte;
-    const double fetching = stages * cost.fetch / (t->stages - 1);
+    load multiply = scaled(both(fetch_load(p, t, in), product_load(gpu, p, t)), stages);
+    multiply.instructions +=
+        sums * (passes * (sum->pool + 3 * sum->moments + (t->row.slots > 1) * cost.roll) +
+                (t->run_stages ? stages / t->run_stages : 0));
+    multiply.memory += passes * t->tile_pixels *
+                       (double)(p->axes[2].in_step * p->axes[1].in_step * p->in_channels *
+                                pt_dtype_bytes(p->dtype)) /
+                       (phases * in->channel_tiles * c->parts) * cost.read_byte;
+    const load store = scaled(store_load(p, sum, t, in), 1.0 / c->parts),
+               all = both(multiply, store);
+
     /* The last bulk stores drain while the next tile is multiplied. */
     load waited_for = store;
-    if (c->bulk) waited_for.memory *= 1 - fmin(1, in->used_channels / store.bulk_stores);
-    const double alone = busiest(&multiply, t, fetching) + busiest(&waited_for, t, 0) +
-                         multiply.waiting + store.waiting +
-                         (multiply.instructions * (t->stagger ? 0.5 : 1) + store.instructions) *
-                             cost.own_instruction;
-    const load all = {multiply.tensor,
-                      multiply.shared + store.shared,
-                      multiply.instructions + store.instructions,
-                      multiply.l2 + store.l2,
-                      store.bulk_stores,
-                      multiply.memory + store.memory,
-                      0};
-    return busiest(&all, t, alone / in->together);
+    if (c->bulk) waited_for.memory *= 1 - 1.0 / (c->pieces + cost.undrained);
+    const double alone = multiplying_alone(&multiply, t, stages) + busiest(&waited_for, t, 0) +
+                         store.waiting + store.instructions * cost.store_instruction;
+    const double spilling = 1 + cost.cramped / (1 + t->spare_registers / 4.0);
+    return spilling * busiest(&all, t, alone / in->together);
+}
+
+static setting setting_of(const pt_problem *p, const pt_sum *sum, int64_t channels,
+                          const pt_tiling *t) {
+    setting in = {.channel_tiles = (double)pt_ceil_div(channels, t->choice.channels),
+                  .load_bytes = t->row.load_bytes,
+                  .steps_before = pt_step_instructions(p->before.at, p->before.count),
+                  .steps_after = pt_step_instructions(p->then.at, sum->steps),
+                  .channel_operands = sum->bias};
+    for (const pt_step *step = p->then.at; step < p->then.at + sum->steps; step++)
+        for (const pt_parameter *x = step->parameters; x < step->parameters + PT_STEP_PARAMETERS;
+             x++) {
+            if (x->operand < 0) continue;
+            ++*(pt_parameter_is_per_channel(x) ? &in.channel_operands : &in.full_operands);
+        }
+    in.used_channels = (double)channels / in.channel_tiles;
+    return in;
 }
 
 static double weight_bytes(const pt_tiling *t) {
@@ -203,15 +284,15 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
                       const pt_size_class *size) {
     const pt_row *row = &t->row;
     const pt_tile_choice *c = &t->choice;
-    const double channel_tiles = (double)pt_ceil_div(size->channels, c->channels);
+    setting in = setting_of(p, sum, size->channels, t);
+    if (p->rank < 2) in.load_bytes = row->most_load_bytes; /* or the length would choose a kernel */
     const double sets =
-        channel_tiles * row->outer_phases[0] * row->outer_phases[1] * (double)size->groups;
+        in.channel_tiles * row->outer_phases[0] * row->outer_phases[1] * (double)size->groups;
     const int64_t sector =
         row->store == PT_STORE_ROWS ? pt_ceil_div(row->store_vector, p->axes[2].step) : 1;
     const int64_t dead =
         pt_round_up(row->shift_offset[row->shifts - 1] / p->axes[2].in_step, sector);
     const double halo = (double)dead / (double)size->width;
-    setting in = {channel_tiles, (double)size->channels / channel_tiles, row->most_load_bytes, 0};
     double product = 1, tile = 0;
     for (int i = 0; i < 2; i++) {
         const double tiles = sets * c->parts * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
@@ -236,9 +317,8 @@ static double cut_tiles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *su
     const int64_t sets = t->origins * c->parts, room = (int64_t)gpu->multiprocessors * c->blocks;
     const int64_t together =
         pt_lesser(c->blocks, pt_ceil_div(sets * t->tiles, gpu->multiprocessors));
-    const setting in = {(double)t->channel_tiles,
-                        (double)p->out_channels / (double)t->channel_tiles, t->row.load_bytes,
-                        (double)together};
+    setting in = setting_of(p, sum, p->out_channels, t);
+    in.together = (double)together;
     const double tile =
         tile_cycles(gpu, p, sum, t, &in) * ((double)t->band_rows + warm_up_passes(p, t));
     double least = INFINITY;

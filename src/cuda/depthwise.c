@@ -4,9 +4,12 @@
 #include "prelude.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { THREADS = 128, MOST_SUMS = 32, MOST_FMAS = 1400, MOST_OVERHANG = 4096 };
-enum { BAND_BYTES = 36 * 1024 }; /* six blocks at once hide each other's waits */
+
+/* Four blocks at once hide each other's waits, and a multiprocessor should get many in turn. */
+enum { LEAST_BAND_BYTES = 4 * 1024, MOST_BAND_BYTES = 54 * 1024, BANDS_IN_TURN = 16 };
 
 static void list_taps(const pt_problem *p, pt_bands *b) {
     for (int a = 0, first = 0; a < 3; first += (int)p->axes[a++].kernel) {
@@ -134,6 +137,20 @@ static bool lay_out_across(const pt_gpu *gpu, const pt_problem *p, const pt_sum 
     return threads < PT_NARROW_LIMIT;
 }
 
+/* Of up to `most` units of so many patches, the number that leaves the fewest threads idle.
+ * Starting and ending a band is worth about half a round of patches. */
+static int64_t fullest(int64_t most, int64_t patches_each) {
+    int64_t best = most;
+    double best_rate = 0;
+    for (int64_t n = most; n > most / 2 && n > most - THREADS; n--) {
+        const double rate = (double)n / ((double)pt_ceil_div(n * patches_each, THREADS) + 0.5);
+        if (rate <= best_rate) continue;
+        best = n;
+        best_rate = rate;
+    }
+    return best;
+}
+
 bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
     if (!suits(p, sum)) return false;
     list_taps(p, b);
@@ -141,22 +158,25 @@ bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
     b->across = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
     if (b->across) return lay_out_across(gpu, p, sum, b);
 
-    /* The fewest bands that are small enough, and that give every multiprocessor a few. */
     const int first = pt_first_axis(p);
     const int64_t patches = pt_ceil_div(p->axes[first].count, b->patch[first]);
     const int64_t plane_bytes = lay_out(p, sum, patches, 1, b);
-    const double share = (double)plane_bytes * b->grid.planes / (4.0 * gpu->multiprocessors);
-    const int64_t room =
-        share < BAND_BYTES ? pt_greater((int64_t)share, BAND_BYTES / 8) : BAND_BYTES;
+    const double share =
+        (double)plane_bytes * b->grid.planes / BANDS_IN_TURN / gpu->multiprocessors;
+    const int64_t patch_bytes = pt_ceil_div(plane_bytes, pt_greater(b->grid.plane_patches, 1));
+    const int64_t room = (int64_t)fmin(
+        fmax(share, (double)pt_greater(LEAST_BAND_BYTES, THREADS * patch_bytes)), MOST_BAND_BYTES);
     if (plane_bytes <= room) {
         const bool several = planes_adjoin(p, &sum->input) && planes_adjoin(p, &sum->output);
-        lay_out(p, sum, patches, several ? room / plane_bytes : 1, b);
+        lay_out(p, sum, patches, several ? fullest(room / plane_bytes, b->grid.plane_patches) : 1,
+                b);
         return true;
     }
     int64_t fits = 1;
     for (int64_t step = INT64_C(1) << 13; step > 0; step /= 2)
-        if (fits + step <= patches && lay_out(p, sum, fits + step, 1, b) <= room + room / 32)
-            fits += step;
+        if (fits + step <= patches && lay_out(p, sum, fits + step, 1, b) <= room) fits += step;
+    lay_out(p, sum, 1, 1, b);
+    fits = fullest(fits, b->grid.plane_patches);
     return lay_out(p, sum, pt_ceil_div(patches, pt_ceil_div(patches, fits)), 1, b) <=
            gpu->shared_per_block / 2;
 }

@@ -68,7 +68,7 @@ polytap_status pt_add_finish(pt_program *program, const pt_finish *finish) {
     pt_define_steps(&prelude, "INNER_STEPS", finish->from, split, run);
     pt_define_steps(&prelude, "THEN_STEPS", split, finish->to, run / 32);
     define_pool(&prelude, pool ? &p->then.at[p->pool_at] : NULL);
-    pt_define(&prelude, "NORMALISE", normalise);
+
     pt_define(&prelude, "BIAS", finish->bias_pending);
     pt_define(&prelude, "DENSE",
               pt_pixels_adjoin(&finish->input) && pt_pixels_adjoin(&finish->output));
@@ -81,11 +81,12 @@ polytap_status pt_add_finish(pt_program *program, const pt_finish *finish) {
     pt_define(&prelude, "FINISH_RUN", run);
     const pt_text *source = pt_end_prelude(&prelude, "finish.cu");
 
+    if (normalise) PT_TRY(add_normalisers(program, finish, gather, &launch, source));
+    if (finish->from == finish->to) return POLYTAP_OK;
     pt_append(&program->explanation, "%s: %s, in a later kernel\n", normalise ? "norm" : "pool",
               !normalise ? "pools"
               : gather   ? "gathers moments and normalises"
                          : "normalises");
-    if (normalise) PT_TRY(add_normalisers(program, finish, gather, &launch, source));
     cover(p, finish->output.size, run, &launch);
     return pt_add_launch(program, &launch, source, "pt_finish");
 }

@@ -8,7 +8,7 @@
 typedef struct pt_sum {
     pt_buffer input, output;
     bool bias;
-    int steps;    /* the pointwise ones among this many `then` steps */
+    int steps;    /* this many `then` steps, but for a pool */
     bool moments; /* gather GroupNorm's, of the raw sums */
     bool pool;    /* take the problem's max-pool of the raw sums */
 } pt_sum;
@@ -35,7 +35,8 @@ struct pt_tiling;
 polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum,
                                const struct pt_tiling *tiling);
 
-/* Applies `then` steps [from, to) to float32 values. A GroupNorm can only be the first of them. */
+/* Applies `then` steps [from, to) to float32 values. A GroupNorm can only be the first of them.
+ * With no steps at all, it only finds that GroupNorm's normalisers. */
 typedef struct pt_finish {
     pt_buffer input, output;
     int from, to;

@@ -49,6 +49,8 @@ static void define_steps(pt_prelude *prelude, const char *name, const pt_step *s
               uses * pt_step_instructions(steps, count) <= MOST_INLINED, name);
     for (const pt_step *step = steps; step < steps + count; step++) {
         const pt_pointwise_info *info = pt_pointwise_by_kind(step->kind);
+        if (step->kind == POLYTAP_STEP_GROUP_NORM)
+            pt_append(&prelude->text, " v = normalised(args, at, v);");
         if (!info) continue;
         pt_append(&prelude->text, " v = pt_step_%s(v", info->name);
         for (int i = 0; i < PT_STEP_PARAMETERS; i++)
@@ -61,6 +63,21 @@ static void define_steps(pt_prelude *prelude, const char *name, const pt_step *s
 
 void pt_define_steps(pt_prelude *prelude, const char *name, int from, int to, int64_t uses) {
     define_steps(prelude, name, prelude->problem->then.at + from, to - from, uses);
+}
+
+void pt_define_prefetches(pt_prelude *prelude, int first_slot, int to) {
+    const pt_step *steps = prelude->problem->then.at;
+    int slot = first_slot, count = 0;
+    pt_append(&prelude->text, "#define PREFETCH_STEPS");
+    for (const pt_step *step = steps; step < steps + to; step++) {
+        const pt_pointwise_info *info = pt_pointwise_by_kind(step->kind);
+        for (int i = 0; info && i < info->parameters; i++, slot++) {
+            if (pt_parameter_is_per_channel(&step->parameters[i])) continue;
+            pt_append(&prelude->text, " PREFETCH(%d, %d)", slot, (int)step->parameters[i].dtype);
+            count++;
+        }
+    }
+    pt_append(&prelude->text, "\n#define HAS_FULL_OPERANDS %d\n", count > 0);
 }
 
 void pt_define_signs(pt_prelude *prelude, int to) {
@@ -101,6 +118,8 @@ void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch 
     pt_define(prelude, "NEAR_OPERANDS",
               is_near(problem, &problem->bias) && operands_are_near(problem, &problem->before) &&
                   operands_are_near(problem, &problem->then));
+    pt_define(prelude, "PT_ROUGH",
+              problem->dtype != POLYTAP_FLOAT32 || problem->math == POLYTAP_MATH_TF32);
     pt_define(prelude, "IN_PLACE", problem->may_run_in_place);
 }
 

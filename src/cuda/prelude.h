@@ -24,8 +24,12 @@ void pt_define_no_sum(pt_prelude *prelude);
 void pt_define(pt_prelude *prelude, const char *name, int64_t value);
 void pt_define_list(pt_prelude *prelude, const char *name, const int *values, int count);
 
-/* The pointwise ones among `then` steps [from, to). */
+/* `then` steps [from, to), but for a pool. */
 void pt_define_steps(pt_prelude *prelude, const char *name, int from, int to, int64_t uses);
+
+/* PREFETCH_STEPS, for the operands of the first `to` steps that vary from pixel to pixel. The
+ * steps' parameters have the launch's slots from `first_slot` on. */
+void pt_define_prefetches(pt_prelude *prelude, int first_slot, int to);
 
 /* SIGN_STEPS, which finds the sign of the product of the factors before `then` step `to`. */
 void pt_define_signs(pt_prelude *prelude, int to);

@@ -58,6 +58,7 @@ void pt_start_launch(const pt_program *program, const pt_buffer *input, const pt
     args->weight.strides = p->weight;
     args->weight_in_channel = p->weight_in_channel;
     args->bias.strides = p->bias;
+    args->groups = p->groups;
     args->out_channels = p->out_channels;
     args->moment_parts = program->moment_parts;
     memcpy(args->in_size, input->size, sizeof args->in_size);

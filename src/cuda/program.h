@@ -8,7 +8,7 @@
 
 /* A tensor that a kernel reads or writes. */
 typedef struct pt_buffer {
-    enum { PT_THE_INPUT, PT_THE_OUTPUT, PT_IN_WORKSPACE } where;
+    enum { PT_THE_INPUT, PT_THE_OUTPUT, PT_IN_WORKSPACE, PT_NOWHERE } where;
     size_t offset; /* into the workspace */
     polytap_dtype dtype;
     pt_strides strides;
@@ -36,7 +36,7 @@ typedef struct pt_program {
     size_t moments, normalisers; /* where GroupNorm's kernels hand these on */
     int64_t moment_parts;
     pt_text explanation;
-    char explanation_buffer[768];
+    char explanation_buffer[1024];
 } pt_program;
 
 /* Returns the offset of that many more bytes of workspace. */

@@ -91,9 +91,46 @@ static polytap_status add_sum(pt_program *program, pt_sum *sum) {
     return pt_add_direct(program, sum);
 }
 
+/* A short sum that makes many channels of few costs less than storing it and reading it back. So
+ * before a GroupNorm it runs twice: for the moments alone, and then with all the steps. */
+static bool choose_two_sums(const pt_gpu *gpu, const pt_problem *p, pt_sum sums[2],
+                            pt_tiling tilings[2]) {
+    enum { MOST_TERMS = 96 };
+    double terms = (double)p->in_channels, inputs = terms;
+    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
+        terms *= (double)axis->kernel;
+        inputs *= (double)axis->in_step;
+    }
+    if (p->norm_at != 0 || p->pool_at >= 0 || terms > MOST_TERMS ||
+        2 * inputs > (double)p->out_channels)
+        return false;
+    sums[0] = describe_sum(p, true, false);
+    sums[0].output.where = PT_NOWHERE;
+    sums[1] = (pt_sum){.input = sums[0].input, .output = the_output(p), .steps = p->then.count};
+    /* A job has one packed form of its weights at most. */
+    for (int i = 0; i < 2; i++)
+        if (!pt_choose_tiling(gpu, p, &sums[i], &tilings[i]) || !tilings[i].choice.resident)
+            return false;
+    return true;
+}
+
+static polytap_status add_two_sums(pt_program *program, const pt_sum sums[2],
+                                   const pt_tiling tilings[2]) {
+    const pt_finish normalisers = {.input = sums[0].output,
+                                   .output = sums[0].output,
+                                   .bias_pending = program->problem->has_bias};
+    PT_TRY(pt_add_tap_gemm(program, &sums[0], &tilings[0]));
+    PT_TRY(pt_add_finish(program, &normalisers));
+    return pt_add_tap_gemm(program, &sums[1], &tilings[1]);
+}
+
 polytap_status pt_build_program(pt_program *program) {
     const pt_problem *p = program->problem;
-    pt_sum sum;
+    pt_sum sums[2], sum;
+    pt_tiling tilings[2];
+    if (choose_two_sums(program->gpu, p, sums, tilings))
+        return add_two_sums(program, sums, tilings);
+
     PT_TRY(add_sum(program, &sum));
     if (sum.steps == p->then.count) return POLYTAP_OK;
 

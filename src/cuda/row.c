@@ -75,6 +75,7 @@ static bool take_store(const pt_problem *p, const pt_sum *sum, pt_row *row) {
     const bool aligned = y->where == PT_IN_WORKSPACE || p->output_aligned;
     const bool whole = row->banks == p->axes[2].step;
     const bool channels_last = whole && y->strides.channel == 1 && p->out_channels > 1;
+    if (y->where == PT_NOWHERE && row->store != PT_STORE_CHANNELS) return false;
     if (row->store <= PT_STORE_MAPPED) return !channels_last;
     if (row->store == PT_STORE_CHANNELS) {
         row->store_vector =

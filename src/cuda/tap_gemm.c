@@ -46,6 +46,10 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
         const char *name;
         int64_t value;
     } macros[] = {{"BLOCKS", c->blocks},
+                  {"LOADERS", c->fed * PT_LOADERS},
+                  {"REGISTERS", t->registers},
+                  {"LOADER_REGISTERS", t->loader_registers},
+                  {"IN_FLIGHT", c->in_flight},
                   {"OWNED", c->owned},
                   {"CHANNELS", c->channels},
                   {"COLUMNS", t->columns},
@@ -81,15 +85,15 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
     pt_define_list(prelude, "LINE_THREADS", t->line_threads, 3);
 }
 
-/* A stage is visited in three places, each with every width of vector. */
+/* A stage is visited in up to three places, each with every width of vector. */
 static int64_t step_uses_before(const pt_tiling *t) {
-    const int threads = 32 * t->choice.warps;
+    const int threads = pt_loading_threads(t), places = t->choice.fed ? 1 : 3;
     if (t->row.pixel_major)
-        return 3 * pt_ceil_div((int64_t)t->span * t->choice.stage_lines, threads);
+        return places * pt_ceil_div((int64_t)t->span * t->choice.stage_lines, threads);
     int64_t uses = 0;
     for (int i = 0; i < 3; i++)
         uses += (1 + t->choice.stage_lines * t->line_threads[i] / threads) * (i == 0 ? 8 : 2);
-    return 3 * uses;
+    return places * uses;
 }
 
 static int64_t step_uses_after(const pt_problem *p, const pt_tiling *t) {
@@ -145,14 +149,15 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
 static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     pt_text *lines = &program->explanation;
-    const char *stores = t->row.store == PT_STORE_STREAM   ? "a stream"
+    const char *stores = sum->output.where == PT_NOWHERE   ? "nothing"
+                         : t->row.store == PT_STORE_STREAM ? "a stream"
                          : t->row.store == PT_STORE_MAPPED ? "a mapped stream"
                          : t->row.store == PT_STORE_ROWS   ? "row vectors"
                          : t->store_channels > 1           ? "channel vectors"
                                                            : "single elements";
-    pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s%s%s\n",
+    pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s%s%s%s\n",
               program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
-              t->row.pixel_major ? "channels" : "rows", stores,
+              t->row.pixel_major ? "channels" : "rows", stores, c->fed ? ", loader warps" : "",
               t->row.slots > 1 ? ", rolled rows" : "", c->parts > 1 ? ", split sums" : "",
               sum->moments ? ", moments" : "", sum->pool ? ", max-pool" : "");
     pt_append(lines,
@@ -198,11 +203,13 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
     pt_prelude prelude;
     pt_begin_prelude(&prelude, p, &launch);
     pt_define_sum(&prelude, step_uses_before(t));
+    pt_define_prefetches(&prelude, launch.parameter_count, sum->steps);
     pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, step_uses_after(p, t));
     pt_define_signs(&prelude, sum->pool ? p->pool_at : 0);
     pt_define(&prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
     pt_define(&prelude, "BIAS", sum->bias);
     pt_define(&prelude, "MOMENTS", sum->moments);
+    pt_define(&prelude, "STORES", sum->output.where != PT_NOWHERE);
     pt_define(&prelude, "WIDE", false);
     pt_define(&prelude, "WEIGHT_PER_SAMPLE", p->weight.sample != 0);
     pt_define(&prelude, "PEER_LINES", pt_gcd(p->in_channels, t->choice.stage_lines));
@@ -223,8 +230,10 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
         if (!sum->pool) program->packing = (pt_packed_form){layout_of(p, t, source), (size_t)bytes};
         PT_TRY(add_packing(program, t, launch, source));
     }
+    launch.threads += t->choice.fed * PT_LOADERS;
     PT_TRY(pt_add_launch(program, &launch, source, "pt_tap_gemm"));
     if (t->choice.parts == 1) return POLYTAP_OK;
     launch.blocks /= t->choice.parts;
+    launch.threads = 32 * t->choice.warps;
     return pt_add_launch(program, &launch, source, "pt_join_parts");
 }

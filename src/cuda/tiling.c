@@ -40,7 +40,7 @@ static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
     static const int widths[3] = {16, 4, 2};
     const pt_tile_choice *c = &t->choice;
     const int bytes = (int)pt_dtype_bytes(p->dtype), in_step = (int)p->axes[2].in_step;
-    const int owned_bytes = c->owned * in_step * bytes, threads = 32 * c->warps;
+    const int owned_bytes = c->owned * in_step * bytes, threads = pt_loading_threads(t);
     t->span = (t->tile_pixels - 1) * in_step + t->row.shift_offset[t->row.shifts - 1] + 1;
     if ((int64_t)t->span * c->stage_lines * bytes > MOST_STAGE_BYTES) return false;
     if (t->row.pixel_major) {
@@ -77,15 +77,32 @@ static bool cut_into_stages(const pt_gpu *gpu, const pt_problem *p, pt_tiling *t
     return run > 0;
 }
 
-static bool fits_registers(const pt_sum *sum, const pt_tiling *t) {
-    enum { OVERHEAD = 36 };
+/* The loaders start with as many registers as the other threads, and hand over what they can. */
+static void share_out_registers(pt_tiling *t) {
+    enum { FEW_FOR_LOADERS = 40, MANY_FOR_LOADERS = 56, PLENTY = 128 };
+    const pt_tile_choice *c = &t->choice;
+    const int threads = 32 * c->warps, all = threads + c->fed * PT_LOADERS;
+    const int each = REGISTER_FILE / (all * c->blocks) / 8 * 8;
+    t->registers = (int)pt_lesser(each, MOST_REGISTERS);
+    t->loader_registers = 0;
+    if (!c->fed) return;
+    t->registers =
+        (each * all - (each >= PLENTY ? MANY_FOR_LOADERS : FEW_FOR_LOADERS) * PT_LOADERS) /
+        threads / 8 * 8;
+    t->loader_registers = (each * all - t->registers * threads) / PT_LOADERS / 8 * 8;
+}
+
+static bool fits_registers(const pt_sum *sum, pt_tiling *t) {
+    enum { OVERHEAD = 24, LOADING = 12 };
     const pt_tile_choice *c = &t->choice;
     const int stack = (c->owned + 1) / 2, sums = stack * t->row.banks * t->bank_columns / 2;
-    const int operands = 4 * stack * ((t->split ? 4 : 2) + (t->row.shifts > 1));
+    const int operands = 4 * stack * ((1 + c->in_flight) * (1 + t->split) + (t->row.shifts > 1));
     const int pooled = sum->pool ? c->owned / t->row.pool[2] * c->channels / 4 : 0;
     const int tally = sum->moments ? 3 * c->channels / 4 : 0;
-    return OVERHEAD + sums * (t->run_stages ? 2 : 1) + operands + pooled + tally <=
-           pt_lesser(MOST_REGISTERS, REGISTER_FILE / (32 * c->warps * c->blocks) / 8 * 8);
+    share_out_registers(t);
+    t->spare_registers = t->registers - OVERHEAD - (c->fed ? 0 : LOADING) -
+                         sums * (t->run_stages ? 2 : 1) - operands - pooled - tally;
+    return t->spare_registers >= 0;
 }
 
 /* As many channels to a round as there is room for; if not even the fewest fit, shorter pieces. */
@@ -143,7 +160,7 @@ static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
     const int streamed = c->resident ? 0 : t->stage_weight_bytes;
     const int64_t staging = (int64_t)t->round_channels * t->staging_pitch * 4;
     const int carry = t->row.store == PT_STORE_MAPPED ? c->channels * c->align * 4 : 0;
-    const int signals = MOST_STAGES * 8;
+    const int signals = 2 * MOST_STAGES * 8;
     const int64_t stages = (room - resident - staging - carry - signals) / (input + streamed);
     if (stages < 2) return false;
     t->stages = (int)pt_lesser(stages, MOST_STAGES);
@@ -196,7 +213,7 @@ bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
     t->tile_pixels = 8 * c->warps * c->owned;
     t->bank_columns = (int)pt_round_up((int64_t)t->row.slots * c->channels, 8);
     t->columns = t->bank_columns * (t->row.merged ? t->row.banks : 1);
-    t->stagger = c->warps > 4 && c->blocks == 1;
+    t->stagger = c->warps > 4 && c->blocks == 1 && !c->fed;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
     return cut_into_stages(gpu, p, t) && fits_registers(sum, t) && lay_out_lines(p, t);
 }

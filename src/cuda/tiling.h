@@ -4,9 +4,13 @@
 
 #include "row.h"
 
+enum { PT_LOADERS = 128 };
+
 /* The free choices. The names are those of the kernel's macros. */
 typedef struct pt_tile_choice {
     int warps, blocks; /* blocks on one multiprocessor */
+    bool fed;          /* by PT_LOADERS more threads; see kernels/tile_fed_ring.h */
+    int in_flight;
     int owned, channels;
     int stage_lines, parts;
     bool resident;
@@ -23,6 +27,7 @@ typedef struct pt_tiling {
     double rating;
 
     bool split, stagger;
+    int registers, loader_registers, spare_registers; /* of one thread */
 
     int tile_pixels, bank_columns, columns;
     int span, stage_pitch, stage_input_bytes, read_words;
@@ -37,6 +42,10 @@ typedef struct pt_tiling {
     int64_t band_rows, tiles,
         strips; /* a strip is some of the tiles; a block takes one part of one */
 } pt_tiling;
+
+static inline int pt_loading_threads(const pt_tiling *t) {
+    return t->choice.fed ? PT_LOADERS : 32 * t->choice.warps;
+}
 
 /* False if the direct kernel should have the sum, or something must be unfused first. */
 bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,

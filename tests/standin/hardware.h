@@ -15,7 +15,10 @@
 
 #define thread_index lanes_thread
 #define block_index lanes_block
-#define sync_block lanes_sync_block
+#define sync_block() lanes_sync_threads(THREADS)
+#define sync_with_loaders() lanes_sync_threads(THREADS + LOADERS)
+#define LOWER_REGISTERS(count) ((void)0)
+#define RAISE_REGISTERS(count) ((void)0)
 #define sync_warp lanes_sync_warp
 #define from_lane_xor lanes_exchange
 #define shared_memory lanes_shared
@@ -49,20 +52,14 @@ DEVICE float widen_float16(uint16_t bits) { return lanes_from_16_bits(OF_FLOAT16
 #define settled(pointer) (pointer)
 #define afresh(v) (v)
 
-/* A signal counts its uses, so that waiting for the wrong turn shows. */
-DEVICE void init_signal(uint64_t *signal, bool with_bulk_copy) { *signal = 0; }
-DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
-    for (int i = 16 * lanes_thread(); i < bytes; i += 16 * THREADS)
-        start_copy(16, (char *)to + i, (const char *)from + i, true);
-}
-DEVICE void commit_stage(uint64_t *signal) {
-    commit_copies();
-    if (signal && lanes_thread() == 0) ++*signal;
-}
-DEVICE void WAIT_FOR_STAGE(int later, const uint64_t *signal, int turn) {
-    WAIT_FOR_COPIES(later);
-    if (lanes_thread() == 0 && *signal != turn + 1U) __builtin_trap();
-}
+/* It reads, so that a sanitizer sees an address outside the tensor. */
+DEVICE void prefetch(const void *from) { (void)*(const volatile char *)from; }
+
+#define init_signal lanes_init_signal
+#define signal_now lanes_signal_now
+#define signal_after_copies lanes_signal_after_copies
+#define wait_for_signal lanes_wait_for_signal
+#define start_bulk_copy lanes_start_bulk_copy
 
 DEVICE void start_bulk_store(int bytes, void *to, const void *from, int lane, int lanes) {
     if (bytes % 16 != 0) __builtin_trap();

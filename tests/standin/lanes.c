@@ -6,7 +6,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { MOST_THREADS = 512, STACK_BYTES = 96 << 10, QUEUE = 512 };
+enum { MOST_THREADS = 512, STACK_BYTES = 96 << 10, QUEUE = 2048, MOST_ARRIVALS = 8 * MOST_THREADS };
 
 typedef struct copy {
     void *to;
@@ -31,7 +31,8 @@ typedef struct queue {
 
 typedef struct lane {
     ucontext_t context;
-    enum { RUNNING, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE } state;
+    enum { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_SIGNAL, DONE } state;
+    int company; /* the threads that its block barrier is for */
     float offered;
     queue copying, multiplying;
     copy copies[QUEUE],
@@ -48,6 +49,8 @@ static struct {
     const void *args;
     int block, threads;
     char *shared;
+    long events; /* stands still in a deadlock */
+    int arrival_count;
 } launch;
 
 static void require(bool condition, const char *fault) {
@@ -64,10 +67,15 @@ char *lanes_shared(void) { return launch.shared; }
 
 static void pause_lane(int state) {
     me->state = state;
+    launch.events += state != AT_SIGNAL;
     swapcontext(&me->context, &scheduler);
 }
 
-void lanes_sync_block(void) { pause_lane(AT_BLOCK_BARRIER); }
+void lanes_sync_threads(int count) {
+    me->company = count;
+    pause_lane(AT_BLOCK_BARRIER);
+}
+
 void lanes_sync_warp(void) { pause_lane(AT_WARP_BARRIER); }
 
 float lanes_exchange(float v, int mask) {
@@ -84,23 +92,33 @@ static void run_lane(void) {
     pause_lane(DONE);
 }
 
-/* Runs a warp up to the block's next barrier, and returns whether any of it is left. */
+/* Runs a warp until it must wait for another, and returns whether any of it is left. */
 static bool run_warp(lane *warp, bool backwards) {
     for (;;) {
         int waiting = 0, done = 0;
         for (int i = 0; i < 32; i++) {
             me = warp + (backwards ? 31 - i : i);
-            if (me->state != DONE) swapcontext(&scheduler, &me->context);
+            if (me->state == READY || me->state == AT_SIGNAL) swapcontext(&scheduler, &me->context);
             waiting += me->state == AT_WARP_BARRIER;
             done += me->state == DONE;
         }
-        if (waiting == 0) return done < 32;
-        require(waiting == 32, "only part of a warp reached a warp-wide operation");
+        if (waiting < 32) return done < 32;
+        for (int i = 0; i < 32; i++) warp[i].state = READY;
     }
 }
 
+static void open_barrier(void) {
+    int company = 0;
+    for (int i = 0; i < launch.threads && company == 0; i++)
+        if (lanes[i].state == AT_BLOCK_BARRIER) company = lanes[i].company;
+    for (const lane *l = lanes; l < lanes + company; l++)
+        if (l->state != DONE && (l->state != AT_BLOCK_BARRIER || l->company != company)) return;
+    for (lane *l = lanes; l < lanes + company; l++)
+        if (l->state != DONE) l->state = READY;
+}
+
 static void start_lane(lane *l) {
-    l->state = RUNNING;
+    l->state = READY;
     l->copying = l->multiplying = (queue){0};
     l->store = (copy){0};
     getcontext(&l->context);
@@ -111,10 +129,15 @@ static void start_lane(lane *l) {
 static void run_block(void) {
     const bool backwards = launch.block % 2;
     for (int i = 0; i < launch.threads; i++) start_lane(&lanes[i]);
+    launch.arrival_count = 0;
     for (bool alive = true; alive;) {
+        const long events = launch.events;
         alive = false;
         for (int i = 0; i < launch.threads; i += 32)
             alive |= run_warp(&lanes[backwards ? launch.threads - 32 - i : i], backwards);
+        require(launch.events > events,
+                "a deadlock, or only part of a warp at a warp-wide operation");
+        open_barrier();
     }
 }
 
@@ -141,11 +164,18 @@ static int enqueue(queue *q) {
     return q->started++ % QUEUE;
 }
 
+static void finish_copy(const copy *c) {
+    if (c->from) memcpy(c->to, c->from, (size_t)c->bytes);
+    else memset(c->to, 0, (size_t)c->bytes);
+}
+
 void lanes_start_copy(int bytes, void *to, const void *from, bool real) {
     require(((uintptr_t)to | (real ? (uintptr_t)from : 0)) % (unsigned)bytes == 0,
             "a misaligned copy");
+    const copy c = {to, real ? from : NULL, bytes, me->copying.commits};
     memset(to, 0xFF, (size_t)bytes);
-    me->copies[enqueue(&me->copying)] = (copy){to, real ? from : NULL, bytes, me->copying.commits};
+    if (bytes == 2) finish_copy(&c);
+    else me->copies[enqueue(&me->copying)] = c;
 }
 
 void lanes_commit_copies(void) { me->copying.commits++; }
@@ -154,8 +184,7 @@ void lanes_wait_for_copies(int pending) {
     for (queue *q = &me->copying; q->finished < q->started; q->finished++) {
         const copy *c = &me->copies[q->finished % QUEUE];
         if (c->group >= q->commits - pending) break;
-        if (c->from) memcpy(c->to, c->from, (size_t)c->bytes);
-        else memset(c->to, 0, (size_t)c->bytes);
+        finish_copy(c);
     }
 }
 
@@ -171,6 +200,77 @@ void lanes_wait_for_stores(void) {
     if (!me->store.to || me->store.group == 0) return;
     memcpy(me->store.to, me->store.from, (size_t)me->store.bytes);
     me->store.to = NULL;
+}
+
+/* ---- Signals ---- */
+
+typedef struct signal_state {
+    uint16_t count, missing;
+    int32_t turn;
+} signal_state;
+
+/* One that follows a bulk copy, or else a lane's first so many copies. */
+typedef struct arrival {
+    uint64_t *signal;
+    copy bulk;
+    lane *from;
+    int copies;
+} arrival;
+
+static arrival arrivals[MOST_ARRIVALS];
+
+static signal_state *state_of(uint64_t *signal) { return (signal_state *)signal; }
+
+void lanes_init_signal(uint64_t *signal, int count) {
+    *state_of(signal) = (signal_state){(uint16_t)count, (uint16_t)count, 0};
+}
+
+void lanes_signal_now(uint64_t *signal) {
+    signal_state *s = state_of(signal);
+    launch.events++;
+    if (--s->missing == 0) *s = (signal_state){s->count, s->count, s->turn + 1};
+}
+
+static void put_off(arrival a) {
+    require(launch.arrival_count < MOST_ARRIVALS, "too much is in flight");
+    launch.events++;
+    arrivals[launch.arrival_count++] = a;
+}
+
+void lanes_signal_after_copies(uint64_t *signal) {
+    put_off((arrival){signal, .from = me, .copies = me->copying.started});
+}
+
+void lanes_start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
+    require(((uintptr_t)to | (uintptr_t)from | (unsigned)bytes) % 16 == 0,
+            "a misaligned bulk copy");
+    memset(to, 0xFF, (size_t)bytes);
+    put_off((arrival){signal, .bulk = {to, from, bytes, 0}});
+}
+
+static void let_arrive(uint64_t *signal) {
+    int kept = 0;
+    for (const arrival *a = arrivals; a < arrivals + launch.arrival_count; a++) {
+        if (a->signal != signal) {
+            arrivals[kept++] = *a;
+            continue;
+        }
+        if (a->bulk.to) finish_copy(&a->bulk);
+        else
+            for (queue *q = &a->from->copying; q->finished < a->copies; q->finished++)
+                finish_copy(&a->from->copies[q->finished % QUEUE]);
+        lanes_signal_now(signal);
+    }
+    launch.arrival_count = kept;
+}
+
+void lanes_wait_for_signal(uint64_t *signal, int turn) {
+    const signal_state *s = state_of(signal);
+    while (s->turn == turn) {
+        let_arrive(signal);
+        if (s->turn == turn) pause_lane(AT_SIGNAL);
+    }
+    require(s->turn == turn + 1, "a wait for the wrong turn of a signal");
 }
 
 /* ---- Numbers ---- */

@@ -20,13 +20,19 @@ void lanes_launch(void (*kernel)(const void *), const void *args, unsigned block
 int lanes_thread(void);
 int lanes_block(void);
 char *lanes_shared(void);
-void lanes_sync_block(void);
+void lanes_sync_threads(int count); /* the block's first so many */
 void lanes_sync_warp(void);
 float lanes_exchange(float v, int mask);
 
 void lanes_start_copy(int bytes, void *to, const void *from, bool real);
 void lanes_commit_copies(void);
 void lanes_wait_for_copies(int pending);
+
+void lanes_init_signal(uint64_t *signal, int count);
+void lanes_signal_now(uint64_t *signal);
+void lanes_signal_after_copies(uint64_t *signal);
+void lanes_start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal);
+void lanes_wait_for_signal(uint64_t *signal, int turn);
 
 void lanes_start_store(int bytes, void *to, const void *from);
 void lanes_commit_stores(void);

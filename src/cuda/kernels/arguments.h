@@ -76,7 +76,7 @@ typedef struct pt_plane_grid {
 typedef struct pt_kernel_args {
     pt_view input, weight, bias, output;
     int64_t weight_in_channel;
-    int64_t out_channels, in_size[3], out_size[3];
+    int64_t groups, out_channels, in_size[3], out_size[3];
 
     uint32_t *packed_weights;
     float *partial_sums;

@@ -4,6 +4,10 @@
 #ifndef PT_COMMON_H
 #define PT_COMMON_H
 
+#ifndef LOADERS
+#define LOADERS 0
+#endif
+
 #include "axis.h"
 #include "pointwise.h"
 
@@ -15,6 +19,7 @@ typedef const pt_kernel_args *arguments;
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define UNUSED __attribute__((unused))
 #define NEGATIVE_INFINITY float_of(0xFF800000U)
 
 DEVICE int warp_index(void) { return thread_index() / 32; }
@@ -154,12 +159,24 @@ DEVICE float channel_operand(int type, const pt_view *view, const place *at) {
                 at->channel * (reach_t)view->strides.channel);
 }
 
-DEVICE float full_operand(int type, const pt_view *view, const place *at) {
-    const char *start = operand_start(type, view, at->sample, at->group);
+DEVICE const char *operand_address(int type, const pt_view *view, const place *at) {
     reach_t i = at->channel * (reach_t)view->strides.channel;
     UNROLL
     for (int a = FIRST_AXIS; a < 3; a++) i += at->pixel[a] * (reach_t)view->strides.axis[a];
-    return IN_PLACE ? load_in_place(type, start, i) : load(type, start, i);
+    return operand_start(type, view, at->sample, at->group) + (int64_t)i * BYTES_OF(type);
+}
+
+DEVICE float full_operand(int type, const pt_view *view, const place *at) {
+    const char *from = operand_address(type, view, at);
+    return IN_PLACE ? load_in_place(type, from, 0) : load(type, from, 0);
+}
+
+/* GroupNorm is a pointwise step too, once an earlier kernel has found the normalisers. */
+DEVICE float normalised(arguments args, const place *at, float v) {
+    const pt_normaliser *norm = args->normalisers +
+                                (at->sample * args->groups + at->group) * args->out_channels +
+                                at->channel;
+    return (v - READ_ONLY(&norm->centre)) * READ_ONLY(&norm->gain);
 }
 
 #define CONSTANT(i) args->parameters[i].constant
@@ -171,10 +188,7 @@ DEVICE float full_operand(int type, const pt_view *view, const place *at) {
 #define INLINED(whether) INLINED_(whether)
 #define STEPS(name, body)                                                                          \
     INLINED(INLINE_##body)                                                                         \
-    float name(__attribute__((unused)) arguments args, __attribute__((unused)) const place *at,    \
-               float v) {                                                                          \
-        body return v;                                                                             \
-    }
+    float name(UNUSED arguments args, UNUSED const place *at, float v) { body return v; }
 
 STEPS(before_steps, BEFORE_STEPS)
 STEPS(then_steps, THEN_STEPS)

@@ -2,7 +2,7 @@
  *
  *   gather_moments   each channel's moments, in parts, where that kernel did not gather them
  *   merge_moments    from those, each channel's normaliser
- *   finish           normalise, INNER_STEPS, pool, THEN_STEPS; each where the layer has it
+ *   finish           INNER_STEPS, pool, THEN_STEPS; each where the layer has it
  *
  * In the first and the last a warp takes one run of one channel's pixels. */
 #include "moments.h"
@@ -108,12 +108,11 @@ DEVICE void merge_moments(arguments args) {
     }
 }
 
-DEVICE float inner_value(arguments args, const place *at, int64_t offset, pt_normaliser norm) {
-    const float v = load_in_place(FLOAT32, args->input.data, offset);
-    return inner_steps(args, at, NORMALISE ? (v - norm.centre) * norm.gain : v);
+DEVICE float inner_value(arguments args, const place *at, int64_t offset) {
+    return inner_steps(args, at, load_in_place(FLOAT32, args->input.data, offset));
 }
 
-DEVICE float pool_window(arguments args, const place *out, pt_normaliser norm) {
+DEVICE float pool_window(arguments args, const place *out) {
     const index_t window[3] = {POOL_WINDOW}, stride[3] = {POOL_STRIDE};
     float best = NEGATIVE_INFINITY;
     double sum = 0;
@@ -124,7 +123,7 @@ DEVICE float pool_window(arguments args, const place *out, pt_normaliser norm) {
                 at.pixel[0] = out->pixel[0] * stride[0] + d;
                 at.pixel[1] = out->pixel[1] * stride[1] + h;
                 at.pixel[2] = out->pixel[2] * stride[2] + w;
-                const float v = inner_value(args, &at, offset_of(&args->input.strides, &at), norm);
+                const float v = inner_value(args, &at, offset_of(&args->input.strides, &at));
                 best = pt_max(best, v);
                 sum += v;
             }
@@ -137,8 +136,6 @@ DEVICE void finish(arguments args) {
     index_t plane;
     const index_t run = find_run(args, &at, &plane);
     if (run < 0) return;
-    pt_normaliser norm = {0.0F, 1.0F};
-    if (NORMALISE) norm = args->normalisers[plane];
 
     /* The input may be the output, so only by hand can the loads all go before the first store. A
      * lane past the end repeats the last pixel: with no branch, the channel's operands load once.
@@ -151,8 +148,8 @@ DEVICE void finish(arguments args) {
         const index_t number = LESSER(first + 32 * i, last);
         find_pixel(args, number, at.pixel);
         v[i] = POOL != NO_POOL
-                   ? pool_window(args, &at, norm)
-                   : inner_value(args, &at, dense_or_strided(&args->input, &at, number), norm);
+                   ? pool_window(args, &at)
+                   : inner_value(args, &at, dense_or_strided(&args->input, &at, number));
         v[i] = then_steps(args, &at, v[i]);
     }
     UNROLL

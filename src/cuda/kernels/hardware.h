@@ -19,14 +19,23 @@
 
 /* ---- Threads ---- */
 
+/* A block has THREADS threads, and after those perhaps LOADERS, which sync_block() leaves out. */
 DEVICE int thread_index(void) {
-    __builtin_assume(threadIdx.x < THREADS);
+    __builtin_assume(threadIdx.x < THREADS + LOADERS);
     return (int)threadIdx.x;
 }
 DEVICE int block_index(void) { return (int)blockIdx.x; }
-DEVICE void sync_block(void) { __syncthreads(); }
+DEVICE void sync_with_loaders(void) { __syncthreads(); }
+DEVICE void sync_block(void) {
+    if (LOADERS) asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+    else __syncthreads();
+}
 DEVICE void sync_warp(void) { __syncwarp(); }
 DEVICE float from_lane_xor(float v, int mask) { return __shfl_xor_sync(~0U, v, mask); }
+
+/* Four warps at a time trade registers with the rest of their block. */
+#define LOWER_REGISTERS(count) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count))
+#define RAISE_REGISTERS(count) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count))
 
 DEVICE char *shared_memory(void) {
     extern __shared__ __align__(128) char bytes[];
@@ -74,6 +83,8 @@ DEVICE float widen_float16(uint16_t bits) {
 /* For what no thread of this launch writes: the compiler may then keep or move the load. */
 #define READ_ONLY(pointer) __ldg(pointer)
 
+DEVICE void prefetch(const void *from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
+
 /* 16 bits if `real`, else 0. It is no branch, so many can be in flight. */
 DEVICE uint16_t load_half_word(const void *from, bool real) {
     uint16_t bits = 0;
@@ -97,7 +108,7 @@ DEVICE int afresh(int v) {
 
 DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
 
-/* Starts copying 2, 4 or 16 bytes to shared memory, or zeros if not `real`. */
+/* Starts copying 4 or 16 bytes to shared memory, or zeros if not `real`. 2 are copied at once. */
 DEVICE void start_copy(int bytes, void *to, const void *from, bool real) {
 #define COPY(kind, size)                                                                           \
     asm volatile("cp.async." kind ".shared.global [%0], [%1], " #size ", %2;"                      \
@@ -110,34 +121,18 @@ DEVICE void start_copy(int bytes, void *to, const void *from, bool real) {
 DEVICE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 #define WAIT_FOR_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 
-/* A stage of a pipeline is copies as above and perhaps a bulk copy, which brings one run of bytes
- * for the tensor cores to read. All threads call these together. A stage past the end has no
- * signal. To wait for one, say both how many were committed after it and which use of its signal it
- * was. Hopper goes by the signal, since it counts groups of copies together with bulk stores. */
+/* A signal's turn ends when `count` arrivals have come, and the next begins. Only Hopper's are
+ * used. */
 #if WGMMA
-DEVICE void init_signal(uint64_t *signal, bool with_bulk_copy) {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(signal)),
-                 "r"(BULK ? THREADS + with_bulk_copy : 1)
+DEVICE void init_signal(uint64_t *signal, int count) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(signal)), "r"(count)
                  : "memory");
 }
-DEVICE void commit_stage(uint64_t *signal) {
-    if (!BULK) commit_copies();
-    else if (signal)
-        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(signal))
-                     : "memory");
+DEVICE void signal_now(uint64_t *signal) {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(signal)) : "memory");
 }
-#define WAIT_FOR_STAGE(later, signal, turn)                                                        \
-    do {                                                                                           \
-        if (!BULK) WAIT_FOR_COPIES(later);                                                         \
-        if (BULK || !RESIDENT) wait_for_signal(signal, turn);                                      \
-    } while (0)
-DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
-    if (thread_index() != 0) return;
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
-                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1], %2, [%3];"
-                 :
-                 : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(signal))
+DEVICE void signal_after_copies(uint64_t *signal) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(signal))
                  : "memory");
 }
 DEVICE void wait_for_signal(uint64_t *signal, int turn) {
@@ -147,17 +142,21 @@ DEVICE void wait_for_signal(uint64_t *signal, int turn) {
                  : "r"(shared_address(signal)), "r"(turn & 1)
                  : "memory");
 }
-#else
-DEVICE void init_signal(uint64_t *, bool) {}
-DEVICE void commit_stage(uint64_t *) { commit_copies(); }
-DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *) {
-    UNROLL
-    for (int first = 0; first < bytes; first += 16 * THREADS) {
-        const int i = first + 16 * thread_index();
-        if (i < bytes) start_copy(16, (char *)to + i, (const char *)from + i, true);
-    }
+
+/* One thread brings a run of bytes for the tensor cores to read, which is one arrival. */
+DEVICE void start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];"
+                 :
+                 : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(signal))
+                 : "memory");
 }
-#define WAIT_FOR_STAGE(later, signal, turn) WAIT_FOR_COPIES(later)
+#else
+DEVICE void init_signal(uint64_t *, int) {}
+DEVICE void signal_after_copies(uint64_t *) {}
+DEVICE void wait_for_signal(uint64_t *, int) {}
+DEVICE void start_bulk_copy(int, void *, const void *, uint64_t *) {}
 #endif
 
 /* A bulk store takes a run of 16-byte vectors from shared memory, after publish_shared() and a

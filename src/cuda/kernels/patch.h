@@ -73,26 +73,29 @@ DEVICE sums sum_patch(arguments args, const place *at, const plane *input, const
     return s;
 }
 
+/* Outputs past the end read a real one's operands: with no branch, a channel's are loaded once. */
 DEVICE void store_patch(arguments args, place at, const plane *output, const int q[3],
                         const sums *s) {
     const float bias = bias_of(args, &at);
     UNROLL
     for (int row = 0; row < STEP_D * PATCH_H * STEP_H; row++) {
         const int within_patch[3] = {row / (PATCH_H * STEP_H), row % (PATCH_H * STEP_H), 0};
-        int start = output->origin;
+        int start = output->origin, pixel[3] = {0, 0, 0};
         bool real = true;
         UNROLL
         for (int a = FIRST_AXIS; a < 3; a++) {
-            at.pixel[a] = q[a] * (int)axes[a].step + (int)axes[a].origin + within_patch[a];
-            start += at.pixel[a] * output->strides[a];
-            real &= a == 2 || within(at.pixel[a], args->out_size[a]);
+            pixel[a] = q[a] * (int)axes[a].step + (int)axes[a].origin + within_patch[a];
+            at.pixel[a] = clamped(pixel[a], 0, (int)args->out_size[a] - 1);
+            start += pixel[a] * output->strides[a];
+            real &= a == 2 || within(pixel[a], args->out_size[a]);
         }
         UNROLL
-        for (int i = 0; i < PATCH_W * STEP_W; i++, at.pixel[2]++) {
-            const float sum = with_bias(s->of[within_patch[0]][within_patch[1]][i], bias);
-            if (real & within(at.pixel[2], args->out_size[2]))
-                store(OUTPUT_TYPE, output->data, (int64_t)start + i * output->strides[2],
-                      then_steps(args, &at, sum));
+        for (int i = 0; i < PATCH_W * STEP_W; i++) {
+            at.pixel[2] = clamped(pixel[2] + i, 0, (int)args->out_size[2] - 1);
+            const float v =
+                then_steps(args, &at, with_bias(s->of[within_patch[0]][within_patch[1]][i], bias));
+            if (real & within(pixel[2] + i, args->out_size[2]))
+                store(OUTPUT_TYPE, output->data, (int64_t)start + i * output->strides[2], v);
         }
     }
 }

@@ -19,6 +19,25 @@ DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *
     return real;
 }
 
+#define PREFETCH(i, type) prefetch(operand_address(type, &args->parameters[i].operand, &at));
+
+/* Brings a residual into L2 while the tile is multiplied. Threads that share a sector take turns.
+ */
+DEVICE void prefetch_operands(arguments args, const block *b, int tile) {
+    enum { SHARERS = GREATER(1, 32 / (WINDOWS * STEP * BYTES_OF(TYPE))) };
+    place at;
+    if (!HAS_FULL_OPERANDS || !find_result(args, b, tile, 0, &at)) return;
+    at.sample += b->origin.sample;
+    at.group = b->origin.group;
+    const int first = afresh(thread_index() / 4 % SHARERS);
+    UNROLL
+    for (int i = 0; i < OWNED_CHANNELS; i += SHARERS) {
+        at.channel =
+            LESSER(b->origin.channel + owned_channel(first + i), (int)args->out_channels - 1);
+        PREFETCH_STEPS
+    }
+}
+
 /* Dead pixels and channels read a real one's operands. With no branch and no store in between, the
  * loads of a residual are all in flight together. */
 DEVICE void finish_results(arguments args, const block *b, int tile, results *r) {

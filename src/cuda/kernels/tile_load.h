@@ -6,9 +6,12 @@
 #ifndef PT_TILE_LOAD_H
 #define PT_TILE_LOAD_H
 
-#include "tile.h"
+#include "tile_weights.h"
 
 enum visit { REQUEST, APPLY_STEPS };
+
+#define LOADING_THREADS (LOADERS ? LOADERS : THREADS)
+DEVICE int loader_index(void) { return thread_index() % LOADING_THREADS; }
 
 /* Which part of a strip's input a stage holds, and which of the ring's buffers holds the stage. */
 typedef struct cursor {
@@ -32,6 +35,8 @@ DEVICE cursor first_cursor(arguments args, const block *b) {
 DEVICE int next_buffer(int buffer) { return buffer + 1 < STAGES ? buffer + 1 : 0; }
 DEVICE char *input_buffer(int i) { return shared_memory() + INPUT_OFFSET + i * STAGE_INPUT_BYTES; }
 
+DEVICE uint64_t *full_signal(int i) { return (uint64_t *)(shared_memory() + SIGNAL_OFFSET) + i; }
+
 DEVICE void advance(arguments args, const block *b, cursor *c) {
     c->buffer = next_buffer(c->buffer);
     c->lap += c->buffer == 0;
@@ -40,6 +45,23 @@ DEVICE void advance(arguments args, const block *b, cursor *c) {
     if ((POOLED || ROLLED) && ++c->pass < passes_of(args)) return;
     c->pass = 0;
     c->tile++;
+}
+
+DEVICE void request_weights(arguments args, const block *b, const cursor *c) {
+    if (RESIDENT) return;
+    const uint32_t *from = packed_slice(args, b, (b->first_stage + c->stage) * STAGE_SLICES);
+    uint32_t *to = weight_buffer(c->buffer);
+    if (WGMMA && loader_index() == 0)
+        start_bulk_copy(4 * STAGE_WEIGHT_WORDS, to, from, full_signal(c->buffer));
+    UNROLL
+    for (int first = 0; first < STAGE_WEIGHT_WORDS && !WGMMA; first += 4 * LOADING_THREADS) {
+        const int i = first + 4 * loader_index();
+        if (i < STAGE_WEIGHT_WORDS) start_copy(16, to + i, from + i, true);
+    }
+}
+
+DEVICE bool copies_are_asynchronous(arguments args) {
+    return TYPE == FLOAT32 || PIXEL_MAJOR || args->grid.tiles.load_bytes > 2;
 }
 
 DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
@@ -100,8 +122,8 @@ DEVICE void visit_vector(arguments args, const block *b, const cursor *c, enum v
 DEVICE void visit_stage(arguments args, const block *b, const cursor *c, enum visit why) {
     enum { VECTOR = 16 / BYTES_OF(TYPE), ACROSS = STAGE_LINES / VECTOR };
     UNROLL
-    for (int first = 0; first < SPAN * ACROSS; first += THREADS) {
-        const int i = first + thread_index(), number = i % ACROSS * VECTOR;
+    for (int first = 0; first < SPAN * ACROSS; first += LOADING_THREADS) {
+        const int i = first + loader_index(), number = i % ACROSS * VECTOR;
         if (i < SPAN * ACROSS)
             visit_vector(args, b, c, why, 16, i / ACROSS, number,
                          PEER_LINES == STAGE_LINES ? 0 : number, 0);
@@ -115,20 +137,20 @@ DEVICE void visit_stage(arguments args, const block *b, const cursor *c, enum vi
 DEVICE void visit_lines(arguments args, const block *b, const cursor *c, enum visit why, int bytes,
                         int along) {
     const int vector = bytes / BYTES_OF(TYPE), vectors = SPAN / vector;
-    const int abreast = THREADS / along, left_over = vectors % along;
+    const int abreast = LOADING_THREADS / along, left_over = vectors % along;
     NO_UNROLL
     for (int first = 0; first < vectors - left_over; first += along) {
-        const int pixel = (first + thread_index() % along) * vector;
+        const int pixel = (first + loader_index() % along) * vector;
         UNROLL
         for (int lines = 0; lines < STAGE_LINES; lines += abreast) {
             const bool peers = PEER_LINES % abreast == 0;
             const int further = peers ? lines % PEER_LINES : 0, top = lines - further;
-            const int number = top + thread_index() / along;
+            const int number = top + loader_index() / along;
             visit_vector(args, b, c, why, bytes, pixel, number, peers ? top : number, further);
         }
     }
     NO_UNROLL
-    for (int i = thread_index(); i < left_over * STAGE_LINES; i += THREADS) {
+    for (int i = loader_index(); i < left_over * STAGE_LINES; i += LOADING_THREADS) {
         const int number = i / GREATER(left_over, 1),
                   nth = vectors - left_over + i - number * left_over;
         visit_vector(args, b, c, why, bytes, nth * vector, number, number, 0);

@@ -202,21 +202,20 @@ DEVICE writer open_writer(arguments args, const block *b) {
 
 DEVICE void store_tile(arguments args, const block *b, const writer *w, int tile,
                        const results *r) {
-
-    const int end = tile_position(args, tile + 1);
+    const int begin = tile_position(args, tile), end = tile_position(args, tile + 1);
     NO_UNROLL
-    for (int from = tile_position(args, tile); from < end; from += PIECE) {
+    for (int from = begin; from < end; from += PIECE) {
         const int to = LESSER(from + PIECE, end);
         NO_UNROLL
         for (int channel = 0; channel < CHANNELS; channel += ROUND_CHANNELS) {
+            /* Before the first round, the last stage's barrier will do, if it had one. */
+            if (LOADERS || channel > 0 || from > begin) sync_block();
             /* Registers cannot be indexed, so the scatter is unrolled; the writing need not be. */
             UNROLL
             for (int known = 0; known < CHANNELS; known += ROUND_CHANNELS)
                 if (known == channel) scatter_round(args, w, tile, r, known, from, to);
             sync_block();
             write_round(args, b, w, channel, from, to);
-            /* After the last round, the next stage's barrier will do. */
-            if (channel + ROUND_CHANNELS < CHANNELS || to < end) sync_block();
         }
     }
 }

@@ -97,9 +97,8 @@ DEVICE void pin_sums(sums *s) {
     }
 }
 
-/* Adds a stage to the sums if `keep`, else starts them with it. The last products are still running
- * on return: finish_multiply() must come before the sums are read or the stage is reused. */
-DEVICE void start_multiply(const char *stage, const uint32_t *slabs, bool keep, sums *s) {
+/* Adds a stage to the sums if `keep`, else starts them with it. */
+DEVICE void multiply_stage(const char *stage, const uint32_t *slabs, bool keep, sums *s) {
     const char *part =
         stage + stage_byte(line_of_lane(thread_index() % 4, 0), first_owned_pixel() * IN_STEP);
     pin_sums(s);
@@ -115,13 +114,10 @@ DEVICE void start_multiply(const char *stage, const uint32_t *slabs, bool keep, 
             for (int i = 0; i < SHIFTS_TOGETHER; i++) {
                 if (first + i >= SHIFTS) continue;
                 start_products(a[i], slice, first + i, slabs, keep, s);
-                WAIT_FOR_PRODUCTS(1); /* frees the registers of the operand before */
+                WAIT_FOR_PRODUCTS(IN_FLIGHT); /* frees the registers of an earlier operand */
             }
         }
     }
-}
-
-DEVICE void finish_multiply(sums *s) {
     WAIT_FOR_PRODUCTS(0);
     pin_sums(s);
 }

@@ -93,6 +93,18 @@ DEVICE void pack_slices(arguments args, const block *b, int first, int count, ui
     }
 }
 
+/* Shared memory starts with the weights: all of them if RESIDENT, else a ring like the input's. */
+DEVICE uint32_t *weight_buffer(int i) {
+    return (uint32_t *)shared_memory() + i * STAGE_WEIGHT_WORDS;
+}
+
+/* A barrier must follow. */
+DEVICE void pack_resident_weights(arguments args, const block *b) {
+    if (!RESIDENT) return;
+    pack_slices(args, b, b->first_stage * STAGE_SLICES, b->stages * STAGE_SLICES, weight_buffer(0));
+    publish_shared();
+}
+
 /* Weights that do not stay in shared memory are packed into the workspace first. */
 #define SET_SLICES (PARTS * MOST_STAGES * STAGE_SLICES)
 DEVICE uint32_t *packed_slice(arguments args, const block *b, int slice) {

@@ -1,0 +1,84 @@
+/* A ring of stages that LOADERS more threads fill, and apply the `before` steps to. They hand most
+ * of their registers to the multiplying warps, which then have no addresses to work out and no
+ * barrier to meet at. Each buffer has a signal for when it is full, and one for when it is empty
+ * again. */
+#ifndef PT_TILE_FED_RING_H
+#define PT_TILE_FED_RING_H
+
+#include "tile_load.h"
+
+DEVICE uint64_t *empty_signal(int i) { return full_signal(STAGES + i); }
+
+DEVICE void init_signals(void) {
+    if (thread_index() < STAGES) {
+        init_signal(full_signal(thread_index()), LOADERS + !RESIDENT);
+        init_signal(empty_signal(thread_index()), WARPS);
+    }
+    publish_shared();
+    sync_with_loaders();
+}
+
+/* ---- The loaders ---- */
+
+/* Steps follow this many stages behind the requests. Any more, and the loaders could be waiting for
+ * an empty buffer while the next full one waits for them. */
+#define STEPS_LAG ((STAGES - 1) / 2)
+
+DEVICE void request_stage(arguments args, const block *b, cursor *c) {
+    if (c->lap > 0) wait_for_signal(empty_signal(c->buffer), c->lap - 1);
+    request_weights(args, b, c);
+    visit_stage(args, b, c, REQUEST);
+    if (!HAS_BEFORE_STEPS && copies_are_asynchronous(args))
+        signal_after_copies(full_signal(c->buffer));
+    else if (!HAS_BEFORE_STEPS) signal_now(full_signal(c->buffer));
+    advance(args, b, c);
+}
+
+DEVICE void ready_stage(arguments args, const block *b, cursor *c) {
+    WAIT_FOR_COPIES(STEPS_LAG);
+    visit_stage(args, b, c, APPLY_STEPS);
+    signal_now(full_signal(c->buffer));
+    advance(args, b, c);
+}
+
+DEVICE void feed_ring(arguments args, const block *b) {
+    const int end_tile = first_tile_of(args, b->strip + 1);
+    cursor next = first_cursor(args, b), arriving = next;
+    NO_UNROLL
+    for (int ahead = 0; (HAS_BEFORE_STEPS ? arriving.tile : next.tile) < end_tile;) {
+        if (next.tile < end_tile) request_stage(args, b, &next);
+        if (!HAS_BEFORE_STEPS) continue;
+        commit_copies();
+        if (ahead < STEPS_LAG) ahead++;
+        else ready_stage(args, b, &arriving);
+    }
+    commit_copies();
+    WAIT_FOR_COPIES(0); /* a thread's signals must come before it ends */
+}
+
+/* ---- The multiplying warps ---- */
+
+typedef struct ring {
+    int buffer, lap;
+} ring;
+
+DEVICE ring open_ring(arguments args, const block *b) {
+    pack_resident_weights(args, b);
+    if (RESIDENT) sync_block();
+    const ring r = {0, 0};
+    return r;
+}
+
+DEVICE int take_stage(UNUSED arguments args, UNUSED const block *b, const ring *r) {
+    wait_for_signal(full_signal(r->buffer), r->lap);
+    return r->buffer;
+}
+
+DEVICE void leave_stage(UNUSED arguments args, UNUSED const block *b, ring *r) {
+    sync_warp();
+    if (lane_index() == 0) signal_now(empty_signal(r->buffer));
+    r->buffer = next_buffer(r->buffer);
+    r->lap += r->buffer == 0;
+}
+
+#endif
