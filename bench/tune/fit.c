@@ -4,12 +4,13 @@
 #include <err.h>
 #include <stdlib.h>
 
-enum { MOST_SAMPLES = 16384, MOST_TERMS = 128, SWEEPS = 30 };
+enum { MOST_SAMPLES = 16384, MOST_TERMS = 128, SWEEPS = 40 };
 
 typedef struct sample {
     trial timed;
     outcome chosen;
-    double miss; /* the logarithm of the predicted time over the measured */
+    double rating; /* its logarithm */
+    double miss;   /* the logarithm of the predicted time over the measured */
 } sample;
 
 /* Those of one layer and mode follow each other. */
@@ -24,7 +25,7 @@ static void read_samples(void) {
         polytap_job_destroy(work.job);
         if (t.microseconds > 0 && last_job.is_tap_gemm &&
             !memcmp(&t.key, &last_job.key, sizeof t.key))
-            samples[sample_count++] = (sample){t, last_job, 0};
+            samples[sample_count++] = (sample){.timed = t, .chosen = last_job};
     }
     if (sample_count == 0) errx(EXIT_BAD_INPUT, "no timed trial has a tiling that still fits");
 }
@@ -44,23 +45,23 @@ typedef struct score {
     double regret; /* the logarithm of the chosen tiling's time over the best one's */
 } score;
 
-/* The choice is softened, or the loss would be flat between jumps. */
+/* The library chooses by the class of a layer's size, not by the size itself. Here that choice is
+ * softened, or the loss would be flat between jumps. */
 static score score_layer(sample *layer, int count, double softness) {
-    double best = INFINITY, least_predicted = INFINITY;
+    double best = INFINITY, least_rating = INFINITY;
     score s = {0};
     for (sample *x = layer; x < layer + count; x++) {
-        const double predicted = log(predicted_microseconds(&x->chosen));
-        x->miss = predicted - log(x->timed.microseconds);
-        best = fmin(best, log(x->timed.microseconds));
-        least_predicted = fmin(least_predicted, predicted);
+        x->miss = log(predicted_microseconds(&x->chosen) / x->timed.microseconds);
+        x->rating = log(class_rating(&x->chosen));
+        best = fmin(best, x->timed.microseconds);
+        least_rating = fmin(least_rating, x->rating);
         s.offset += x->miss / count;
     }
     double chances = 0;
     for (const sample *x = layer; x < layer + count; x++) {
-        const double measured = log(x->timed.microseconds);
-        const double chance = exp((least_predicted - measured - x->miss) / softness);
+        const double chance = exp((least_rating - x->rating) / softness);
         chances += chance;
-        s.regret += chance * (measured - best);
+        s.regret += chance * log(x->timed.microseconds / best);
         s.error += fabs(x->miss - s.offset) / count;
     }
     return (score){s.error, fabs(s.offset), s.regret / chances};
@@ -82,37 +83,20 @@ static double loss(const double *start) {
     const score s = score_all(0.03);
     double drift = 0;
     for (int i = 0; i < term_count; i++) drift += pow(log(model_terms()[i] / start[i]), 2);
-    return s.error + 0.2 * s.offset + s.regret + 1e-4 * drift;
+    return s.error + 0.2 * s.offset + 2 * s.regret + 3e-4 * drift;
 }
 
-/* The library chooses by the class of a layer's size, not by the size itself. */
-static double regret_by_class(void) {
-    double sum = 0;
-    int layers = 0;
-    for (int first = 0, end; first < sample_count; first = end, layers++) {
-        end = end_of_layer(first);
-        double best = INFINITY, least_rating = INFINITY, chosen = 0;
-        for (const sample *x = samples + first; x < samples + end; x++) {
-            best = fmin(best, x->timed.microseconds);
-            if (class_rating(&x->chosen) >= least_rating) continue;
-            least_rating = class_rating(&x->chosen);
-            chosen = x->timed.microseconds;
-        }
-        sum += log(chosen / best);
-        if (getenv("V") && chosen > 1.08 * best)
-            fprintf(stderr, "%.2f %s %.30s\n", chosen / best, samples[first].timed.mode,
-                    samples[first].timed.layer);
-    }
-    return sum / layers;
-}
-
+/* Names the layers that are served worst. */
 static void report(const char *when) {
+    for (int first = 0, end; first < sample_count; first = end) {
+        end = end_of_layer(first);
+        const double loss = exp(score_layer(samples + first, end - first, 1e-6).regret);
+        const trial *t = &samples[first].timed;
+        if (loss > 1.1) fprintf(stderr, "%.2f %s %s\n", loss, t->mode, t->layer);
+    }
     const score s = score_all(1e-6);
-    fprintf(stderr,
-            "%s: %d trials; error %.1f%%; the choice is %.1f%% slower than the best, and by class "
-            "%.1f%%\n",
-            when, sample_count, 100 * expm1(s.error), 100 * expm1(s.regret),
-            100 * expm1(regret_by_class()));
+    fprintf(stderr, "%s: %d trials; error %.1f%%; the choice is %.1f%% slower than the best\n",
+            when, sample_count, 100 * expm1(s.error), 100 * expm1(s.regret));
 }
 
 void fit_terms(void) {

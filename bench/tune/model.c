@@ -21,9 +21,9 @@ outcome last_job;
 static tiling_key key_of(const pt_problem *p, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     return (tiling_key){{p->axes[2].origin == 0, t->row.taps, t->row.store, t->row.slots > 1,
-                         (c->in_flight > 1) * 1000 + c->fed * 100 + c->warps * 10 + c->blocks,
-                         c->owned, c->channels, c->stage_lines, c->parts, c->resident, c->pieces,
-                         c->align, c->staging_kb, c->bulk}};
+                         c->fed * 100 + c->warps * 10 + c->blocks, c->owned, c->channels,
+                         c->stage_lines, c->parts, c->resident, c->pieces, c->align,
+                         c->staging_kb}};
 }
 
 static double handicap(const tiling_key *key) {
@@ -40,7 +40,7 @@ static double handicap(const tiling_key *key) {
 double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
                       const pt_size_class *size) {
     const tiling_key key = key_of(p, t);
-    if (next_job.forced && memcmp(&key, next_job.forced, sizeof key) == 0) return 0;
+    if (next_job.forced) return memcmp(&key, next_job.forced, sizeof key) == 0 ? 0 : 1;
     return rate_by_model(gpu, p, sum, t, size) * (next_job.seed ? handicap(&key) : 1);
 }
 

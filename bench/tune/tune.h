@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 /* What names a tiling: the row's choices and then the tiles'. */
-enum { KEY_LENGTH = 14 };
+enum { KEY_LENGTH = 13 };
 typedef struct tiling_key {
     int of[KEY_LENGTH];
 } tiling_key;
@@ -29,7 +29,7 @@ extern const char *const term_names[];
 double *model_terms(void);
 
 typedef struct steering {
-    const tiling_key *forced; /* wins, if it fits */
+    const tiling_key *forced; /* wins; if it does not fit, any other does */
     uint64_t seed;            /* unless 0, each value of each choice gets a random handicap */
     bool load_kernels;
 } steering;

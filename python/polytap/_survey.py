@@ -25,6 +25,7 @@ from ._optional import OURS, THEIRS, Optional, obstacle
 from ._run import autocast
 
 _TIE = 0.95  # PyTorch must win by more than the clock's noise
+_CLEAR_WIN = 0.8  # after which a race needs no more turns
 
 
 class Call(NamedTuple):
@@ -88,7 +89,7 @@ def prepare_all(calls: Collection[Call]) -> dict[Call, str]:
         arithmetic, _ = settings(call.layer, on_gpu)
         prepare(call.layer, arithmetic, 0 if on_gpu else threads, *call.signatures)
 
-    refusals, start, shown = {}, time.monotonic(), False
+    refusals, progress = {}, _Progress(len(calls))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 32)) as pool:
         futures = {pool.submit(prepare_one, call, torch.get_num_threads()): call for call in calls}
         for done, future in enumerate(as_completed(futures), 1):
@@ -96,12 +97,24 @@ def prepare_all(calls: Collection[Call]) -> dict[Call, str]:
                 future.result()
             except NotImplementedError as error:
                 refusals[futures[future]] = str(error)
-            if shown := time.monotonic() - start > 0.5:
-                print(f"\rpolytap: compiled {done} of {len(calls)} layers", end="", file=sys.stderr)
-                sys.stderr.flush()
-    if shown:
-        print(file=sys.stderr)
+            progress.show(done)
     return refusals
+
+
+class _Progress:
+    """Silent for half a second; then one line on a terminal, and a line every few seconds in a log."""
+
+    def __init__(self, total: int) -> None:
+        self.total, self.due, self.shown = total, time.monotonic() + 0.5, False
+
+    def show(self, done: int) -> None:
+        last, terminal = done == self.total, sys.stderr.isatty()
+        if time.monotonic() < self.due and not (last and self.shown):
+            return
+        self.due, self.shown = time.monotonic() + (0 if terminal else 5), True
+        end = "\r" if terminal and not last else "\n"
+        print(f"polytap: compiled {done} of {self.total} layers", end=end, file=sys.stderr)
+        sys.stderr.flush()
 
 
 @contextlib.contextmanager
@@ -153,12 +166,14 @@ def _race(call: Call) -> tuple[float, float]:
         for runner in runners:
             runner()
         # Short calls go in bursts, so that waiting for the GPU is not what is timed.
-        bursts = [min(math.ceil(2e-3 / _clock(runner, 1, device)), 50) for runner in runners]
-        turns = [
-            [_clock(runner, burst, device) for runner, burst in zip(runners, bursts, strict=True)]
-            for _ in range(3)
-        ]
-    return min(turn[0] for turn in turns), min(turn[1] for turn in turns)
+        best = [_clock(runner, 1, device) for runner in runners]
+        bursts = [min(math.ceil(1e-3 / seconds), 50) for seconds in best]
+        for _ in range(3):
+            times = [_clock(*each, device) for each in zip(runners, bursts, strict=True)]
+            best = [*map(min, best, times)]
+            if best[0] < _CLEAR_WIN * best[1]:
+                break
+    return best[0], best[1]
 
 
 def _with_pytorch(layer: Layer, tensors: tuple[Any, ...]) -> Callable[[], Tensor]:

@@ -6,7 +6,7 @@
 
 /* With fewer weights to a tap than this, tensor cores would multiply little but padding. */
 enum { FEWEST_CHANNEL_PAIRS = 12 };
-enum { MOST_PIECES = 32, MOST_PARTS = 8 };
+enum { MOST_PIECES = 32, MOST_PARTS = 8, SECTOR_BYTES = 32, BEST_ALIGNMENT = 256 };
 
 typedef struct search {
     const pt_gpu *gpu;
@@ -16,39 +16,51 @@ typedef struct search {
     pt_tiling trial, *best;
 } search;
 
-/* False if the trial does not fit. */
-static bool consider(search *s) {
-    if (!pt_place_tiling(s->gpu, s->problem, s->sum, &s->trial)) return false;
+/* The trial's rating; infinite if it does not fit. */
+static double consider(search *s) {
+    if (!pt_place_tiling(s->gpu, s->problem, s->sum, &s->trial)) return INFINITY;
     s->trial.rating = pt_rate_tiling(s->gpu, s->problem, s->sum, &s->trial, &s->size);
     if (s->trial.rating < s->best->rating) *s->best = s->trial;
-    return true;
+    return s->trial.rating;
 }
 
-/* Each piece costs two barriers, so more are worth trying only to make room. */
-static void vary_pieces(search *s) {
+/* How its stores are staged seldom changes a tiling's rating by more than this. */
+static bool is_hopeless(const search *s, double rating) {
+    return isfinite(rating) && rating > 1.25 * s->best->rating;
+}
+
+static void vary_stream(search *s) {
+    const int bytes = (int)pt_dtype_bytes(s->sum->output.dtype);
     pt_tile_choice *c = &s->trial.choice;
+    /* Each piece costs two barriers, so more are worth trying only to make room. */
     int fitting = 0;
-    for (c->pieces = 1; c->pieces <= MOST_PIECES && fitting < 2; c->pieces *= 2)
-        fitting += consider(s);
+    for (c->pieces = 1; c->pieces <= MOST_PIECES && fitting < 2; c->pieces *= 2) {
+        c->align = SECTOR_BYTES / bytes;
+        const double rating = consider(s);
+        if (is_hopeless(s, rating)) return;
+        if (!isfinite(rating)) continue;
+        fitting++;
+        c->align = BEST_ALIGNMENT / bytes;
+        consider(s);
+    }
+}
+
+static void vary_staging(search *s) {
+    static const int kilobytes[] = {24, 12, 48};
+    pt_tile_choice *c = &s->trial.choice;
+    for (int i = 0; i < 2 * PT_COUNT(kilobytes); i++) {
+        c->staging_kb = kilobytes[i / 2];
+        c->align =
+            i % 2 ? BEST_ALIGNMENT / 4 : SECTOR_BYTES / (int)pt_dtype_bytes(s->sum->output.dtype);
+        if (is_hopeless(s, consider(s)) && i == 0) return;
+    }
 }
 
 static void vary_stores(search *s) {
-    static const int kilobytes[] = {12, 24, 48}, alignments[] = {32, 128, 256};
-    const int bytes = (int)pt_dtype_bytes(s->sum->output.dtype);
     pt_tile_choice *c = &s->trial.choice;
-    c->staging_kb = c->align = c->pieces = c->bulk = 0;
-    if (s->trial.row.store == PT_STORE_STREAM)
-        for (int i = 0; i < 2 * PT_COUNT(alignments); i++) {
-            c->align = alignments[i / 2] / bytes;
-            c->bulk = s->gpu->wgmma && i % 2 == 0;
-            vary_pieces(s);
-        }
-    else if (s->trial.row.store == PT_STORE_MAPPED)
-        for (int i = 0; i < 2 * PT_COUNT(kilobytes); i++) {
-            c->staging_kb = kilobytes[i / 2];
-            c->align = i % 2 ? 64 : 32 / bytes;
-            consider(s);
-        }
+    c->staging_kb = c->align = c->pieces = 0;
+    if (s->trial.row.store == PT_STORE_STREAM) vary_stream(s);
+    else if (s->trial.row.store == PT_STORE_MAPPED) vary_staging(s);
     else consider(s);
 }
 
@@ -83,7 +95,7 @@ static void vary_threads(search *s) {
         int warps, blocks;
         bool fed;
     } crews[] = {{8, 1, false}, {8, 2, false}, {4, 2, false}, {4, 3, false}, {4, 4, false},
-                 {8, 3, false}, {8, 1, true},  {4, 2, true},  {4, 3, true},  {8, 2, true}};
+                 {8, 3, false}, {8, 1, true},  {4, 2, true},  {8, 2, true}};
     pt_tile_choice *c = &s->trial.choice;
     const int window = s->trial.row.pool[2];
     for (int i = 0; i < PT_COUNT(crews) && (!crews[i].fed || can_feed(s)); i++)
@@ -91,10 +103,7 @@ static void vary_threads(search *s) {
             c->warps = crews[i].warps;
             c->blocks = crews[i].blocks;
             c->fed = crews[i].fed;
-            for (c->in_flight = 1;
-                 c->in_flight <= (c->owned * c->channels <= 256 && s->gpu->wgmma ? 3 : 1);
-                 c->in_flight += 2)
-                vary_stages(s);
+            vary_stages(s);
         }
 }
 

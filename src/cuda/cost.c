@@ -77,15 +77,22 @@ static load fetch_load(const pt_problem *p, const pt_tiling *t, const setting *i
     const int along = t->line_threads[(in->load_bytes < 16) + (in->load_bytes < 4)];
     const double vectors =
         t->row.pixel_major ? copies : ceil((double)t->span * bytes / in->load_bytes / along);
+    /* L2 serves many blocks' reads of the same few weights together. */
+    const double weights = in->channel_tiles * c->parts * t->most_stages * t->stage_weight_bytes;
+    const double weight_byte =
+        cost.weight_byte + cost.cold_weight_byte * weights / (weights + cost.warm_weights);
     const int visits = 1 + (p->before.count > 0);
-    return (load){.shared = (all_bytes + (visits - 1) * 2 * input_bytes) / 128 * cost.shared_copy +
-                            (in->load_bytes < 16) * copies * threads / 32 * cost.narrow_copy,
-                  .l2 = all_bytes * cost.l2_byte,
-                  .memory = all_bytes * cost.crossing_byte,
-                  .loading =
-                      visits * (cost.visit + vectors * axes * cost.vector + copies * cost.copy) +
-                      in->steps_before * copies * in->load_bytes / bytes * cost.step_before,
-                  .waiting = in->load_bytes < 4 ? cost.register_fetch * vectors : 0};
+    return (load){
+        .shared = (all_bytes + (visits - 1) * 2 * input_bytes) / 128 * cost.shared_copy +
+                  (in->load_bytes < 16) * copies * threads / 32 * cost.narrow_copy,
+        .l2 = input_bytes * (in->load_bytes < 16 ? cost.narrow_byte : cost.input_byte) +
+              (all_bytes - input_bytes) * weight_byte,
+        .memory = all_bytes * cost.crossing_byte,
+        .loading = visits * (cost.visit + (in->load_bytes < 16) * cost.narrow_visit +
+                             vectors * axes * cost.vector +
+                             copies * (in->load_bytes < 16 ? cost.narrow_instruction : cost.copy)) +
+                   in->steps_before * copies * in->load_bytes / bytes * cost.step_before,
+        .waiting = in->load_bytes < 4 ? cost.register_fetch * vectors : 0};
 }
 
 static load product_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t) {
@@ -112,13 +119,11 @@ static load product_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling
             products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack),
         .instructions =
             20 + operands * conversion + products * (gpu->wgmma ? cost.product : t->columns / 4.0),
-        .waiting = (c->fed ? cost.fed_stage : cost.stage) +
-                   slices * row->shifts * (c->in_flight > 1 ? cost.deep_wait : cost.product_wait)};
+        .waiting =
+            (c->fed ? cost.fed_stage : cost.stage) + slices * row->shifts * cost.product_wait};
 }
 
-static double alignment_penalty(double bytes) {
-    return bytes < 128 ? cost.aligned_32 : bytes < 256 ? cost.aligned_128 : 1;
-}
+static double alignment_penalty(double bytes) { return bytes < 256 ? cost.partly_aligned : 1; }
 
 /* Of one tile: a thread's results, and each channel's outputs, holes included. */
 typedef struct amounts {
@@ -145,14 +150,14 @@ static load stream_load(const pt_problem *p, const pt_tiling *t, const setting *
     const double owned_words =
         (double)c->owned / t->row.pool[2] * (double)p->axes[2].step * n->element / 4;
     const double moved = pieces * c->channels * c->align * n->element;
-    const double vectors = (2 * moved + n->bytes * (t->row.holes + 2 * !c->bulk)) / 512;
+    const double vectors = (2 * moved + n->bytes * (t->row.holes + 2 * !t->bulk)) / 512;
     return (load){
         .shared = c->warps * n->results * (1 + fmin(owned_words - 1, 3) * cost.bank_conflict) +
                   4 * vectors + n->bytes / 128,
-        .l2 = c->bulk ? rows * cost.bulk_store : n->bytes * c->channels / c->warps * cost.team_byte,
+        .l2 = t->bulk * rows * cost.bulk_store,
         .memory = n->bytes * cost.written_byte * alignment_penalty(c->align * n->element),
         .instructions = pieces * (cost.piece + n->results * cost.scatter) +
-                        (vectors * cost.sent_vector + c->bulk * rows * cost.bulk_row) / c->warps,
+                        (vectors * cost.sent_vector + t->bulk * rows * cost.bulk_row) / c->warps,
         .waiting = pieces * cost.piece_round};
 }
 
@@ -186,7 +191,7 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
     /* Operands are loaded in as many goes as the spare registers need. */
     const double fetches = in->full_operands * n.results * cost.operand_fetch +
                            in->channel_operands * c->channels / 4.0 * cost.channel_fetch;
-    const load steps = {.l2 = n.bytes * (1 + in->full_operands) * cost.l2_byte,
+    const load steps = {.l2 = n.bytes * (1 + in->full_operands) * cost.output_byte,
                         .memory = in->full_operands * n.bytes * cost.read_byte,
                         .instructions = n.results * (sum->bias + in->steps_after * cost.step_after),
                         .waiting = fetches / (t->spare_registers + 16)};
@@ -198,16 +203,15 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
 /* The time that a tile's stages take if nothing else runs on the multiprocessor. */
 static double multiplying_alone(const load *l, const pt_tiling *t, double stages) {
     const pt_tile_choice *c = &t->choice;
-    const double fetching = stages * cost.fetch / (t->stages - 1);
     if (!c->fed)
-        return busiest(l, t, fetching) + l->waiting +
+        return busiest(l, t, stages * cost.fetch / (t->stages - 1)) + l->waiting +
                (l->instructions + l->loading) * cost.own_instruction *
                    (t->stagger ? cost.staggered : 1);
     const double group =
         l->tensor * 4 / c->warps + l->waiting + l->instructions * cost.fed_instruction;
-    return busiest(l, t,
-                   fourth_root(fourth(fetching) + fourth(group) +
-                               fourth(l->loading * cost.loader_instruction)));
+    const double loaders =
+        l->loading * cost.loader_instruction + stages * cost.refill / (t->stages - 1);
+    return busiest(l, t, fourth_root(fourth(group) + fourth(loaders)));
 }
 
 /* A multiprocessor's time for each part of a tile, or for each pass down a band. */
@@ -234,7 +238,7 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
 
     /* The last bulk stores drain while the next tile is multiplied. */
     load waited_for = store;
-    if (c->bulk) waited_for.memory *= 1 - 1.0 / (c->pieces + cost.undrained);
+    if (t->bulk) waited_for.memory *= 1 - 1.0 / (c->pieces + cost.undrained);
     const double alone = multiplying_alone(&multiply, t, stages) + busiest(&waited_for, t, 0) +
                          store.waiting + store.instructions * cost.store_instruction;
     const double spilling = 1 + cost.cramped / (1 + t->spare_registers / 4.0);
@@ -263,7 +267,7 @@ static double weight_bytes(const pt_tiling *t) {
 }
 
 static double start_cycles(const pt_tiling *t) {
-    return cost.block +
+    return (t->choice.fed ? cost.fed_block : cost.block) +
            t->choice.resident * weight_bytes(t) / (128.0 * t->choice.warps) * cost.packed_word;
 }
 
@@ -285,7 +289,7 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     const pt_row *row = &t->row;
     const pt_tile_choice *c = &t->choice;
     setting in = setting_of(p, sum, size->channels, t);
-    if (p->rank < 2) in.load_bytes = row->most_load_bytes; /* or the length would choose a kernel */
+
     const double sets =
         in.channel_tiles * row->outer_phases[0] * row->outer_phases[1] * (double)size->groups;
     const int64_t sector =
@@ -297,8 +301,14 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     for (int i = 0; i < 2; i++) {
         const double tiles = sets * c->parts * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
         const double each = fmax(1, tiles / gpu->multiprocessors + 0.5); /* at most */
-        if (in.together < c->blocks) {
+        /* A 1-D layer's length may not choose its kernel, so one size has odd rows and one aligned.
+         */
+        const bool odd =
+            i == 0 && row->store != PT_STORE_ROWS && !row->pixel_major && row->most_load_bytes > 4;
+        const int load_bytes = p->rank > 1 ? row->load_bytes : odd ? 4 : row->most_load_bytes;
+        if (in.together < c->blocks || in.load_bytes != load_bytes) {
             in.together = fmin(c->blocks, each);
+            in.load_bytes = load_bytes;
             tile = tile_cycles(gpu, p, sum, t, &in);
         }
         const double turns =

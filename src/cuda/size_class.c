@@ -16,8 +16,23 @@ enum { SHORT_SAMPLE = 512 }; /* pixels */
 enum level { TINY, SMALL, LARGE };
 
 /* Work is counted in tiles of 128 by 128 for each multiprocessor. */
-static const double typical_work[3][2] = {{0.03, 0.3}, {0.5, 4}, {32, 256}};
-static enum level level_of(double work) { return work < 0.4 ? TINY : work < 8 ? SMALL : LARGE; }
+typedef struct scale {
+    double small_from, large_from, typical[3][2];
+} scale;
+
+/* A deep sum is held up by reading from L2, which only large tiles relieve, so they pay sooner. */
+static const scale *scale_of(const pt_problem *p) {
+    enum { DEEP = 512 }; /* terms */
+    static const scale shallow = {0.4, 8, {{0.03, 0.3}, {0.8, 5}, {32, 256}}},
+                       deep = {0.4, 3, {{0.03, 0.3}, {0.7, 2.2}, {12, 96}}};
+    double terms = (double)p->in_channels;
+    for (int a = 0; a < 3; a++) terms *= (double)pt_most_taps(&p->axes[a]);
+    return terms < DEEP ? &shallow : &deep;
+}
+
+static enum level level_of(const scale *s, double work) {
+    return work < s->small_from ? TINY : work < s->large_from ? SMALL : LARGE;
+}
 
 static double work_per_pixel(const pt_gpu *gpu, const pt_problem *p, int64_t groups,
                              int64_t channels) {
@@ -30,7 +45,8 @@ pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *p) {
     const double pixels = (double)(p->axes[0].count * p->axes[1].count * p->axes[2].count);
     const double work = (double)p->samples * work_per_pixel(gpu, p, p->groups, p->out_channels);
     const bool batch = p->samples > 1 && p->weight.sample == 0;
-    enum level level = level_of(pixels * work);
+    const scale *s = scale_of(p);
+    enum level level = level_of(s, pixels * work);
     pt_size_class size = {.short_samples = batch && pixels < SHORT_SAMPLE,
                           .channels = p->out_channels,
                           .groups = p->groups};
@@ -41,13 +57,12 @@ pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *p) {
         if (level == TINY) level = SMALL;
     } else if (p->rank == 1) {
         if (batch && level == (size.short_samples ? LARGE : TINY)) level = SMALL;
-        size.row_stores = level == LARGE && (!batch || level_of(SHORT_SAMPLE * work) == TINY);
+        size.row_stores = level == LARGE && (!batch || level_of(s, SHORT_SAMPLE * work) == TINY);
     }
     size.few_tiles = level == TINY;
     if (pt_first_axis(p) < 2) size.width = size.short_samples ? 12 : 96;
     else size.width = size.short_samples ? 128 : 8192;
     for (int i = 0; i < 2; i++)
-        size.pixels[i] =
-            typical_work[level][i] / work_per_pixel(gpu, p, size.groups, size.channels);
+        size.pixels[i] = s->typical[level][i] / work_per_pixel(gpu, p, size.groups, size.channels);
     return size;
 }

@@ -77,31 +77,38 @@ static bool cut_into_stages(const pt_gpu *gpu, const pt_problem *p, pt_tiling *t
     return run > 0;
 }
 
-/* The loaders start with as many registers as the other threads, and hand over what they can. */
-static void share_out_registers(pt_tiling *t) {
-    enum { FEW_FOR_LOADERS = 40, MANY_FOR_LOADERS = 56, PLENTY = 128 };
+/* The loaders start with as many registers as the other threads, and hand over what they can. False
+ * if that start is too few for one product, which ptxas will not have. */
+static bool share_out_registers(pt_tiling *t) {
+    enum { FEW_FOR_LOADERS = 40, MANY_FOR_LOADERS = 56, PLENTY = 128, BESIDE_PRODUCT = 32 };
     const pt_tile_choice *c = &t->choice;
     const int threads = 32 * c->warps, all = threads + c->fed * PT_LOADERS;
     const int each = REGISTER_FILE / (all * c->blocks) / 8 * 8;
     t->registers = (int)pt_lesser(each, MOST_REGISTERS);
     t->loader_registers = 0;
-    if (!c->fed) return;
+    if (!c->fed) return true;
     t->registers =
         (each * all - (each >= PLENTY ? MANY_FOR_LOADERS : FEW_FOR_LOADERS) * PT_LOADERS) /
         threads / 8 * 8;
     t->loader_registers = (each * all - t->registers * threads) / PT_LOADERS / 8 * 8;
+    return t->columns / 2 + BESIDE_PRODUCT <= each;
 }
 
 static bool fits_registers(const pt_sum *sum, pt_tiling *t) {
-    enum { OVERHEAD = 24, LOADING = 12 };
+    enum { OVERHEAD = 24, LOADING = 12, SHORT_PRODUCT = 128 /* columns */ };
     const pt_tile_choice *c = &t->choice;
     const int stack = (c->owned + 1) / 2, sums = stack * t->row.banks * t->bank_columns / 2;
-    const int operands = 4 * stack * ((1 + c->in_flight) * (1 + t->split) + (t->row.shifts > 1));
+    const int operands = 4 * stack * (2 * (1 + t->split) + (t->row.shifts > 1));
     const int pooled = sum->pool ? c->owned / t->row.pool[2] * c->channels / 4 : 0;
     const int tally = sum->moments ? 3 * c->channels / 4 : 0;
-    share_out_registers(t);
+    if (!share_out_registers(t)) return false;
     t->spare_registers = t->registers - OVERHEAD - (c->fed ? 0 : LOADING) -
                          sums * (t->run_stages ? 2 : 1) - operands - pooled - tally;
+
+    /* It takes several short products to keep the tensor cores busy, and each holds its operand. */
+    const int two_more = 8 * stack * (1 + t->split);
+    const bool short_products = stack * t->columns * (1 + t->split) <= SHORT_PRODUCT;
+    t->in_flight = short_products && t->spare_registers >= two_more ? 3 : 1;
     return t->spare_registers >= 0;
 }
 
@@ -213,6 +220,7 @@ bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
     t->tile_pixels = 8 * c->warps * c->owned;
     t->bank_columns = (int)pt_round_up((int64_t)t->row.slots * c->channels, 8);
     t->columns = t->bank_columns * (t->row.merged ? t->row.banks : 1);
+    t->bulk = gpu->wgmma && t->row.store == PT_STORE_STREAM;
     t->stagger = c->warps > 4 && c->blocks == 1 && !c->fed;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
     return cut_into_stages(gpu, p, t) && fits_registers(sum, t) && lay_out_lines(p, t);

@@ -10,13 +10,12 @@ enum { PT_LOADERS = 128 };
 typedef struct pt_tile_choice {
     int warps, blocks; /* blocks on one multiprocessor */
     bool fed;          /* by PT_LOADERS more threads; see kernels/tile_fed_ring.h */
-    int in_flight;
+
     int owned, channels;
     int stage_lines, parts;
     bool resident;
     int pieces, align; /* that a stream cuts a tile into, and its ALIGN */
     int staging_kb;
-    bool bulk;
 } pt_tile_choice;
 
 typedef struct pt_tiling {
@@ -26,7 +25,8 @@ typedef struct pt_tiling {
 
     double rating;
 
-    bool split, stagger;
+    bool split, stagger, bulk;
+    int in_flight;
     int registers, loader_registers, spare_registers; /* of one thread */
 
     int tile_pixels, bank_columns, columns;

@@ -14,7 +14,6 @@ double __wrap_pt_rate_tiling(const pt_gpu *gpu, const pt_problem *problem, const
                              c->blocks,
                              c->fed,
                              c->pieces,
-                             c->bulk,
                              c->owned,
                              c->channels,
                              c->stage_lines,
@@ -23,6 +22,6 @@ double __wrap_pt_rate_tiling(const pt_gpu *gpu, const pt_problem *problem, const
                              c->align};
     const uint64_t noise =
         pt_hash(PT_HASH_START, facts, sizeof facts) * UINT64_C(0x9E3779B97F4A7C15);
-    /* Streams have six times the choices, and would crowd out the other stores. */
-    return (double)(noise >> 12) * (t->row.store == PT_STORE_STREAM ? 6 : 1);
+    /* All within a tenth, so that the search gives up on none. */
+    return 1 + 0.1 * (double)(noise >> 12) / 0x1p52;
 }

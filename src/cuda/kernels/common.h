@@ -4,7 +4,7 @@
 #ifndef PT_COMMON_H
 #define PT_COMMON_H
 
-#ifndef LOADERS
+#ifndef LOADERS /* only tap GEMM has any */
 #define LOADERS 0
 #endif
 

@@ -35,8 +35,7 @@ DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
     pixel[0] = FIRST_AXIS < 1 ? number : 0;
 }
 
-/* With DENSE, a channel's pixels adjoin in the input and in the output, which spares finding them.
- */
+/* With DENSE, a channel's pixels adjoin in both tensors, which spares finding them. */
 DEVICE int64_t dense_or_strided(const pt_view *view, const place *at, index_t number) {
     return channel_offset(&view->strides, at) +
            (DENSE ? number : pixel_offset(&view->strides, at->pixel));

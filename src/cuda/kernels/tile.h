@@ -14,8 +14,7 @@
 #define WARPS (THREADS / 32)
 #define TILE_PIXELS (8 * WARPS * OWNED)
 
-/* A tile is multiplied in passes: one for each row of a pool's window, or of a band (tile_roll.h).
- */
+/* A tile is multiplied in passes: one for each row of a pool's window, or of a rolled band. */
 #define POOLED (POOL_D * POOL_H * POOL_W > 1)
 #define ROLLED (SLOTS > 1)
 #define WARM_UP (CEIL_DIV(SLOTS, (int)axes[1].step) - 1)

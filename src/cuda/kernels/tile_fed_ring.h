@@ -12,7 +12,7 @@ DEVICE uint64_t *empty_signal(int i) { return full_signal(STAGES + i); }
 DEVICE void init_signals(void) {
     if (thread_index() < STAGES) {
         init_signal(full_signal(thread_index()), LOADERS + !RESIDENT);
-        init_signal(empty_signal(thread_index()), WARPS);
+        init_signal(empty_signal(thread_index()), THREADS);
     }
     publish_shared();
     sync_with_loaders();
@@ -74,9 +74,9 @@ DEVICE int take_stage(UNUSED arguments args, UNUSED const block *b, const ring *
     return r->buffer;
 }
 
+/* One lane could arrive for its warp, but racecheck would not follow that. */
 DEVICE void leave_stage(UNUSED arguments args, UNUSED const block *b, ring *r) {
-    sync_warp();
-    if (lane_index() == 0) signal_now(empty_signal(r->buffer));
+    signal_now(empty_signal(r->buffer));
     r->buffer = next_buffer(r->buffer);
     r->lap += r->buffer == 0;
 }

@@ -1,11 +1,8 @@
-/* Storing a tile through shared memory. This decides the speed of most layers: a write that covers
- * part of a 32-byte sector costs several whole ones, even if the rest follows at once, and the full
- * rate needs aligned 256.
+/* Storing a tile through shared memory, a few channels to a round. It takes the outputs that
+ * tile_stream.h cannot, and needs less room, which leaves more for the stages of a long sum.
  *
- * So each channel's outputs are seen as one stream of positions, which a block's tiles cut into
- * consecutive pieces. Threads scatter their results into shared memory by position, which
- * interleaves the phases, leaves zeros in the holes and drops the dead pixels. Then a warp writes a
- * channel up to the last ALIGN boundary, and carries the rest over into the next piece.
+ * Threads scatter their raw sums by position, which leaves zeros in the holes. Then a warp finishes
+ * and writes a channel up to the last ALIGN boundary, and carries the rest into the next piece.
  *
  * With CONTIGUOUS the stream is the channel's memory, holes between rows included. Otherwise it is
  * the rows of the block's phase end to end, and each position's address is worked out. */
@@ -79,8 +76,7 @@ DEVICE void write_value(arguments args, const block *b, const row *r, int i, flo
     else store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at), v);
 }
 
-/* Writes 32 * LINES positions of each row. The reads all come first, so their latency is paid once.
- */
+/* Writes 32 * lines positions of each row. The reads come first, so their latency is paid once. */
 DEVICE void write_lines(arguments args, const block *b, const row rows[WARP_ROWS], int first,
                         int lines, bool all_there) {
     float v[WARP_ROWS][8];
