@@ -5,8 +5,8 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: run test lint bench pages package test-build test-install test-slow test-threads \
-    sanitize plain-build
+.PHONY: run test lint bench pages package test-build test-c test-install test-slow \
+    test-threads sanitize plain-build
 
 # The five flagship workloads, checked and timed.
 run:
@@ -14,12 +14,16 @@ run:
 	cmake --build build/release -j $(JOBS)
 	build/release/cli/polytap bench bench/flagship.txt --fit-cpu
 
-# The CUDA driver maps memory in the gap that AddressSanitizer would protect.
-test: test-build package
-	cmake --build build/test -j $(JOBS)
-	cd build/test && ASAN_OPTIONS=protect_shadow_gap=0 ctest -j $(JOBS) --output-on-failure
-	$(VENV_PYTHON) -m pytest
+# PyTorch installs while the C tests run.
+test:
+	$(MAKE) -j 2 package test-c
+	$(VENV_PYTHON) -m pytest -n 2
 	$(MAKE) test-install
+
+# The CUDA driver maps memory in the gap that AddressSanitizer would protect.
+test-c: test-build
+	MAKEFLAGS=-s cmake --build build/test -j $(JOBS)
+	cd build/test && ASAN_OPTIONS=protect_shadow_gap=0 ctest -j $(JOBS) --output-on-failure
 
 test-install: package
 	tests/install/run $(VENV_PYTHON) build/python
@@ -82,5 +86,5 @@ package: .venv/ready
 	$(PYTHON) -c 'import sys; print(*(p for p in sys.path if p.endswith("-packages")), sep="\n")' \
 	    > "$$($(VENV_PYTHON) -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
 	$(VENV_PYTHON) -m pip --version || $(VENV_PYTHON) -m ensurepip
-	$(PIP) torch numpy onnx pytest scikit-build-core
+	$(PIP) torch numpy onnx pytest pytest-xdist scikit-build-core
 	touch $@

@@ -6,7 +6,14 @@ from statistics import geometric_mean, median
 from chart import milliseconds
 from records import Record
 
-_SUITES = ["flagship.txt", "nearby.txt", "models.txt", "kernelbench.txt", "fused.txt", "awkward.txt"]
+_SUITES = [
+    "flagship.txt",
+    "nearby.txt",
+    "models.txt",
+    "kernelbench.txt",
+    "fused.txt",
+    "awkward.txt",
+]
 _MODES = ["tf32", "fp32", "bf16", "fp16"]
 _WAYS = {
     "eager": "eager",

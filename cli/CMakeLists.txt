@@ -4,8 +4,8 @@ add_library(polytap_support STATIC
 target_include_directories(polytap_support PUBLIC support)
 target_link_libraries(polytap_support PUBLIC polytap_static m)
 
-add_library(polytap_commands OBJECT
-  bench.c cache.c cpu_meter.c explain.c gpu_meter.c main.c measure.c meter.c print.c task.c
+add_library(polytap_commands STATIC
+  bench.c cache.c cpu_meter.c explain.c gpu_meter.c measure.c meter.c print.c task.c
   tensor_probe.c)
 target_link_libraries(polytap_commands PUBLIC polytap_support ${CMAKE_DL_LIBS})
 
@@ -19,6 +19,6 @@ else()
   target_compile_options(polytap_commands PRIVATE -Wno-unknown-pragmas)
 endif()
 
-add_executable(polytap_cli)
+add_executable(polytap_cli main.c)
 target_link_libraries(polytap_cli PRIVATE polytap_commands)
 set_target_properties(polytap_cli PROPERTIES OUTPUT_NAME polytap)

@@ -95,8 +95,7 @@ typedef enum polytap_step_kind {
     POLYTAP_STEP_SNAKE = 14,     /* v + b * sin(a * v)^2 */
 
     /* Each sample's channels, in `groups` runs, to mean 0 and variance 1; a is epsilon. The learned
-     * weight and bias are a MULTIPLY and an ADD after it. InstanceNorm has a run for each channel.
-     */
+     * weight and bias are a MULTIPLY and an ADD after it. InstanceNorm has runs of one channel. */
     POLYTAP_STEP_GROUP_NORM = 64,
 
     /* Over `window`, every `stride` pixels (0: every `window`). Remainders are dropped. */
@@ -154,8 +153,7 @@ typedef struct polytap_layer {
     int64_t groups;
     int64_t stride[3];
     int64_t dilation[3];
-    int64_t
-        padding[3]; /* at the start. Negative crops the input, or lengthens a transpose's output. */
+    int64_t padding[3]; /* at the start; negative crops an input, or extends a transpose's output */
     int64_t padding_end[3];
     int64_t output_padding[3];
     const polytap_step *before; /* pointwise steps */

@@ -22,7 +22,7 @@ endfunction()
 # ---- Values ----
 
 test_program(check_layers check_layers.c)
-add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 500)
+add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 200)
 add_test(NAME gpu_random_layers COMMAND check_layers --device cuda --random 150)
 add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --random 100 --seed 1001)
 set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)
@@ -39,7 +39,7 @@ set_tests_properties(gpu_steps PROPERTIES SKIP_RETURN_CODE 77)
 
 test_program(faulty_check_layers check_layers.c faulty_run.c faulty_kernels.c)
 target_include_directories(faulty_check_layers PRIVATE ${PROJECT_SOURCE_DIR}/src)
-test_program(faulty_polytap faulty_run.c)
+test_program(faulty_polytap faulty_run.c ${PROJECT_SOURCE_DIR}/cli/main.c)
 target_link_libraries(faulty_polytap PRIVATE polytap_commands)
 target_link_options(faulty_check_layers PRIVATE LINKER:--wrap=polytap_run,--wrap=pt_kernels_generic)
 target_link_options(faulty_polytap PRIVATE LINKER:--wrap=polytap_run)

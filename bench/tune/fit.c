@@ -100,7 +100,7 @@ static void report(const char *when) {
 }
 
 void fit_terms(void) {
-    double start[MOST_TERMS], step[MOST_TERMS], *terms = model_terms();
+    double start[MOST_TERMS] = {0}, step[MOST_TERMS] = {0}, *terms = model_terms();
     for (int i = 0; i < term_count; i++) start[i] = terms[i], step[i] = 0.2;
     read_samples();
     report("before");

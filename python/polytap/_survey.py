@@ -102,7 +102,7 @@ def prepare_all(calls: Collection[Call]) -> dict[Call, str]:
 
 
 class _Progress:
-    """Silent for half a second; then one line on a terminal, and a line every few seconds in a log."""
+    """Silent at first; then one line on a terminal, or a line every few seconds in a log."""
 
     def __init__(self, total: int) -> None:
         self.total, self.due, self.shown = total, time.monotonic() + 0.5, False

@@ -2,6 +2,8 @@
 include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
 set(ENV{STANDIN_ARCHITECTURE} ${ARCHITECTURE})
 unset(ENV{POLYTAP_LIBNVRTC})
+# Keeping track of NVRTC's allocations would take longer than compiling.
+set(ENV{ASAN_OPTIONS} malloc_context_size=0:quarantine_size_mb=0:poison_heap=0:detect_leaks=0)
 set(explain ${POLYTAP} explain --device cuda)
 
 execute_process(COMMAND ${explain} "matmul m=1 k=1 n=1" OUTPUT_QUIET ERROR_VARIABLE errors)

@@ -4,7 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { IN = 1024, OUT = 64, LONGEST = 48 };
+/* Not even eight rows of the weight fit in shared memory, so any tiling packs it. */
+enum { IN = 4096, OUT = 16, LONGEST = 48 };
 static const polytap_device gpu = {POLYTAP_CUDA, 0};
 static float x[IN * LONGEST], w[OUT * IN], y[OUT * LONGEST];
 static void *gpu_x, *gpu_w, *gpu_y;
@@ -80,9 +81,9 @@ int main(void) {
     polytap_args other = products[0].args;
     EXPECT_OK(polytap_alloc(gpu, sizeof w, &other.weight.data));
     EXPECT_FAILURE(polytap_run(products[0].job, &other, NULL), POLYTAP_INVALID,
-                   "was made from 64x1024");
+                   "was made from 16x4096");
     EXPECT_FAILURE(polytap_pack_weight(packed, products[0].job, &other.input, NULL),
-                   POLYTAP_INVALID, "the weight is float32 1024x47");
+                   POLYTAP_INVALID, "the weight is float32 4096x47");
 
     void *memory[] = {gpu_x,
                       gpu_w,

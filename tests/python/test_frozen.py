@@ -19,9 +19,11 @@ ROOT = Path(__file__).parents[2]
 
 
 def wide_layer(device):
-    """Its weight is too large for shared memory, so a GPU packs it."""
-    module = polytap.accelerate(torch.nn.Conv1d(1024, 64, 1, bias=False, device=device))
-    return module.requires_grad_(False), random(1, 1024, 47, device=device)
+    """Even eight channels' weights are too large for shared memory, and there are too many pixels
+    for blocks to share a sum. So a GPU packs the weight, whatever tiles it chooses."""
+    module = polytap.accelerate(torch.nn.Conv1d(4096, 8, 1, bias=False, device=device))
+    pixels = 127 if device == "cpu" else 16383  # the stand-in has two multiprocessors
+    return module.requires_grad_(False), random(1, 4096, pixels, device=device)
 
 
 def packed_copies_are_used_and_renewed(device):
@@ -32,7 +34,7 @@ def packed_copies_are_used_and_renewed(device):
     weight.data.neg_()
     assert_close(polytap.freeze(module)(x), expected)
     assert_close(polytap.conv1d(x, weight), expected)
-    check("conv1d", x, weight[:32])  # another view of the same address
+    check("conv1d", x, weight[:4])  # another view of the same address
     for twin in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
         assert_close(twin(x), -expected)
 

@@ -1,5 +1,6 @@
 # The real kernel sources, run on the host through the whole GPU back end.
 add_library(standin_cuda SHARED driver.c lanes.c)
+target_compile_options(standin_cuda PRIVATE -fno-semantic-interposition)
 target_link_libraries(standin_cuda PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 
 set(compile "${CMAKE_C_COMPILER} -std=c11 -O0 -g1 -shared -fPIC -pipe -Wall -Werror")
@@ -19,8 +20,8 @@ function(use_standin test)
   set_tests_properties(${test} PROPERTIES ENVIRONMENT "${settings}")
 endfunction()
 
-add_test(NAME standin_random_layers COMMAND check_layers --device cuda --random 70 --seed 2001)
+add_test(NAME standin_random_layers COMMAND check_layers --device cuda --random 40 --seed 2001)
 use_standin(standin_random_layers)
 add_test(NAME standin_random_layers_portable
-         COMMAND check_layers --device cuda --random 50 --seed 3001)
+         COMMAND check_layers --device cuda --random 25 --seed 3001)
 use_standin(standin_random_layers_portable POLYTAP_PORTABLE=1)

@@ -32,7 +32,9 @@ typedef struct queue {
 typedef struct lane {
     ucontext_t context;
     enum { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_SIGNAL, DONE } state;
-    int company; /* the threads that its block barrier is for */
+    int company;      /* the threads that its block barrier is for */
+    uint64_t *signal; /* that it waits at, until this turn ends */
+    int turn;
     float offered;
     queue copying, multiplying;
     copy copies[QUEUE],
@@ -92,13 +94,16 @@ static void run_lane(void) {
     pause_lane(DONE);
 }
 
+static bool is_held_at_signal(void);
+
 /* Runs a warp until it must wait for another, and returns whether any of it is left. */
 static bool run_warp(lane *warp, bool backwards) {
     for (;;) {
         int waiting = 0, done = 0;
         for (int i = 0; i < 32; i++) {
             me = warp + (backwards ? 31 - i : i);
-            if (me->state == READY || me->state == AT_SIGNAL) swapcontext(&scheduler, &me->context);
+            if (me->state == READY || (me->state == AT_SIGNAL && !is_held_at_signal()))
+                swapcontext(&scheduler, &me->context);
             waiting += me->state == AT_WARP_BARRIER;
             done += me->state == DONE;
         }
@@ -264,24 +269,33 @@ static void let_arrive(uint64_t *signal) {
     launch.arrival_count = kept;
 }
 
+static bool is_held_at_signal(void) {
+    if (state_of(me->signal)->turn == me->turn) let_arrive(me->signal);
+    return state_of(me->signal)->turn == me->turn;
+}
+
 void lanes_wait_for_signal(uint64_t *signal, int turn) {
-    const signal_state *s = state_of(signal);
-    while (s->turn == turn) {
-        let_arrive(signal);
-        if (s->turn == turn) pause_lane(AT_SIGNAL);
-    }
-    require(s->turn == turn + 1, "a wait for the wrong turn of a signal");
+    me->signal = signal;
+    me->turn = turn;
+    if (is_held_at_signal()) pause_lane(AT_SIGNAL);
+    require(state_of(signal)->turn == turn + 1, "a wait for the wrong turn of a signal");
 }
 
 /* ---- Numbers ---- */
 
-static float float_of(uint32_t bits) {
-    float v;
-    memcpy(&v, &bits, sizeof v);
-    return v;
+/* For arithmetic on this file's own variables, where sanitizers would take most of a test's time.
+ */
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+
+UNCHECKED static float float_of(uint32_t bits) {
+    const union {
+        uint32_t bits;
+        float number;
+    } word = {bits};
+    return word.number;
 }
 
-float lanes_from_16_bits(enum operands type, uint32_t bits) {
+UNCHECKED float lanes_from_16_bits(enum operands type, uint32_t bits) {
     if (type == OF_BFLOAT16) return float_of(bits << 16);
     const uint32_t sign = (bits & 0x8000U) << 16, magnitude = (bits & 0x7FFFU) << 13;
     if ((bits & 0x7C00U) == 0x7C00U) return float_of(sign | magnitude | 0x7F800000U);
@@ -301,15 +315,23 @@ uint32_t lanes_to_16_bits(enum operands type, float v) {
 
 /* ---- Tensor cores ---- */
 
-static void unpack(enum operands type, uint32_t word, double *pair) {
-    pair[0] =
-        type == OF_TF32 ? float_of(word & ~0x1FFFU) : lanes_from_16_bits(type, word & 0xFFFFU);
-    pair[1] = type == OF_TF32 ? 0 : lanes_from_16_bits(type, word >> 16);
+typedef struct operand {
+    double of[16];
+} operand;
+
+UNCHECKED static void unpack(enum operands type, const uint32_t words[8], operand *x) {
+    for (int i = 0; i < 8; i++) {
+        x->of[i] = type == OF_TF32 ? float_of(words[i] & ~0x1FFFU)
+                                   : lanes_from_16_bits(type, words[i] & 0xFFFFU);
+        x->of[8 + i] = type == OF_TF32 ? 0 : lanes_from_16_bits(type, words[i] >> 16);
+    }
 }
 
-static float round_towards_zero(double v) {
-    const float nearest = (float)v;
-    return fabs((double)nearest) > fabs(v) ? nextafterf(nearest, 0.0F) : nearest;
+/* Rounded towards zero. */
+UNCHECKED static float add_products(double sum, const operand *a, const operand *b) {
+    for (int i = 0; i < 8; i++) sum += a->of[i] * b->of[i] + a->of[8 + i] * b->of[8 + i];
+    const float nearest = (float)sum;
+    return fabs((double)nearest) > fabs(sum) ? nextafterf(nearest, 0.0F) : nearest;
 }
 
 /* This lane's share of a product; the layouts are those in the real hardware.h. */
@@ -317,21 +339,20 @@ static void multiply(int slot) {
     const product *p = &me->products[slot];
     const int t = lanes_thread() % 4;
     const lane *quad = me - t;
-    double a[2][8][2], b[8][2];
-    for (int row = 0; row < 2; row++)
-        for (int word = 0; word < 8; word++)
-            unpack(p->type, quad[word % 4].products[slot].a[row + word / 4 * 2], a[row][word]);
+    uint32_t words[8];
+    operand a[2], b;
+    for (int row = 0; row < 2; row++) {
+        for (int i = 0; i < 8; i++) words[i] = quad[i % 4].products[slot].a[row + i / 4 * 2];
+        unpack(p->type, words, &a[row]);
+    }
     for (int i = 0; i < p->columns / 4; i++) {
-        const int column = i / 2 * 8 + 2 * t + i % 2;
-        for (int word = 0; word < 8; word++)
-            unpack(p->type, p->b[column / 8 * 64 + word / 4 * 32 + column % 8 * 4 + word % 4],
-                   b[word]);
+        const uint32_t *column = p->b + i / 2 * 64 + (2 * t + i % 2) * 4;
+        memcpy(words, column, 16);
+        memcpy(words + 4, column + 32, 16);
+        unpack(p->type, words, &b);
         for (int row = 0; row < 2; row++) {
             float *d = &p->d[i / 2 * 4 + row * 2 + i % 2];
-            double sum = p->keep ? *d : 0;
-            for (int word = 0; word < 8; word++)
-                sum += a[row][word][0] * b[word][0] + a[row][word][1] * b[word][1];
-            *d = round_towards_zero(sum);
+            *d = add_products(p->keep ? *d : 0, &a[row], &b);
         }
     }
 }
