@@ -14,8 +14,8 @@ double tensor_probe_flops(bool bfloat16) {
 }
 
 /* Zeros would draw less power, and run faster, than real data. These words read as values of either
- * sign, from 0.5 to 1, in both types. Accumulators differ, so that no two products can be merged.
- */
+ * sign, from 0.5 to 1, in both types. Accumulators differ, so that no two products can
+ * be merged. */
 static void write_operands(FILE *ptx) {
     fprintf(ptx, "mov.u32 thread, %%tid.x;\n"
                  "mov.u32 noise, thread;\n");

@@ -44,8 +44,8 @@ static void fill(const polytap_tensor *tensor, data_kind data, generator *random
     }
 }
 
-/* A sum may give NaN for an infinity, so none is planted where a later step could make it finite.
- */
+/* A sum may give NaN for an infinity, so none is planted where a later step could make
+ * it finite. */
 static void plant_non_finite(const trial *t, generator *random) {
     const polytap_tensor *input = &t->test.tensors[SLOT_INPUT];
     const int64_t count = shape_volume(shape_of(input));

@@ -1,5 +1,5 @@
-/* Assertions that report and carry on. A test's main() ends with `return expectations_result();`.
- */
+/* Assertions that report and carry on. A test's main() ends with
+ * `return expectations_result();`. */
 #ifndef EXPECT_H
 #define EXPECT_H
 

@@ -1,5 +1,5 @@
-/* Linked in place of the CPU's generic kernels. The one that the setting FAULT names is off by one.
- */
+/* Linked in place of the CPU's generic kernels. The one that the setting FAULT names is off
+ * by one. */
 #include "cpu/kernels.h"
 
 #include <stdlib.h>

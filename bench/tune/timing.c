@@ -18,8 +18,8 @@ static char *allocate(size_t bytes) {
     return data;
 }
 
-/* Random bfloat16 values, whose pairs are random float32 values too. Zeros would multiply faster.
- */
+/* Random bfloat16 values, whose pairs are random float32 values too. Zeros would
+ * multiply faster. */
 static char *random_arena(void) {
     static uint16_t values[PERIOD / 2];
     generator random = {0};

@@ -41,8 +41,8 @@ static bool rows_adjoin(const pt_problem *p, const views *list) {
     return true;
 }
 
-/* A kernel that covers its whole input, as a patch embedding's does, is just more input channels.
- */
+/* A kernel that covers its whole input, as a patch embedding's does, is just more
+ * input channels. */
 static void fold_taps_into_channels(pt_problem *p) {
     int64_t taps = 1;
     for (int a = 2; a >= 0; a--) {

@@ -250,8 +250,8 @@ static void try_sizes(search *s, int dim, int64_t pixels) {
     }
 }
 
-/* Depthwise layers that are channels-last, or whose channels have too few pixels to fill vectors.
- */
+/* Depthwise layers that are channels-last, or whose channels have too few pixels to
+ * fill vectors. */
 static bool suits_groups_last(const pt_work *work) {
     const pt_problem *p = work->problem;
     if (p->in_channels != 1 || p->out_channels != 1 || p->before.count > 0) return false;

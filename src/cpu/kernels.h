@@ -1,5 +1,5 @@
-/* The inner loops, as a table of functions for each instruction set. They know nothing of layers.
- */
+/* The inner loops, as a table of functions for each instruction set. They know nothing
+ * of layers. */
 #ifndef PT_CPU_KERNELS_H
 #define PT_CPU_KERNELS_H
 
@@ -96,8 +96,8 @@ typedef struct pt_kernels {
     pt_moments (*measure)(const float *values, int64_t count);
     void (*normalise)(double mean, float scale, float *values, int64_t count);
 
-    /* `row` is scratch for an input row and two vectors. May read a vector past the end of `from`.
-     */
+    /* `row` is scratch for an input row and two vectors. May read a vector past the end
+     * of `from`. */
     void (*pool)(const pt_pool *pool, const float *from, float *row, float *to);
 } pt_kernels;
 

@@ -1,11 +1,11 @@
-/* Packing the input under a tile: padding, strides, layout, type and `before` steps all end here.
- */
+/* Packing the input under a tile: padding, strides, layout, type and `before` steps all
+ * end here. */
 #include "work.h"
 
 #include <string.h>
 
-/* Positions [at, at + count) of a plane hold input[first], input[first + step] and so on; or zeros.
- */
+/* Positions [at, at + count) of a plane hold input[first], input[first + step] and so on;
+ * or zeros. */
 typedef struct segment {
     int64_t at, count, first, step;
     bool zero;

@@ -1,8 +1,8 @@
 /* Dividing the `then` steps into passes, and a pass into tiles. */
 #include "work.h"
 
-/* The pixels in a tile of a later pass; and in the least tile that a pool may force on the first.
- */
+/* The pixels in a tile of a later pass; and in the least tile that a pool may force on
+ * the first. */
 enum { TILE_PIXELS = 4096 };
 
 void pt_set_tile(pt_pass *pass, int dim, int64_t pitch) {

@@ -53,8 +53,8 @@ void pt_share_tasks(int threads, int64_t count, pt_queue *queues,
     }
 #ifdef _OPENMP
     if (sharers > 1) {
-        /* The whole team, even for few tasks: GNU OpenMP ends the threads that a region leaves out.
-         */
+        /* The whole team, even for few tasks: GNU OpenMP ends the threads that a region
+         * leaves out. */
 #pragma omp parallel num_threads(threads)
         if (omp_get_thread_num() < sharers)
             body(context, &(pt_tasks){queues, sharers, omp_get_thread_num(), 0});

@@ -10,8 +10,8 @@ typedef struct pt_blob {
     size_t size;
 } pt_blob;
 
-/* The options for a GPU. With the source they decide the binary, so they go into the cache's key.
- */
+/* The options for a GPU. With the source they decide the binary, so they go into the
+ * cache's key. */
 typedef struct pt_target {
     char architecture[40];
     int version; /* NVRTC's: 1209 for 12.9 */

@@ -1,8 +1,8 @@
 /* The cost model: the cycles that a tiling takes, which need only rank the tilings of one layer.
  *
  * It counts what a tile asks of each of a multiprocessor's units, and how long one block takes over
- * it alone, multiplying and then storing. The busiest unit, or the blocks' own pace, sets the time.
- */
+ * it alone, multiplying and then storing. The busiest unit, or the blocks' own pace, sets
+ * the time. */
 #include "core/arithmetic.h"
 #include "prelude.h"
 #include "tiling.h"
@@ -301,8 +301,8 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     for (int i = 0; i < 2; i++) {
         const double tiles = sets * c->parts * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
         const double each = fmax(1, tiles / gpu->multiprocessors + 0.5); /* at most */
-        /* A 1-D layer's length may not choose its kernel, so one size has odd rows and one aligned.
-         */
+        /* A 1-D layer's length may not choose its kernel, so one size has odd rows and
+         * one aligned. */
         const bool odd =
             i == 0 && row->store != PT_STORE_ROWS && !row->pixel_major && row->most_load_bytes > 4;
         const int load_bytes = p->rank > 1 ? row->load_bytes : odd ? 4 : row->most_load_bytes;

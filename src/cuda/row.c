@@ -89,8 +89,8 @@ static bool take_store(const pt_problem *p, const pt_sum *sum, pt_row *row) {
            (starts | y->strides.channel | y->size[2] | -p->axes[2].origin) % row->store_vector == 0;
 }
 
-/* Copies are 16 bytes if every line starts on such a boundary, else the least that cp.async takes.
- */
+/* Copies are 16 bytes if every line starts on such a boundary, else the least that
+ * cp.async takes. */
 static int load_bytes(int64_t starts, int64_t element) {
     return starts * element % 16 == 0 ? 16 : starts * element % 4 == 0 ? 4 : 2;
 }

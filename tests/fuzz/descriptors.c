@@ -1,5 +1,5 @@
-/* The input is a layer and its tensors. Zero bytes give a valid one, so that mutations stay near.
- */
+/* The input is a layer and its tensors. Zero bytes give a valid one, so that mutations
+ * stay near. */
 #include "prepare.h"
 
 typedef struct reader {

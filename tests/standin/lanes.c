@@ -23,8 +23,8 @@ typedef struct product {
     bool keep;
 } product;
 
-/* Operations [finished, started) are in flight, each in a group numbered by the commits before it.
- */
+/* Operations [finished, started) are in flight, each in a group numbered by the commits
+ * before it. */
 typedef struct queue {
     int started, finished, commits;
 } queue;
@@ -283,8 +283,8 @@ void lanes_wait_for_signal(uint64_t *signal, int turn) {
 
 /* ---- Numbers ---- */
 
-/* For arithmetic on this file's own variables, where sanitizers would take most of a test's time.
- */
+/* For arithmetic on this file's own variables, where sanitizers would take most of a
+ * test's time. */
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
 UNCHECKED static float float_of(uint32_t bits) {

@@ -1,5 +1,5 @@
-/* A stand-in for libnvrtc: it compiles a kernel with the host's compiler, against hardware.h here.
- */
+/* A stand-in for libnvrtc: it compiles a kernel with the host's compiler, against
+ * hardware.h here. */
 #include "image.h"
 
 #include <stdbool.h>

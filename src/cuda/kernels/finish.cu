@@ -137,8 +137,8 @@ DEVICE void finish(arguments args) {
     if (run < 0) return;
 
     /* The input may be the output, so only by hand can the loads all go before the first store. A
-     * lane past the end repeats the last pixel: with no branch, the channel's operands load once.
-     */
+     * lane past the end repeats the last pixel: with no branch, the channel's operands
+     * load once. */
     const index_t first = run * FINISH_RUN + lane_index();
     const index_t last = (index_t)args->grid.planes.pixels - 1;
     float v[EACH];

@@ -21,8 +21,7 @@ DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *
 
 #define PREFETCH(i, type) prefetch(operand_address(type, &args->parameters[i].operand, &at));
 
-/* Brings a residual into L2 while the tile is multiplied. Threads that share a sector take turns.
- */
+/* Brings a residual into L2 while the tile is multiplied. Threads share out the sectors. */
 DEVICE void prefetch_operands(arguments args, const block *b, int tile) {
     enum { SHARERS = GREATER(1, 32 / (WINDOWS * STEP * BYTES_OF(TYPE))) };
     place at;

@@ -81,8 +81,8 @@ DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
 }
 
 /* One vector of `bytes`, which starts at that pixel of the stage's line number + further. Those two
- * and `peer` have the same taps, so calls that differ only in `further` share nearly all the work.
- */
+ * and `peer` have the same taps, so calls that differ only in `further` share nearly all
+ * the work. */
 DEVICE void visit_vector(arguments args, const block *b, const cursor *c, enum visit why, int bytes,
                          int pixel, int number, int peer, int further) {
     const pt_tile_grid *grid = &args->grid.tiles;
