@@ -10,6 +10,7 @@ import calls
 from polytap._layer import Layer, Operation
 
 _CHECKED_ELEMENTS = 2**22  # of a large output; never less than two samples
+_UNFOLDED_ELEMENTS = 2**27  # of one piece of a reference on a CPU
 _FP32_BOUND, _TF32_BOUND = 2e-6, 5e-4
 
 
@@ -30,7 +31,7 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
     part, tensors = _take_part(layer, output, tensors)
     # Only this call goes untuned: cuDNN keeps its first choice for a shape and a type.
     tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
-    reference = peer(*(None if tensor is None else tensor.double() for tensor in tensors))
+    reference = _in_float64(layer, tensors, part)
     torch.backends.cudnn.benchmark = tuned
     if part.shape != reference.shape:
         raise ValueError(f"the output has size {part.shape}, but should have {reference.shape}")
@@ -45,6 +46,26 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
     if error > _FP32_BOUND:
         return Verdict(error, max(_FP32_BOUND, 2 * _error(peer(*tensors), reference)))
     return Verdict(error, _FP32_BOUND)
+
+
+def _in_float64(layer: Layer, tensors: list[Any], like: Tensor) -> Tensor:
+    """In float64 a CPU first copies the input once for each tap, which for a volume can be tens of
+    gigabytes. So a plain convolution is summed there over a few input channels at a time."""
+
+    def call(*some: Any) -> Tensor:
+        return calls.pytorch(layer)(*(None if each is None else each.double() for each in some))
+
+    x, weight, bias, *_ = tensors
+    plain = layer.operation == Operation.CONV and not (layer.before or layer.then)
+    if not (plain and layer.groups == 1 and x.is_cpu):
+        return call(*tensors)
+    unfolded = like[:, 0].numel() * weight[0, 0].numel()  # of one channel
+    channels = max(_UNFOLDED_ELEMENTS // max(unfolded, 1), 1)
+    first, *others = zip(x.split(channels, 1), weight.split(channels, 1), strict=True)
+    total = call(*first, bias)
+    for piece in others:
+        total += call(*piece, None)
+    return total
 
 
 def _take_part(layer: Layer, output: Tensor, tensors: list[Any]) -> tuple[Tensor, list[Any]]:

@@ -42,6 +42,12 @@ def test_layer_text_means_the_same_to_both_libraries(line):
     assert 0 < error <= bound == 2e-6
 
 
+def test_a_reference_in_pieces_counts_each_channel_and_the_bias_once(monkeypatch):
+    monkeypatch.setattr("check._UNFOLDED_ELEMENTS", 2 * 2 * 30 * 3)  # two channels of five
+    error, bound = verdict(first("conv input=2x5x30 out=6 kernel=3 padding=1 bias"))
+    assert 0 < error <= bound == 2e-6
+
+
 def test_the_check_catches_wrong_and_unwritten_elements():
     def spoil_one(row, value):
         return lambda output: output.index_put_((torch.tensor(row), torch.tensor(0)), value)
