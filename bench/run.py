@@ -1,6 +1,7 @@
 """Checks and times polytap beside PyTorch. Exits with 1 if any row is wrong or fails."""
 
 import argparse
+import contextlib
 import multiprocessing
 import re
 import sys
@@ -33,9 +34,13 @@ class Worker:
         try:
             return self.pool.submit(function, *arguments).result()
         except Exception:
-            self.pool.shutdown()
-            self.pool = None
+            self.close()
             raise
+
+    def close(self) -> None:
+        if self.pool:
+            self.pool.shutdown()
+        self.pool = None
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -119,9 +124,7 @@ def record_of(row: Row, result: Result, explain: bool) -> records.Record:
     }
 
 
-def main() -> int:
-    options = read_options()
-    worker = Worker()
+def run_benchmark(worker: Worker, options: argparse.Namespace) -> int:
     try:
         machine = worker.call(probe, options.device)
     except RuntimeError as error:
@@ -148,6 +151,11 @@ def main() -> int:
             records.write(options.json, facts_of(machine, modes) | {"shrunk": shrunk}, recorded)
     print("", *(table.summary(mode, results, options.peers) for mode in modes), sep="\n")
     return int(any(result.failure for result in results))
+
+
+def main() -> int:
+    with contextlib.closing(Worker()) as worker:
+        return run_benchmark(worker, read_options())
 
 
 if __name__ == "__main__":
