@@ -124,7 +124,8 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
     pt_append(lines, "tiles: %lld of %s (groups, channels, samples, pixels), on %d thread%s\n",
               (long long)first->tasks, pt_sizes(first->reach, PT_DIMS).text, work->threads,
               work->threads == 1 ? "" : "s");
-    pt_append(lines, "packing: %lld input channels at a time", (long long)b->depth);
+    pt_append(lines, "%s: %lld input channels at a time", b->unpacked ? "unpacked" : "packing",
+              (long long)b->depth);
     if (b->depth < work->problem->in_channels)
         pt_append(lines, " (of %lld)", (long long)work->problem->in_channels);
     pt_append(lines, ", in %s planes; weights %s\n", pt_sizes(planes, 3).text,

@@ -259,6 +259,23 @@ static bool suits_groups_last(const pt_work *work) {
     return p->groups >= work->kernels->lanes && (p->input.group == 1 || pixels <= 64);
 }
 
+/* If one product has all the output channels of a matmul, each input is read once, and packing it
+ * would take as long as multiplying it. Products read whole vectors, so the row must end on one. */
+static bool suits_unpacked(const pt_work *work) {
+    const pt_problem *p = work->problem;
+    const pt_blocking *b = &work->blocking;
+    const pt_pass *pass = work->passes;
+    for (int a = 0; a < 3; a++)
+        if (p->axes[a].in_step > 1 || p->axes[a].in_size != p->axes[a].out_size ||
+            work->taps[a].step > 1 || work->taps[a].shifts[0] != 0)
+            return false;
+    const bool one_row = pass->reach[PT_SAMPLE] * pass->size[PT_DEPTH] * pass->size[PT_HEIGHT] == 1;
+    return p->dtype == POLYTAP_FLOAT32 && p->before.count == 0 && work->kernel == 1 && one_row &&
+           p->in_channels > 0 && p->out_channels <= b->rows && !b->groups_last && !pass->pool &&
+           p->input.axis[2] == 1 && p->axes[2].in_size % work->kernels->lanes == 0 &&
+           p->input.channel <= INT32_MAX / b->chunk;
+}
+
 void pt_plan_blocking(pt_work *work) {
     const pt_problem *problem = work->problem;
     search s = {
@@ -276,4 +293,9 @@ void pt_plan_blocking(pt_work *work) {
     const int64_t rows = pt_lesser(work->kernels->rows, pt_greater(MAX_BAND / row, 1));
     s.blocking.rows = pt_ceil_div(problem->out_channels, pt_ceil_div(problem->out_channels, rows));
     try_sizes(&s, PT_WIDTH, 1);
+
+    if (!suits_unpacked(work)) return;
+    work->blocking.unpacked = true;
+    work->blocking.input[PT_GROUP] = problem->input.group;
+    work->blocking.input[PT_CHANNEL] = problem->input.channel;
 }

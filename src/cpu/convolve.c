@@ -232,7 +232,8 @@ static void multiply_rows(const pt_worker *worker, const block *k, int64_t first
     const pt_work *work = worker->work;
     const pt_blocking *b = &work->blocking;
     const int64_t *start = k->box.start, *sums = k->direct ? worker->target.stride : b->sums;
-    product.input = worker->buffers[PT_PACKED];
+    product.input = b->unpacked ? pt_view_from(&worker->source, k->tile.start).data
+                                : worker->buffers[PT_PACKED];
     product.bias = k->last && work->problem->has_bias ? worker->buffers[PT_BIAS] + first : NULL;
     product.accumulate = k->tile.start[PT_CHANNEL] > 0;
     product.exact = k->direct;
@@ -293,7 +294,8 @@ void pt_convolve(pt_worker *worker, int64_t task) {
         k.tile = tile_of(work, &box, input);
         const pt_box coming = k.last ? tile_of(work, &next, 0) : tile_of(work, &box, input + depth);
         k.coming = pt_input_under(work, &coming);
-        if (inputs > 0) pt_pack_input(worker, &k.tile, has_padding || input > 0);
+        if (inputs > 0 && !work->blocking.unpacked)
+            pt_pack_input(worker, &k.tile, has_padding || input > 0);
         weights = multiply_block(worker, &k, weights);
     }
     worker->warm = true;

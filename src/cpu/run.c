@@ -17,7 +17,8 @@ static void size_buffers(const pt_work *work, int64_t *size) {
     const int64_t groups = work->passes[0].reach[PT_GROUP];
     const int64_t outputs = pt_round_up(work->passes[0].reach[PT_CHANNEL], b->rows);
     const int64_t blocks = pt_ceil_div(problem->in_channels, b->depth);
-    size[PT_PACKED] = b->groups_last ? b->input[PT_CHANNEL] : groups * b->input[PT_GROUP];
+    if (!b->unpacked)
+        size[PT_PACKED] = b->groups_last ? b->input[PT_CHANNEL] : groups * b->input[PT_GROUP];
     size[PT_WEIGHTS] = (b->groups_last ? 1 : groups) * b->depth * b->weights[PT_SAMPLE] *
                        (b->keeps_weights ? outputs / b->rows * blocks : 1);
     size[PT_AHEAD] = PT_MAX_AHEAD * (sizeof(uintptr_t) / sizeof(float));

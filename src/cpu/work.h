@@ -70,6 +70,7 @@ typedef struct pt_blocking {
     bool keeps_weights; /* a thread packs a task's weights once, for the tiles that follow too */
     bool columns;       /* there is one row, and the height's taps read adjacent lines */
     bool groups_last;   /* the group is innermost instead, so that vectors run across groups */
+    bool unpacked;      /* products read the input tensor itself, and `input` has its strides */
 
     /* Strides, in floats. Those of the weights are as convolve.c sees them. */
     int64_t input[PT_DIMS], weights[PT_DIMS], sums[PT_DIMS], plane, phase;

@@ -17,6 +17,11 @@ static const path paths[] = {
     {"conv input=1x3x20x23 out=9 kernel=3x1 padding=1x0 bias", "passes: 1"},
     {"conv input=2x6x777 out=6 kernel=4 padding=3 groups=6 bias", "1 channel by"},
 
+    /* Straight from the input: in one sum, in groups and with steps, and in several blocks. */
+    {"matmul batch=3 m=4 k=19 n=1008", "unpacked"},
+    {"conv input=2x6x16x23 out=9 kernel=1 groups=3 bias then=group_norm(3),residual", "unpacked"},
+    {"conv input=1x9000x48 out=2 kernel=1 bias", "unpacked"},
+
     /* Several chunks, several blocks of input channels, and one channel with many sums' taps. */
     {"conv input=2x300x5x6 out=10 kernel=3x3 padding=1 bias", "passes: 1"},
     {"conv_transpose input=1x9000x9 out=2 kernel=4 stride=2 padding=1 bias", "(of 9000)"},

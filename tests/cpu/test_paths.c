@@ -7,7 +7,9 @@ static void check(const path *p, polytap_dtype dtype, data_kind data) {
     static case_result result;
     const bool right = check_case(&test, (polytap_device){POLYTAP_CPU, 0}, &result);
     expect_at(__LINE__, right, p->text, result.why);
-    expect_at(__LINE__, strstr(result.explanation, p->explanation), p->text, result.explanation);
+    const bool must_convert = dtype != POLYTAP_FLOAT32 && strcmp(p->explanation, "unpacked") == 0;
+    const char *words = must_convert ? "packing" : p->explanation;
+    expect_at(__LINE__, strstr(result.explanation, words), p->text, result.explanation);
 }
 
 int main(void) {
