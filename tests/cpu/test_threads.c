@@ -41,10 +41,12 @@ static void run_in_forked_child(void) {
 
 int main(void) {
     skip_without_kernels();
+    /* First, while no thread is ending: one that is may hold a lock of AddressSanitizer's, which
+     * the child would then wait on for ever. */
+    run_in_forked_child();
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
         compare_thread_counts(text_case(paths[i].text, POLYTAP_FLOAT32, DATA_SIGNED));
     for (uint64_t seed = 0; seed < 60; seed++)
         compare_thread_counts(random_case(seed, (case_choices){POLYTAP_FLOAT32, ANY, DATA_SIGNED}));
-    run_in_forked_child();
     return expectations_result();
 }
