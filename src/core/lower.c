@@ -29,6 +29,11 @@ static pt_axis conv_axis(int64_t in_size, int64_t out_size, int64_t kernel, int6
 
 pt_axis pt_plain_axis(int64_t size) { return conv_axis(size, size, 1, 1, 1, 0); }
 
+bool pt_axis_is_plain(const pt_axis *axis) {
+    return axis->kernel == 1 && axis->step == 1 && axis->in_step == 1 && axis->padding == 0 &&
+           axis->in_size == axis->out_size;
+}
+
 pt_axis pt_transposed_axis(int64_t in_size, int64_t out_size, int64_t kernel, int64_t stride,
                            int64_t dilation, int64_t padding) {
     pt_axis axis = conv_axis(in_size, out_size, kernel, 1, dilation, padding);

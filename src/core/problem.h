@@ -78,6 +78,9 @@ static inline int64_t pt_dtype_bytes(polytap_dtype dtype) {
 /* "float32" and so on. */
 const char *pt_dtype_name(polytap_dtype dtype);
 
+/* Whether each output along the axis comes from the input at the same place, through one tap. */
+bool pt_axis_is_plain(const pt_axis *axis);
+
 /* How many of an axis's phases have taps. */
 int64_t pt_axis_live_phases(const pt_axis *axis);
 

@@ -17,11 +17,6 @@ static void add_operands(views *list, pt_steps *steps) {
             list->at[list->count++] = &steps->at[i].parameters[j].strides;
 }
 
-static bool is_plain(const pt_axis *axis) {
-    return axis->kernel == 1 && axis->step == 1 && axis->in_step == 1 && axis->padding == 0 &&
-           axis->in_size == axis->out_size;
-}
-
 static void drop_stride(pt_strides *strides, int axis) {
     for (int i = axis; i > 0; i--) strides->axis[i] = strides->axis[i - 1];
     strides->axis[0] = 0;
@@ -35,7 +30,7 @@ static void drop_axis(pt_problem *p, const views *list, int axis) {
 }
 
 static bool rows_adjoin(const pt_problem *p, const views *list) {
-    if (!is_plain(&p->axes[1]) || !is_plain(&p->axes[2])) return false;
+    if (!pt_axis_is_plain(&p->axes[1]) || !pt_axis_is_plain(&p->axes[2])) return false;
     for (int i = 0; i < list->count && p->axes[1].in_size > 1; i++)
         if (list->at[i]->axis[1] != list->at[i]->axis[2] * p->axes[2].in_size) return false;
     return true;
@@ -68,7 +63,7 @@ static void fold_taps_into_channels(pt_problem *p) {
 /* With one pixel to a sample, the samples can be the row. */
 static void make_samples_the_row(pt_problem *p, const views *list) {
     for (int a = 0; a < 3; a++)
-        if (!is_plain(&p->axes[a]) || p->axes[a].in_size > 1) return;
+        if (!pt_axis_is_plain(&p->axes[a]) || p->axes[a].in_size > 1) return;
     if (p->weight.sample != 0 || p->norm_at >= 0) return;
     p->axes[2] = pt_plain_axis(p->samples);
     p->samples = 1;
@@ -166,7 +161,7 @@ void pt_simplify(pt_problem *p) {
     fold_taps_into_channels(p);
     make_samples_the_row(p, &list);
     for (int outer_axes = 2; outer_axes > 0; outer_axes--) {
-        if (is_plain(&p->axes[2]) && p->axes[2].in_size == 1) drop_axis(p, &list, 2);
+        if (pt_axis_is_plain(&p->axes[2]) && p->axes[2].in_size == 1) drop_axis(p, &list, 2);
         else if (rows_adjoin(p, &list)) {
             p->axes[2] = pt_plain_axis(p->axes[1].in_size * p->axes[2].in_size);
             drop_axis(p, &list, 1);

@@ -266,13 +266,11 @@ static bool suits_unpacked(const pt_work *work) {
     const pt_blocking *b = &work->blocking;
     const pt_pass *pass = work->passes;
     for (int a = 0; a < 3; a++)
-        if (p->axes[a].in_step > 1 || p->axes[a].in_size != p->axes[a].out_size ||
-            work->taps[a].step > 1 || work->taps[a].shifts[0] != 0)
-            return false;
+        if (!pt_axis_is_plain(&p->axes[a])) return false;
     const bool one_row = pass->reach[PT_SAMPLE] * pass->size[PT_DEPTH] * pass->size[PT_HEIGHT] == 1;
-    return p->dtype == POLYTAP_FLOAT32 && p->before.count == 0 && work->kernel == 1 && one_row &&
-           p->in_channels > 0 && p->out_channels <= b->rows && !b->groups_last && !pass->pool &&
-           p->input.axis[2] == 1 && p->axes[2].in_size % work->kernels->lanes == 0 &&
+    return p->dtype == POLYTAP_FLOAT32 && p->before.count == 0 && one_row && p->in_channels > 0 &&
+           p->out_channels <= b->rows && !b->groups_last && !pass->pool && p->input.axis[2] == 1 &&
+           p->axes[2].in_size % work->kernels->lanes == 0 &&
            p->input.channel <= INT32_MAX / b->chunk;
 }
 
