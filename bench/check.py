@@ -51,9 +51,10 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
 def _in_float64(layer: Layer, tensors: list[Any], like: Tensor) -> Tensor:
     """In float64 a CPU first copies the input once for each tap, which for a volume can be tens of
     gigabytes. So a plain convolution is summed there over a few input channels at a time."""
+    peer = calls.pytorch(layer)
 
     def call(*some: Any) -> Tensor:
-        return calls.pytorch(layer)(*(None if each is None else each.double() for each in some))
+        return peer(*(None if each is None else each.double() for each in some))
 
     x, weight, bias, *_ = tensors
     plain = layer.operation == Operation.CONV and not (layer.before or layer.then)
