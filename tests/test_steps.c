@@ -56,11 +56,18 @@ static double error_of(polytap_step_kind kind, double v, double got, double want
     return isnan(error) ? INFINITY : error;
 }
 
-static void test_step(polytap_step_kind kind, polytap_device device) {
+/* In tf32 mode GELU may be less exact, and its far tail need only be tiny. */
+static double rough_error_of(double got, double wanted) {
+    if (!isfinite(wanted)) return error_of(POLYTAP_STEP_GELU, 0, got, wanted);
+    const double error = ROUNDINGS * fabs(got - wanted) / (1e-5 * fabs(wanted) + 1e-11);
+    return isnan(error) ? INFINITY : error;
+}
+
+static void test_step(polytap_step_kind kind, polytap_math math, polytap_device device) {
     const double a = step_parameters(kind) > 0 ? 0.5 : 0, b = step_parameters(kind) > 1 ? 2 : 0;
     const polytap_step step = {kind, .values = {a, b}};
     polytap_layer layer = POLYTAP_LAYER_INIT;
-    layer.math = POLYTAP_MATH_FMA;
+    layer.math = math;
     layer.rank = 1;
     layer.then = &step;
     layer.then_count = 1;
@@ -73,11 +80,14 @@ static void test_step(polytap_step_kind kind, polytap_device device) {
     double worst = 0, where = 0;
     for (int i = 0; i < COUNT; i++) {
         const double wanted = reference_output(&ref, (position){{0, 0, i}}).value;
-        const double error = error_of(kind, inputs[i], outputs[i], wanted);
+        const double error = math == POLYTAP_MATH_TF32
+                                 ? rough_error_of(outputs[i], wanted)
+                                 : error_of(kind, inputs[i], outputs[i], wanted);
         if (error > worst) where = inputs[i];
         worst = fmax(worst, error);
     }
-    printf("step %d: at most %.2f roundings, at %.9g\n", (int)kind, worst, where);
+    printf("step %d, math %d: at most %.2f of the bound, at %.9g\n", (int)kind, (int)math,
+           worst / ROUNDINGS, where);
     EXPECT(worst <= ROUNDINGS);
 }
 
@@ -88,6 +98,8 @@ int main(int argc, char **argv) {
         return SKIPPED;
     }
     fill_inputs();
-    for (int kind = POLYTAP_STEP_ELU; kind <= POLYTAP_STEP_SNAKE; kind++) test_step(kind, device);
+    for (int kind = POLYTAP_STEP_ELU; kind <= POLYTAP_STEP_SNAKE; kind++)
+        test_step(kind, POLYTAP_MATH_FMA, device);
+    test_step(POLYTAP_STEP_GELU, POLYTAP_MATH_TF32, device);
     return expectations_result();
 }

@@ -90,9 +90,9 @@ static double loss(const double *start) {
 static void report(const char *when) {
     for (int first = 0, end; first < sample_count; first = end) {
         end = end_of_layer(first);
-        const double loss = exp(score_layer(samples + first, end - first, 1e-6).regret);
+        const double slowdown = exp(score_layer(samples + first, end - first, 1e-6).regret);
         const trial *t = &samples[first].timed;
-        if (loss > 1.1) fprintf(stderr, "%.2f %s %s\n", loss, t->mode, t->layer);
+        if (slowdown > 1.1) fprintf(stderr, "%.2f %s %s\n", slowdown, t->mode, t->layer);
     }
     const score s = score_all(1e-6);
     fprintf(stderr, "%s: %d trials; error %.1f%%; the choice is %.1f%% slower than the best\n",

@@ -21,8 +21,8 @@ outcome last_job;
 static tiling_key key_of(const pt_problem *p, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
     return (tiling_key){{p->axes[2].origin == 0, t->row.taps, t->row.store, t->row.slots > 1,
-                         c->fed * 100 + c->warps * 10 + c->blocks, c->owned, c->channels,
-                         c->stage_lines, c->parts, c->resident, c->pieces, c->align,
+                         (c->fed + c->sent) * 100 + c->warps * 10 + c->blocks, c->owned,
+                         c->channels, c->stage_lines, c->parts, c->resident, c->pieces, c->align,
                          c->staging_kb}};
 }
 

@@ -30,12 +30,18 @@ PT_INLINE float pt_reciprocal(float x) { return 1.0F / x; }
 
 /* With PT_ROUGH, a GPU's own exp and sine serve. They are good to about 2^-21, which is far more
  * than TF32 or 16 bits keep. */
-#if defined(__CUDACC_RTC__) && PT_ROUGH
-#define PT_HAS_ROUGH_FUNCTIONS
-PT_INLINE float pt_rough_exp(float x) {
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269502F));
+#ifndef PT_ROUGH
+#define PT_ROUGH 0
+#endif
+#ifdef __CUDACC_RTC__
+PT_INLINE float pt_rough_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
+PT_INLINE float pt_rough_sine(float x) { return __sinf(x); }
+#else
+PT_INLINE float pt_rough_exp2(float x) { return exp2f(x); }
+PT_INLINE float pt_rough_sine(float x) { return sinf(x); }
 #endif
 
 /* ---- Elementary functions. The polynomials are minimax fits, good to float32's rounding. ---- */
@@ -45,9 +51,7 @@ PT_INLINE float pt_rough_exp(float x) {
 
 /* exp(x) - less, for x <= 0. The two cancel exactly where x is small. exp(x) is 0 below -87.7. */
 PT_INLINE float pt_exp_less(float x, float less) {
-#ifdef PT_HAS_ROUGH_FUNCTIONS
-    if (less == 0) return pt_rough_exp(x);
-#endif
+    if (PT_ROUGH && less == 0) return pt_rough_exp2(x * 1.44269502F);
     x = pt_max(x, -88.0F);
     union {
         float value;
@@ -66,28 +70,35 @@ PT_INLINE float pt_sigmoid(float x) {
     return (x < 0 ? e : 1.0F) * pt_reciprocal(1 + e);
 }
 
-/* The share of the standard normal distribution that lies below x. */
-PT_INLINE float pt_normal_cdf(float x) {
-    const float t = pt_reciprocal(1 + 0.3125F * fabsf(x));
+/* The share of the standard normal distribution that lies above x, for x >= 0. */
+PT_INLINE float pt_normal_tail(float x) {
+    if (PT_ROUGH) { /* a fit of its logarithm: within 5e-6 of the tail up to 5, and 4e-3 up to 8 */
+        const float p =
+            ((-1.80233185e-6F * x + 6.10479386e-5F) * x - 9.26931221e-4F) * x + 0.0084965144F;
+        return pt_rough_exp2((((p * x - 0.0539420681F) * x - 0.458477531F) * x - 1.15124758F) * x -
+                             0.99999544F);
+    }
+    const float t = pt_reciprocal(1 + 0.3125F * x);
     float p = ((0.0299070347F * t - 0.111939266F) * t + 0.0967482254F) * t + 0.0381912924F;
     p = (((p * t + 0.0812975615F) * t + 0.11746715F) * t + 0.123574071F) * t + 0.124753959F;
-    const float tail = p * t * pt_exp_less(-0.5F * x * x, 0);
+    return p * t * pt_exp_less(-0.5F * x * x, 0);
+}
+
+PT_INLINE float pt_normal_cdf(float x) {
+    const float tail = pt_normal_tail(fabsf(x));
     return x < 0 ? tail : 1 - tail;
 }
 
 /* Pi comes in three parts, whose multiples are exact up to an x of 25,000. Past that the error
  * grows as that of rounding x itself does, and the clamp keeps the result within 0 and 1. */
 PT_INLINE float pt_sine_squared(float x) {
-#ifdef PT_HAS_ROUGH_FUNCTIONS
-    return __sinf(x) * __sinf(x);
-#else
+    if (PT_ROUGH) return pt_rough_sine(x) * pt_rough_sine(x);
     const float n = x * 0.318309873F + PT_ROUNDER - PT_ROUNDER;
     const float rest = x - n * 3.140625F - n * 9.67502594e-4F - n * 1.50995799e-7F;
     const float r = pt_min(fabsf(rest), 1.58F), s = r * r;
     const float p = ((2.6040193e-6F * s - 1.98088455e-4F) * s + 0.00833305623F) * s - 0.166666597F;
     const float sine = p * s * r + r;
     return sine * sine;
-#endif
 }
 
 /* ---- Steps ---- */

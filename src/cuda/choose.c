@@ -48,11 +48,12 @@ static void vary_stream(search *s) {
 static void vary_staging(search *s) {
     static const int kilobytes[] = {24, 12, 48};
     pt_tile_choice *c = &s->trial.choice;
-    for (int i = 0; i < 2 * PT_COUNT(kilobytes); i++) {
-        c->staging_kb = kilobytes[i / 2];
-        c->align =
-            i % 2 ? BEST_ALIGNMENT / 4 : SECTOR_BYTES / (int)pt_dtype_bytes(s->sum->output.dtype);
+    for (int i = 0; i < PT_COUNT(kilobytes); i++) {
+        c->staging_kb = kilobytes[i];
+        c->align = SECTOR_BYTES / (int)pt_dtype_bytes(s->sum->output.dtype);
         if (is_hopeless(s, consider(s)) && i == 0) return;
+        c->align = BEST_ALIGNMENT / 4;
+        consider(s);
     }
 }
 
@@ -67,9 +68,9 @@ static void vary_stores(search *s) {
 static void vary_stages(search *s) {
     static const int lines[] = {8, 16, 24, 32, 48, 64};
     const pt_row *row = &s->trial.row;
-    const bool may_share =
-        s->size.few_tiles && row->slots == 1 && !s->sum->pool && !s->sum->moments;
     pt_tile_choice *c = &s->trial.choice;
+    const bool may_share =
+        s->size.few_tiles && row->slots == 1 && !s->sum->pool && !s->sum->moments && !c->sent;
     for (c->parts = 1; c->parts <= (may_share ? MOST_PARTS : 1); c->parts *= 2)
         for (int i = 0; i < PT_COUNT(lines) && lines[i] * c->parts < row->lines + 16; i++) {
             c->stage_lines = lines[i];
@@ -81,28 +82,24 @@ static void vary_stages(search *s) {
         }
 }
 
-/* Loaders would be too few to hide the wait for odd 16-bit rows. Whether a 1-D layer's are odd may
- * not decide its kernel, but rows that are stored in vectors seldom come from odd ones. */
-static bool can_feed(const search *s) {
-    const pt_row *row = &s->trial.row;
-    if (!s->gpu->wgmma || row->most_load_bytes == 2) return false;
-    if (s->problem->dtype == POLYTAP_FLOAT32 || row->pixel_major) return true;
-    return s->problem->rank > 1 ? row->load_bytes > 2 : row->store == PT_STORE_ROWS;
-}
-
 static void vary_threads(search *s) {
     static const struct {
         int warps, blocks;
-        bool fed;
-    } crews[] = {{8, 1, false}, {8, 2, false}, {4, 2, false}, {4, 3, false}, {4, 4, false},
-                 {8, 3, false}, {8, 1, true},  {4, 2, true},  {8, 2, true}};
+        enum { ALONE, FED, SENT } help;
+    } crews[] = {{8, 1, ALONE}, {8, 2, ALONE}, {4, 2, ALONE}, {4, 3, ALONE},
+                 {4, 4, ALONE}, {8, 3, ALONE}, {8, 1, FED},   {4, 2, FED},
+                 {8, 2, FED},   {8, 1, SENT},  {4, 2, SENT},  {8, 2, SENT}};
+    const unsigned most_help = !s->gpu->wgmma                          ? ALONE
+                               : s->trial.row.store == PT_STORE_STREAM ? SENT
+                                                                       : FED;
     pt_tile_choice *c = &s->trial.choice;
     const int window = s->trial.row.pool[2];
-    for (int i = 0; i < PT_COUNT(crews) && (!crews[i].fed || can_feed(s)); i++)
+    for (int i = 0; i < PT_COUNT(crews) && crews[i].help <= most_help; i++)
         for (c->owned = window > 2 ? window : 2; c->owned <= 8; c->owned *= 2) {
             c->warps = crews[i].warps;
             c->blocks = crews[i].blocks;
-            c->fed = crews[i].fed;
+            c->fed = crews[i].help >= FED;
+            c->sent = crews[i].help == SENT;
             vary_stages(s);
         }
 }

@@ -26,9 +26,9 @@ static PT_FITTED struct {
 enum { MOST_BAND_ROWS = 64 };
 
 typedef struct load {
-    double tensor, shared, l2, memory; /* cycles */
-    double instructions, loading;      /* one multiplying warp's, and one loading warp's */
-    double waiting;                    /* cycles */
+    double tensor, shared, l2, memory;     /* cycles */
+    double instructions, loading, sending; /* of one warp that multiplies, loads or sends */
+    double waiting, fetching;              /* cycles; the second for loads through registers */
 } load;
 
 /* What the steps and the sizes of the tensors decide. */
@@ -45,16 +45,16 @@ static double fourth_root(double x) { return sqrt(sqrt(x)); }
 
 /* Near the largest of the demands, and over it where several are close. */
 static double busiest(const load *l, const pt_tiling *t, double pace) {
-    const double issued =
-        l->instructions * t->choice.warps + l->loading * pt_loading_threads(t) / 32;
+    const double issued = l->instructions * t->choice.warps +
+                          (l->loading * pt_loading_threads(t) + l->sending * PT_SENDERS) / 32;
     return fourth_root(fourth(l->tensor) + fourth(l->shared) +
                        fourth(issued * cost.instruction / 4) + fourth(l->l2) + fourth(l->memory) +
                        fourth(pace));
 }
 
 static load scaled(load l, double n) {
-    return (load){n * l.tensor,       n * l.shared,  n * l.l2,     n * l.memory,
-                  n * l.instructions, n * l.loading, n * l.waiting};
+    return (load){n * l.tensor,  n * l.shared,  n * l.l2,      n * l.memory,  n * l.instructions,
+                  n * l.loading, n * l.sending, n * l.waiting, n * l.fetching};
 }
 
 static load both(load a, load b) {
@@ -64,7 +64,9 @@ static load both(load a, load b) {
                   a.memory + b.memory,
                   a.instructions + b.instructions,
                   a.loading + b.loading,
-                  a.waiting + b.waiting};
+                  a.sending + b.sending,
+                  a.waiting + b.waiting,
+                  a.fetching + b.fetching};
 }
 
 static load fetch_load(const pt_problem *p, const pt_tiling *t, const setting *in) {
@@ -92,7 +94,8 @@ static load fetch_load(const pt_problem *p, const pt_tiling *t, const setting *i
                              vectors * axes * cost.vector +
                              copies * (in->load_bytes < 16 ? cost.narrow_instruction : cost.copy)) +
                    in->steps_before * copies * in->load_bytes / bytes * cost.step_before,
-        .waiting = in->load_bytes < 4 ? cost.register_fetch * vectors : 0};
+        .fetching =
+            in->load_bytes < 4 ? (c->fed ? cost.fed_fetch : cost.register_fetch) * vectors : 0};
 }
 
 static load product_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling *t) {
@@ -151,14 +154,17 @@ static load stream_load(const pt_problem *p, const pt_tiling *t, const setting *
         (double)c->owned / t->row.pool[2] * (double)p->axes[2].step * n->element / 4;
     const double moved = pieces * c->channels * c->align * n->element;
     const double vectors = (2 * moved + n->bytes * (t->row.holes + 2 * !t->bulk)) / 512;
+    const double sending = vectors * cost.sent_vector + t->bulk * rows * cost.bulk_row;
     return (load){
         .shared = c->warps * n->results * (1 + fmin(owned_words - 1, 3) * cost.bank_conflict) +
                   4 * vectors + n->bytes / 128,
         .l2 = t->bulk * rows * cost.bulk_store,
         .memory = n->bytes * cost.written_byte * alignment_penalty(c->align * n->element),
-        .instructions = pieces * (cost.piece + n->results * cost.scatter) +
-                        (vectors * cost.sent_vector + t->bulk * rows * cost.bulk_row) / c->warps,
-        .waiting = pieces * cost.piece_round};
+        .instructions =
+            pieces * ((c->sent ? cost.sent_piece : cost.piece) + n->results * cost.scatter) +
+            !c->sent * sending / c->warps,
+        .sending = c->sent * sending / (PT_SENDERS / 32.0),
+        .waiting = pieces * (c->sent ? cost.sent_round : cost.piece_round)};
 }
 
 static load mapped_load(const pt_tiling *t, const setting *in, const amounts *n) {
@@ -204,13 +210,13 @@ static load store_load(const pt_problem *p, const pt_sum *sum, const pt_tiling *
 static double multiplying_alone(const load *l, const pt_tiling *t, double stages) {
     const pt_tile_choice *c = &t->choice;
     if (!c->fed)
-        return busiest(l, t, stages * cost.fetch / (t->stages - 1)) + l->waiting +
+        return busiest(l, t, stages * cost.fetch / (t->stages - 1)) + l->waiting + l->fetching +
                (l->instructions + l->loading) * cost.own_instruction *
                    (t->stagger ? cost.staggered : 1);
     const double group =
         l->tensor * 4 / c->warps + l->waiting + l->instructions * cost.fed_instruction;
     const double loaders =
-        l->loading * cost.loader_instruction + stages * cost.refill / (t->stages - 1);
+        l->loading * cost.loader_instruction + l->fetching + stages * cost.refill / (t->stages - 1);
     return busiest(l, t, fourth_root(fourth(group) + fourth(loaders)));
 }
 
@@ -236,11 +242,17 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
     const load store = scaled(store_load(p, sum, t, in), 1.0 / c->parts),
                all = both(multiply, store);
 
-    /* The last bulk stores drain while the next tile is multiplied. */
+    /* The last piece drains while the next tile is multiplied, and then that waits for it. */
+    const double sending = store.sending * cost.sender_instruction;
+    const double scattering = store.waiting + store.instructions * cost.store_instruction;
+    const double undrained =
+        1 - 1.0 / (c->pieces + (c->sent ? cost.sent_undrained : cost.undrained));
     load waited_for = store;
-    if (t->bulk) waited_for.memory *= 1 - 1.0 / (c->pieces + cost.undrained);
-    const double alone = multiplying_alone(&multiply, t, stages) + busiest(&waited_for, t, 0) +
-                         store.waiting + store.instructions * cost.store_instruction;
+    if (t->bulk) waited_for.memory *= undrained;
+    const double storing =
+        c->sent ? undrained * busiest(&store, t, sending) : busiest(&waited_for, t, 0);
+    const double alone =
+        fmax(multiplying_alone(&multiply, t, stages) + storing, sending) + scattering;
     const double spilling = 1 + cost.cramped / (1 + t->spare_registers / 4.0);
     return spilling * busiest(&all, t, alone / in->together);
 }
@@ -297,15 +309,17 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     const int64_t dead =
         pt_round_up(row->shift_offset[row->shifts - 1] / p->axes[2].in_step, sector);
     const double halo = (double)dead / (double)size->width;
+    const int64_t odd_bytes = pt_may_realign(p) ? 4 : pt_dtype_bytes(p->dtype);
     double product = 1, tile = 0;
     for (int i = 0; i < 2; i++) {
         const double tiles = sets * c->parts * ceil(size->pixels[i] * (1 + halo) / t->tile_pixels);
         const double each = fmax(1, tiles / gpu->multiprocessors + 0.5); /* at most */
         /* A 1-D layer's length may not choose its kernel, so one size has odd rows and
          * one aligned. */
-        const bool odd =
-            i == 0 && row->store != PT_STORE_ROWS && !row->pixel_major && row->most_load_bytes > 4;
-        const int load_bytes = p->rank > 1 ? row->load_bytes : odd ? 4 : row->most_load_bytes;
+        const bool odd = i == 0 && row->store != PT_STORE_ROWS && !row->pixel_major;
+        const int load_bytes = p->rank > 1 ? row->load_bytes
+                               : odd       ? (int)pt_lesser(odd_bytes, row->most_load_bytes)
+                                           : row->most_load_bytes;
         if (in.together < c->blocks || in.load_bytes != load_bytes) {
             in.together = fmin(c->blocks, each);
             in.load_bytes = load_bytes;
@@ -322,7 +336,7 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
 
 /* Longer strips start less often; more of them share the work out more evenly. */
 static double cut_tiles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
-    enum { MOST_WAVES = 12 };
+    enum { MOST_WAVES = 12, UNEVEN_WAVES = 4 };
     const pt_tile_choice *c = &t->choice;
     const int64_t sets = t->origins * c->parts, room = (int64_t)gpu->multiprocessors * c->blocks;
     const int64_t together =
@@ -332,7 +346,10 @@ static double cut_tiles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *su
     const double tile =
         tile_cycles(gpu, p, sum, t, &in) * ((double)t->band_rows + warm_up_passes(p, t));
     double least = INFINITY;
-    for (int waves = 1; waves <= MOST_WAVES; waves++) {
+    /* A tile that ends a plane also has the planes of holes after it, so strips take unequal times.
+     */
+    const bool uneven = t->row.contiguous && p->axes[0].step > 1;
+    for (int waves = uneven ? UNEVEN_WAVES : 1; waves <= MOST_WAVES; waves++) {
         const int64_t strips =
             c->parts > 1 ? t->tiles : pt_greater(1, pt_lesser(t->tiles, waves * room / sets));
         const int64_t turns =
@@ -347,6 +364,23 @@ static double cut_tiles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *su
     return least;
 }
 
+/* A stream reads each row of input again a row later. If all the blocks' rows overflow L2, strips
+ * of one row do better, since neighbours run together; unless each start would hold the GPU up. */
+static void keep_rows_in_l2(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
+                            pt_tiling *t) {
+    enum { USABLE_L2_BYTES = 32 << 20 };
+    const pt_tile_choice *c = &t->choice;
+    const int64_t rows = t->row.planes * t->row.rows;
+    const double row_bytes =
+        (double)pt_dtype_bytes(p->dtype) * ((double)p->in_channels * (double)p->axes[2].in_size +
+                                            (double)c->channels * (double)p->axes[2].out_size);
+    if (t->row.store > PT_STORE_MAPPED || t->spans_samples || sum->moments ||
+        pt_most_taps(&p->axes[1]) == 1 || (c->resident && c->blocks == 1))
+        return;
+    if (t->tiles >= 2 * rows && row_bytes * gpu->multiprocessors * c->blocks > USABLE_L2_BYTES)
+        t->strips = pt_greater(t->strips, rows);
+}
+
 double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     const int64_t most_rows = t->row.slots > 1 ? pt_lesser(t->row.rows, MOST_BAND_ROWS) : 1;
     pt_tiling trial = *t;
@@ -358,5 +392,6 @@ double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
         least = cycles;
         *t = trial;
     }
+    keep_rows_in_l2(gpu, p, sum, t);
     return least + other_launches(gpu, t, (double)t->weight_sets);
 }

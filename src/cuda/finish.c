@@ -5,13 +5,14 @@
 #include "prelude.h"
 
 enum { THREADS = 256, WARPS = THREADS / 32 };
-enum { MOMENT_RUN = 8192, FINISH_RUN = 256, POOLING_RUN = 64 }; /* pixels a warp */
+enum { MOMENT_RUN = 8192, FINISH_RUN = 512, POOLING_RUN = 64 }; /* pixels a warp */
 
 /* Shares out each channel's pixels, `run` to a warp. */
-static void cover(const pt_problem *p, const int64_t size[3], int64_t run, pt_launch *launch) {
+static void cover(const pt_problem *p, const int64_t size[3], int64_t run, int64_t skew,
+                  pt_launch *launch) {
     pt_plane_grid *grid = &launch->args.grid.planes;
     grid->pixels = pt_volume(size);
-    grid->runs = pt_divisor_of(pt_ceil_div(grid->pixels, run));
+    grid->runs = pt_divisor_of(pt_ceil_div(grid->pixels + skew, run));
     grid->channels = pt_divisor_of(p->out_channels);
     grid->groups = pt_divisor_of(p->groups);
     grid->width = pt_divisor_of(size[2]);
@@ -41,12 +42,16 @@ static polytap_status add_normalisers(pt_program *program, const pt_finish *fini
     const pt_problem *p = program->problem;
     const pt_step *norm = &p->then.at[p->norm_at];
     const int64_t unpooled[3] = {p->axes[0].out_size, p->axes[1].out_size, p->axes[2].out_size};
-    cover(p, finish->pooled ? unpooled : finish->input.size, MOMENT_RUN, launch);
+    cover(p, finish->pooled ? unpooled : finish->input.size, MOMENT_RUN, 0, launch);
     if (gather) PT_TRY(pt_add_launch(program, launch, source, "pt_gather_moments"));
-    launch->args.grid.planes.norm_channels = p->groups * p->out_channels / norm->groups;
-    launch->args.grid.planes.epsilon = norm->parameters[0].constant;
-    launch->blocks = p->samples * norm->groups;
-    launch->shared_bytes = THREADS * sizeof(double);
+
+    pt_plane_grid *grid = &launch->args.grid.planes;
+    grid->norm_groups = p->samples * norm->groups;
+    grid->norm_channels = p->groups * p->out_channels / norm->groups;
+    grid->norm_team = grid->norm_channels * program->moment_parts > THREADS ? THREADS : 32;
+    grid->epsilon = norm->parameters[0].constant;
+    launch->blocks = pt_ceil_div(grid->norm_groups, THREADS / grid->norm_team);
+    launch->shared_bytes = WARPS * sizeof(double);
     return pt_add_launch(program, launch, source, "pt_merge_moments");
 }
 
@@ -72,10 +77,12 @@ polytap_status pt_add_finish(pt_program *program, const pt_finish *finish) {
     pt_define(&prelude, "BIAS", finish->bias_pending);
     pt_define(&prelude, "DENSE",
               pt_pixels_adjoin(&finish->input) && pt_pixels_adjoin(&finish->output));
-    pt_define(&prelude, "WIDE",
-              pixels >= PT_NARROW_LIMIT ||
-                  p->samples * p->groups * p->out_channels * pt_ceil_div(pixels, run) >=
-                      PT_NARROW_LIMIT);
+    pt_define(
+        &prelude, "WIDE",
+        pixels >= PT_NARROW_LIMIT ||
+            p->samples * p->groups * p->out_channels *
+                    pt_greater(pt_ceil_div(pixels + PT_MOST_SKEW, run), program->moment_parts) >=
+                PT_NARROW_LIMIT);
 
     pt_define(&prelude, "MOMENT_RUN", MOMENT_RUN);
     pt_define(&prelude, "FINISH_RUN", run);
@@ -87,6 +94,6 @@ polytap_status pt_add_finish(pt_program *program, const pt_finish *finish) {
               !normalise ? "pools"
               : gather   ? "gathers moments and normalises"
                          : "normalises");
-    cover(p, finish->output.size, run, &launch);
+    cover(p, finish->output.size, run, PT_MOST_SKEW, &launch);
     return pt_add_launch(program, &launch, source, "pt_finish");
 }

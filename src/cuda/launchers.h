@@ -35,6 +35,16 @@ struct pt_tiling;
 polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum,
                                const struct pt_tiling *tiling);
 
+/* Whether tap GEMM realigns this layer's input at some sizes. */
+bool pt_may_realign(const pt_problem *problem);
+
+/* If it pays at this size, turns `input` into the copy, which is yet to be reserved. */
+void pt_plan_realignment(const pt_gpu *gpu, const pt_problem *problem, pt_buffer *input);
+int64_t pt_realigned_bytes(const pt_problem *problem, const pt_sum *sum);
+
+/* `launch` and `source` are tap GEMM's. */
+polytap_status pt_add_realignment(pt_program *program, pt_launch launch, const pt_text *source);
+
 /* Applies `then` steps [from, to) to float32 values. A GroupNorm can only be the first of them.
  * With no steps at all, it only finds that GroupNorm's normalisers. */
 typedef struct pt_finish {

@@ -29,8 +29,8 @@ static pt_buffer intermediate(const pt_problem *p, bool pooled) {
 
 static void reserve(pt_program *program, pt_buffer *buffer) {
     if (buffer->where == PT_IN_WORKSPACE)
-        buffer->offset =
-            pt_reserve(program, buffer->strides.sample * program->problem->samples * 4);
+        buffer->offset = pt_reserve(program, buffer->strides.sample * program->problem->samples *
+                                                 pt_dtype_bytes(buffer->dtype));
 }
 
 /* The summing kernel does the steps up to the first that needs other pixels. If it pools, that can
@@ -79,11 +79,14 @@ static polytap_status add_sum(pt_program *program, pt_sum *sum) {
     for (int i = 0; i < PT_COUNT(fusions); i++) {
         pt_tiling tiling;
         *sum = describe_sum(p, fusions[i].moments, fusions[i].pool);
+        pt_plan_realignment(program->gpu, p, &sum->input);
         if (!fusions[i].worth_trying || !choose_origin_and_tiling(program->gpu, p, sum, &tiling))
             continue;
+        reserve(program, &sum->input);
         reserve(program, &sum->output);
         return pt_add_tap_gemm(program, sum, &tiling);
     }
+    *sum = describe_sum(p, false, false);
     reserve(program, &sum->output);
     pt_bands bands;
     if (pt_choose_bands(program->gpu, p, sum, &bands))

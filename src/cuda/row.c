@@ -11,15 +11,15 @@ int64_t pt_most_taps(const pt_axis *axis) {
     return pt_ceil_div(axis->kernel, pt_greater(-axis->tap_step, 1));
 }
 
-static bool fits_32_bits(const pt_problem *p) {
-    double span = (double)(p->in_channels - 1) * (double)p->input.channel;
+static bool fits_32_bits(const pt_problem *p, const pt_strides *input) {
+    double span = (double)(p->in_channels - 1) * (double)input->channel;
     double lines = (double)p->in_channels;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         if (axis->step > MOST_STEP || axis->in_step > MOST_STEP || axis->in_size > MOST_POSITIONS ||
             axis->kernel * axis->dilation + pt_greater(axis->padding, -axis->padding) > MOST_REACH)
             return false;
-        span += (double)(axis->in_size - 1) * (double)p->input.axis[a];
+        span += (double)(axis->in_size - 1) * (double)input->axis[a];
         lines *= (double)axis->kernel;
     }
     return span < UINT32_MAX && lines < PT_NARROW_LIMIT;
@@ -60,9 +60,14 @@ static int64_t outer_strides(const pt_strides *s) {
     return s->sample | s->group | s->axis[0] | s->axis[1];
 }
 
-static bool can_load_across_channels(const pt_problem *p) {
-    const int64_t starts = outer_strides(&p->input) | p->input.axis[2] | p->in_channels;
-    return p->input_aligned && p->input.channel == 1 && starts * pt_dtype_bytes(p->dtype) % 16 == 0;
+static bool is_aligned(const pt_problem *p, const pt_buffer *input) {
+    return p->input_aligned || input->where == PT_IN_WORKSPACE;
+}
+
+static bool can_load_across_channels(const pt_problem *p, const pt_buffer *input) {
+    const pt_strides *s = &input->strides;
+    const int64_t starts = outer_strides(s) | s->axis[2] | p->in_channels;
+    return is_aligned(p, input) && s->channel == 1 && starts * pt_dtype_bytes(p->dtype) % 16 == 0;
 }
 
 static int pixels_in(const pt_problem *p, const pt_row *row, int bytes) {
@@ -95,17 +100,26 @@ static int load_bytes(int64_t starts, int64_t element) {
     return starts * element % 16 == 0 ? 16 : starts * element % 4 == 0 ? 4 : 2;
 }
 
-static void choose_loads(const pt_problem *p, pt_row *row) {
-    const pt_strides *s = &p->input;
-    const pt_axis *axis = &p->axes[2];
+/* Every row starts and ends on a multiple of this number's lowest bit. A realigned row ends in
+ * zeros, which may be read. */
+static int64_t row_ends(const pt_problem *p, const pt_buffer *input) {
+    const pt_strides *s = &input->strides;
+    return !is_aligned(p, input) | outer_strides(s) | (p->in_channels > 1 ? s->channel : 0) |
+           (input->where == PT_IN_WORKSPACE ? 0 : input->size[2]);
+}
+
+bool pt_has_odd_rows(const pt_problem *p, const pt_buffer *input) {
+    return !can_load_across_channels(p, input) && input->strides.axis[2] == 1 &&
+           row_ends(p, input) % 2 != 0;
+}
+
+static void choose_loads(const pt_problem *p, const pt_buffer *input, pt_row *row) {
     const int64_t element = pt_dtype_bytes(p->dtype);
-    const int64_t of_layer = (s->axis[2] != 1 || p->padding_mode != PT_PAD_ZEROS) |
-                             (row->chunks > 1 ? row->taps * axis->shift_step : 0);
-    const int64_t of_sizes = (p->input_aligned ? 0 : 1) | outer_strides(s) | axis->in_size |
-                             (p->in_channels > 1 ? s->channel : 0);
-    row->pixel_major = can_load_across_channels(p);
+    const int64_t of_layer = (input->strides.axis[2] != 1 || p->padding_mode != PT_PAD_ZEROS) |
+                             (row->chunks > 1 ? row->taps * p->axes[2].shift_step : 0);
+    row->pixel_major = can_load_across_channels(p, input);
     row->most_load_bytes = row->pixel_major ? 16 : load_bytes(of_layer, element);
-    row->load_bytes = row->pixel_major ? 16 : load_bytes(of_layer | of_sizes, element);
+    row->load_bytes = row->pixel_major ? 16 : load_bytes(of_layer | row_ends(p, input), element);
 }
 
 /* Lists the products in order of their shifts, so that each shift's pixels are read once. */
@@ -196,9 +210,9 @@ bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, pt_row_choice choice
                     .taps = choice.taps,
                     .chunks = (int)(pt_most_taps(axis) / choice.taps),
                     .slots = choice.rolled ? (int)p->axes[1].kernel : 1};
-    if (!fits_32_bits(p) || !take_pool(p, sum, row)) return false;
+    if (!fits_32_bits(p, &sum->input.strides) || !take_pool(p, sum, row)) return false;
     if (!find_banks(axis, row, phases) || (row->chunks > 1 && !row->merged)) return false;
-    choose_loads(p, row);
+    choose_loads(p, &sum->input, row);
     if (!take_store(p, sum, row)) return false;
     if (!list_products(p, phases, row)) return false;
     row->pitch = choose_pitch(p, row);

@@ -48,6 +48,9 @@ typedef struct pt_row {
 bool pt_lay_out_row(const pt_problem *problem, const pt_sum *sum, pt_row_choice choice,
                     pt_row *row);
 
+/* Whether the input must be loaded along its rows, some of which start or end at an odd element. */
+bool pt_has_odd_rows(const pt_problem *problem, const pt_buffer *input);
+
 /* The taps of the phase that has most. */
 int64_t pt_most_taps(const pt_axis *axis);
 

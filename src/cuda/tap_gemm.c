@@ -47,6 +47,9 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
         int64_t value;
     } macros[] = {{"BLOCKS", c->blocks},
                   {"LOADERS", c->fed * PT_LOADERS},
+                  {"SENDERS", c->sent * PT_SENDERS},
+                  {"HELPERS", pt_helpers(t)},
+                  {"SENDER_REGISTERS", t->sender_registers},
                   {"REGISTERS", t->registers},
                   {"LOADER_REGISTERS", t->loader_registers},
                   {"IN_FLIGHT", t->in_flight},
@@ -114,6 +117,17 @@ static void define_wgmma(pt_text *text, int columns) {
     pt_append(text, "\n");
 }
 
+/* An output that floods L2 would push out the input between one reading of it and the next. */
+static bool should_evict_output(const pt_problem *p, const pt_sum *sum, const pt_tiling *t) {
+    enum { FLOOD_BYTES = 256 << 20 };
+    const double planes = (double)p->samples * (double)p->groups * (double)pt_dtype_bytes(p->dtype);
+    const double input = planes * (double)p->in_channels * (double)pt_volume(sum->input.size);
+    const double output = planes * (double)p->out_channels * (double)pt_volume(sum->output.size);
+    const double readings =
+        (double)t->channel_tiles * (double)(p->axes[0].kernel * p->axes[1].kernel);
+    return output > FLOOD_BYTES && output > 4 * input && (readings - 1) * input > output / 8;
+}
+
 static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_tiling *t) {
     const pt_row *row = &t->row;
     const int64_t *size = sum->output.size;
@@ -123,6 +137,7 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
                          .strip_tiles = (int32_t)(t->tiles / t->strips),
                          .longer_strips = (int32_t)(t->tiles % t->strips),
                          .load_bytes = row->load_bytes,
+                         .evict_output = should_evict_output(p, sum, t),
                          .samples = t->spans_samples ? (int32_t)p->samples : 1,
                          .pitch = pt_divisor_of(row->pitch),
                          .band_rows = (int32_t)t->band_rows,
@@ -157,7 +172,10 @@ static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) 
                                                            : "single elements";
     pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s%s%s%s\n",
               program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
-              t->row.pixel_major ? "channels" : "rows", stores, c->fed ? ", loader warps" : "",
+              t->row.pixel_major ? "channels" : "rows", stores,
+              c->sent  ? ", loader and sender warps"
+              : c->fed ? ", loader warps"
+                       : "",
               t->row.slots > 1 ? ", rolled rows" : "", c->parts > 1 ? ", split sums" : "",
               sum->moments ? ", moments" : "", sum->pool ? ", max-pool" : "");
     pt_append(lines,
@@ -207,6 +225,7 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
     pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, step_uses_after(p, t));
     pt_define_signs(&prelude, sum->pool ? p->pool_at : 0);
     pt_define(&prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
+    pt_define(&prelude, "MAY_REALIGN", pt_may_realign(p));
     pt_define(&prelude, "BIAS", sum->bias);
     pt_define(&prelude, "MOMENTS", sum->moments);
     pt_define(&prelude, "STORES", sum->output.where != PT_NOWHERE);
@@ -230,7 +249,8 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
         if (!sum->pool) program->packing = (pt_packed_form){layout_of(p, t, source), (size_t)bytes};
         PT_TRY(add_packing(program, t, launch, source));
     }
-    launch.threads += t->choice.fed * PT_LOADERS;
+    if (sum->input.where == PT_IN_WORKSPACE) PT_TRY(pt_add_realignment(program, launch, source));
+    launch.threads += pt_helpers(t);
     PT_TRY(pt_add_launch(program, &launch, source, "pt_tap_gemm"));
     if (t->choice.parts == 1) return POLYTAP_OK;
     launch.blocks /= t->choice.parts;

@@ -9,7 +9,7 @@ enum {
     MOST_STAGE_BYTES = 72 * 1024
 }; /* unrolled, so they bound compile time */
 
-enum { MOST_PARTIAL_BYTES = 30 << 20 };
+enum { MOST_SCRATCH_BYTES = 30 << 20 };
 
 /* Each product may lose about 2^-24 of the sum to truncation. These many stay within the bounds. */
 enum { SPLIT_RUN_PRODUCTS = 24, ROUNDED_RUN_PRODUCTS = 1024 };
@@ -77,20 +77,22 @@ static bool cut_into_stages(const pt_gpu *gpu, const pt_problem *p, pt_tiling *t
     return run > 0;
 }
 
-/* The loaders start with as many registers as the other threads, and hand over what they can. False
- * if that start is too few for one product, which ptxas will not have. */
+/* Helpers start with as many registers as the other threads, and hand over what they can. False if
+ * that start is too few for one product, which ptxas will not have. */
 static bool share_out_registers(pt_tiling *t) {
-    enum { FEW_FOR_LOADERS = 40, MANY_FOR_LOADERS = 56, PLENTY = 128, BESIDE_PRODUCT = 32 };
+    enum { FOR_SENDERS = 32, FEW_FOR_LOADERS = 40, MANY_FOR_LOADERS = 56 };
+    enum { PLENTY = 128, BESIDE_PRODUCT = 32 };
     const pt_tile_choice *c = &t->choice;
-    const int threads = 32 * c->warps, all = threads + c->fed * PT_LOADERS;
+    const int threads = 32 * c->warps, all = threads + pt_helpers(t);
     const int each = REGISTER_FILE / (all * c->blocks) / 8 * 8;
     t->registers = (int)pt_lesser(each, MOST_REGISTERS);
-    t->loader_registers = 0;
+    t->loader_registers = t->sender_registers = 0;
     if (!c->fed) return true;
-    t->registers =
-        (each * all - (each >= PLENTY ? MANY_FOR_LOADERS : FEW_FOR_LOADERS) * PT_LOADERS) /
-        threads / 8 * 8;
-    t->loader_registers = (each * all - t->registers * threads) / PT_LOADERS / 8 * 8;
+    const int for_loaders = each >= PLENTY && !c->sent ? MANY_FOR_LOADERS : FEW_FOR_LOADERS;
+    t->sender_registers = c->sent * FOR_SENDERS;
+    const int left = each * all - t->sender_registers * PT_SENDERS;
+    t->registers = (left - for_loaders * PT_LOADERS) / threads / 8 * 8;
+    t->loader_registers = (left - t->registers * threads) / PT_LOADERS / 8 * 8;
     return t->columns / 2 + BESIDE_PRODUCT <= each;
 }
 
@@ -139,7 +141,7 @@ static bool lay_out_stream(const pt_problem *p, const pt_sum *sum, pt_tiling *t)
     t->round_channels = c->channels;
     t->staging_pitch =
         pitch_from((int)((c->align + t->piece) * bytes / 4), owned_bytes % 32 ? 8 : 4, 16);
-    return c->channels <= MOST_WARP_ROWS * c->warps &&
+    return c->channels <= (c->sent ? PT_SENDERS : MOST_WARP_ROWS * c->warps) &&
            (c->pieces == 1 || positions >= (int64_t)c->pieces * c->align);
 }
 
@@ -167,7 +169,7 @@ static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
     const int streamed = c->resident ? 0 : t->stage_weight_bytes;
     const int64_t staging = (int64_t)t->round_channels * t->staging_pitch * 4;
     const int carry = t->row.store == PT_STORE_MAPPED ? c->channels * c->align * 4 : 0;
-    const int signals = 2 * MOST_STAGES * 8;
+    const int signals = 2 * (MOST_STAGES + 1) * 8;
     const int64_t stages = (room - resident - staging - carry - signals) / (input + streamed);
     if (stages < 2) return false;
     t->stages = (int)pt_lesser(stages, MOST_STAGES);
@@ -185,7 +187,7 @@ bool pt_can_span_samples(const pt_problem *p, const pt_sum *sum, const pt_row *r
         row->planes * row->rows * row->pitch * p->axes[2].in_step * p->axes[2].step;
     const bool skips_rows = row->contiguous && p->axes[0].step * p->axes[1].step > 1;
     return p->samples > 1 && !sum->moments && !sum->pool && p->weight.sample == 0 && !skips_rows &&
-           samples * (double)pt_greater(positions, p->input.sample) < PT_NARROW_LIMIT;
+           samples * (double)pt_greater(positions, sum->input.strides.sample) < PT_NARROW_LIMIT;
 }
 
 void pt_count_tiles(const pt_problem *p, int64_t band_rows, pt_tiling *t) {
@@ -202,7 +204,7 @@ int64_t pt_partial_bytes(const pt_tiling *t) {
            t->bank_columns * 4;
 }
 
-static bool lay_out_grid(const pt_problem *p, pt_tiling *t) {
+static bool lay_out_grid(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     const pt_row *row = &t->row;
     const pt_tile_choice *c = &t->choice;
     pt_count_tiles(p, 1, t);
@@ -211,7 +213,7 @@ static bool lay_out_grid(const pt_problem *p, pt_tiling *t) {
     t->weight_sets = sets * (p->weight.sample ? p->samples : 1);
     t->origins = sets * (t->spans_samples ? 1 : p->samples);
     return (double)t->origins * c->parts * t->most_stages * c->stage_lines < PT_NARROW_LIMIT &&
-           pt_partial_bytes(t) <= MOST_PARTIAL_BYTES;
+           pt_partial_bytes(t) + pt_realigned_bytes(p, sum) <= MOST_SCRATCH_BYTES;
 }
 
 bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
@@ -227,5 +229,5 @@ bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
 }
 
 bool pt_place_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
-    return lay_out_stores(p, sum, t) && lay_out_shared(gpu, t) && lay_out_grid(p, t);
+    return lay_out_stores(p, sum, t) && lay_out_shared(gpu, t) && lay_out_grid(p, sum, t);
 }

@@ -4,12 +4,13 @@
 
 #include "row.h"
 
-enum { PT_LOADERS = 128 };
+enum { PT_LOADERS = 128, PT_SENDERS = 128 };
 
 /* The free choices. The names are those of the kernel's macros. */
 typedef struct pt_tile_choice {
     int warps, blocks; /* blocks on one multiprocessor */
     bool fed;          /* by PT_LOADERS more threads; see kernels/tile_fed_ring.h */
+    bool sent;         /* by PT_SENDERS more again; see kernels/tile_stream.h */
 
     int owned, channels;
     int stage_lines, parts;
@@ -27,7 +28,7 @@ typedef struct pt_tiling {
 
     bool split, stagger, bulk;
     int in_flight;
-    int registers, loader_registers, spare_registers; /* of one thread */
+    int registers, loader_registers, sender_registers, spare_registers; /* of one thread */
 
     int tile_pixels, bank_columns, columns;
     int span, stage_pitch, stage_input_bytes, read_words;
@@ -42,6 +43,10 @@ typedef struct pt_tiling {
     int64_t band_rows, tiles,
         strips; /* a strip is some of the tiles; a block takes one part of one */
 } pt_tiling;
+
+static inline int pt_helpers(const pt_tiling *t) {
+    return t->choice.fed * PT_LOADERS + t->choice.sent * PT_SENDERS;
+}
 
 static inline int pt_loading_threads(const pt_tiling *t) {
     return t->choice.fed ? PT_LOADERS : 32 * t->choice.warps;

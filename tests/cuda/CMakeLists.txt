@@ -38,6 +38,8 @@ add_test(NAME standin_packed_weight COMMAND test_packed_weight)
 use_standin(standin_packed_weight)
 add_test(NAME gpu_packed_weight COMMAND test_packed_weight)
 set_tests_properties(gpu_packed_weight PROPERTIES SKIP_RETURN_CODE 77)
+add_test(NAME standin_steps COMMAND test_steps cuda)
+use_standin(standin_steps)
 add_test(NAME cpu_arrangements COMMAND check_layers --device cpu ${arrangements})
 
 test_program(test_reached test_reached.c)

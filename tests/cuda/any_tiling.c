@@ -12,7 +12,7 @@ double __wrap_pt_rate_tiling(const pt_gpu *gpu, const pt_problem *problem, const
                              t->row.store,
                              c->warps,
                              c->blocks,
-                             c->fed,
+                             pt_helpers(t),
                              c->pieces,
                              c->owned,
                              c->channels,

@@ -16,11 +16,12 @@
 #define thread_index lanes_thread
 #define block_index lanes_block
 #define sync_block() lanes_sync_threads(THREADS)
-#define sync_with_loaders() lanes_sync_threads(THREADS + LOADERS)
+#define sync_with_helpers() lanes_sync_threads(THREADS + HELPERS)
 #define LOWER_REGISTERS(count) ((void)0)
 #define RAISE_REGISTERS(count) ((void)0)
 #define sync_warp lanes_sync_warp
-#define from_lane_xor lanes_exchange
+#define from_lane_xor(v, mask) ((float)lanes_exchange(v, mask))
+#define double_from_lane_xor lanes_exchange
 #define shared_memory lanes_shared
 
 typedef union word {
@@ -45,6 +46,9 @@ DEVICE uint32_t pack_float16(float low, float high) {
 DEVICE float widen_float16(uint16_t bits) { return lanes_from_16_bits(OF_FLOAT16, bits); }
 
 #define READ_ONLY(pointer) (*(pointer))
+DEVICE uint32_t load_if(bool real, int bytes, const void *from) {
+    return !real ? 0 : bytes == 4 ? *(const uint32_t *)from : *(const uint16_t *)from;
+}
 #define start_copy lanes_start_copy
 #define commit_copies lanes_commit_copies
 #define WAIT_FOR_COPIES lanes_wait_for_copies
@@ -61,7 +65,10 @@ DEVICE void prefetch(const void *from) { (void)*(const volatile char *)from; }
 #define wait_for_signal lanes_wait_for_signal
 #define start_bulk_copy lanes_start_bulk_copy
 
-DEVICE void start_bulk_store(int bytes, void *to, const void *from, int lane, int lanes) {
+#define store_policy(evict_first) ((uint64_t)(evict_first))
+DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t policy, int lane,
+                             int lanes) {
+    (void)policy;
     if (bytes % 16 != 0) __builtin_trap();
     if (lane == lanes - 1) lanes_start_store(bytes, to, from);
 }

@@ -35,7 +35,7 @@ typedef struct lane {
     int company;      /* the threads that its block barrier is for */
     uint64_t *signal; /* that it waits at, until this turn ends */
     int turn;
-    float offered;
+    double offered;
     queue copying, multiplying;
     copy copies[QUEUE],
         store; /* a lane has one bulk store at most; its group is 1 once committed */
@@ -80,7 +80,7 @@ void lanes_sync_threads(int count) {
 
 void lanes_sync_warp(void) { pause_lane(AT_WARP_BARRIER); }
 
-float lanes_exchange(float v, int mask) {
+double lanes_exchange(double v, int mask) {
     me->offered = v;
     lanes_sync_warp();
     v = lanes[lanes_thread() ^ mask].offered;

@@ -22,7 +22,7 @@ int lanes_block(void);
 char *lanes_shared(void);
 void lanes_sync_threads(int count); /* the block's first so many */
 void lanes_sync_warp(void);
-float lanes_exchange(float v, int mask);
+double lanes_exchange(double v, int mask);
 
 void lanes_start_copy(int bytes, void *to, const void *from, bool real);
 void lanes_commit_copies(void);

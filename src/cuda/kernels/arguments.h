@@ -39,7 +39,8 @@ typedef struct pt_tile_grid {
     pt_divisor channel_tiles, strips, groups; /* of a block; then the sample */
     int32_t strip_tiles, longer_strips;       /* the first strips have one tile more */
     int32_t samples;                          /* that the tiles span: 1, or all */
-    int32_t load_bytes; /* the widest vector that the input's alignment allows */
+    int32_t load_bytes;   /* the widest vector that the input's alignment allows */
+    int32_t evict_output; /* from L2, before the input */
     int32_t band_rows;
     int32_t sum_size[3]; /* out_size before any pool */
 
@@ -52,6 +53,13 @@ typedef struct pt_tile_grid {
     pt_divisor width, stream_rows, stream_planes;
 } pt_tile_grid;
 
+#define PT_REALIGNED_WORDS 4 /* to a thread */
+
+typedef struct pt_copy_grid {
+    int32_t words;
+    pt_divisor row_words, height, depth, channels, groups; /* of a word; then the sample */
+} pt_copy_grid;
+
 typedef struct pt_band_grid {
     pt_divisor bands;      /* of a block; then its planes, band_planes at a time */
     pt_divisor groups;     /* of a plane; then the sample */
@@ -60,11 +68,14 @@ typedef struct pt_band_grid {
     int32_t input_offset; /* into shared memory, where the output comes first */
 } pt_band_grid;
 
+#define PT_MOST_SKEW 16 /* pixels; see finish.cu */
+
 typedef struct pt_plane_grid {
     int64_t warps, pixels;
-    pt_divisor runs, channels, groups; /* of a warp; then the sample */
-    pt_divisor width, height;          /* of a pixel; then the depth */
-    int64_t norm_channels;             /* in one of GroupNorm's groups */
+    pt_divisor runs, channels, groups;  /* of a warp; then the sample */
+    pt_divisor width, height;           /* of a pixel; then the depth */
+    int64_t norm_groups, norm_channels; /* GroupNorm's, over all the samples; and in one */
+    int32_t norm_team;                  /* the threads that merge one group's moments */
     float epsilon;
 } pt_plane_grid;
 
@@ -87,6 +98,7 @@ typedef struct pt_kernel_args {
     union {
         pt_direct_grid direct;
         pt_tile_grid tiles;
+        pt_copy_grid copy;
         pt_band_grid bands;
         pt_plane_grid planes;
     } grid;

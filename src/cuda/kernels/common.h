@@ -4,8 +4,8 @@
 #ifndef PT_COMMON_H
 #define PT_COMMON_H
 
-#ifndef LOADERS /* only tap GEMM has any */
-#define LOADERS 0
+#ifndef HELPERS /* only tap GEMM has any */
+#define HELPERS 0
 #endif
 
 #include "axis.h"
@@ -119,13 +119,15 @@ DEVICE void store_words(int bytes, void *to, const uint32_t words[4]) {
     else *(uint16_t *)to = (uint16_t)words[0];
 }
 
-DEVICE uint32_t load_bits(int type, const void *data, int64_t i) {
-    if (type == FLOAT32) return bits_of(READ_ONLY((const float *)data + i));
-    return READ_ONLY((const uint16_t *)data + i);
+DEVICE float load(int type, const void *data, int64_t i) {
+    if (type == FLOAT32) return READ_ONLY((const float *)data + i);
+    return widen(type, READ_ONLY((const uint16_t *)data + i));
 }
 
-DEVICE float load(int type, const void *data, int64_t i) {
-    return widen(type, load_bits(type, data, i));
+/* 0 unless `real`; and then i may be anything. */
+DEVICE uint32_t load_bits_if(bool real, int type, const void *data, int64_t i) {
+    const uint64_t address = (uint64_t)data + (uint64_t)i * BYTES_OF(type);
+    return load_if(real, BYTES_OF(type), (const void *)address);
 }
 
 /* For memory that the same thread may go on to overwrite. */

@@ -62,48 +62,52 @@ DEVICE void gather_moments(arguments args) {
     if (lane_index() == 0) args->moments[plane * args->moment_parts + run] = moments;
 }
 
-/* The same total in every thread, from a tree of fixed shape. */
-DEVICE double sum_over_block(double v) {
-    double *partial = (double *)shared_memory();
-    const int me = thread_index();
+/* The same total in each of a team's threads, from a tree of fixed shape. A team is a warp or the
+ * whole block. */
+DEVICE double sum_over_team(double v, int team) {
+    UNROLL
+    for (int apart = 1; apart < 32; apart *= 2) v += double_from_lane_xor(v, apart);
+    if (team == 32) return v;
+    double *partial = (double *)shared_memory(), total = 0;
     sync_block();
-    partial[me] = v;
+    if (lane_index() == 0) partial[warp_index()] = v;
     sync_block();
-    for (int half = THREADS / 2; half > 0; half /= 2) {
-        if (me < half) partial[me] += partial[me + half];
-        sync_block();
-    }
-    return partial[0];
+    for (int i = 0; i < THREADS / 32; i++) total += partial[i];
+    return total;
 }
 
 /* The sums leave out the bias when GroupNorm comes first, so that a large one costs no digits. */
-DEVICE double bias_of_plane(arguments args, int64_t plane) {
+DEVICE double bias_of_plane(arguments args, index_t plane) {
     place at;
-    index_t rest = (index_t)plane;
-    at.channel = peel(&rest, &args->grid.planes.channels);
-    at.group = peel(&rest, &args->grid.planes.groups);
+    at.channel = peel(&plane, &args->grid.planes.channels);
+    at.group = peel(&plane, &args->grid.planes.groups);
     return bias_of(args, &at);
 }
 
-/* A block takes one of GroupNorm's groups in one sample. */
+/* A team takes one of GroupNorm's groups in one sample. Its pivot is the first part's mean. */
 DEVICE void merge_moments(arguments args) {
-    const int64_t channels = args->grid.planes.norm_channels, first = block_index() * channels;
-    const int64_t parts = args->moment_parts;
-    const pt_moments *moments = args->moments + first * parts;
-    const double count = (double)channels * (double)args->grid.planes.pixels;
-    double sum = 0, spread = 0;
-    for (int64_t i = thread_index(); i < channels * parts; i += THREADS)
-        sum += moments[i].count * (moments[i].mean + bias_of_plane(args, first + i / parts));
-    const double mean = sum_over_block(sum) / count;
-    for (int64_t i = thread_index(); i < channels * parts; i += THREADS) {
-        const double gap = moments[i].mean + bias_of_plane(args, first + i / parts) - mean;
-        spread += moments[i].spread + moments[i].count * gap * gap;
+    const pt_plane_grid *grid = &args->grid.planes;
+    const int team = grid->norm_team, me = thread_index() & (team - 1);
+    const int64_t group =
+        team == 32 ? (int64_t)block_index() * (THREADS / 32) + warp_index() : block_index();
+    if (group >= grid->norm_groups) return;
+    const index_t channels = (index_t)grid->norm_channels, first = (index_t)group * channels;
+    const pt_moments *moments = args->moments + first * args->moment_parts;
+    const double pivot = moments->mean + bias_of_plane(args, first);
+    double sum = 0, squares = 0;
+    for (index_t i = me; i < channels * args->moment_parts; i += team) {
+        const double bias = bias_of_plane(args, first + i / (index_t)args->moment_parts);
+        const double gap = moments[i].mean + bias - pivot;
+        sum += moments[i].count * gap;
+        squares += moments[i].spread + moments[i].count * gap * gap;
     }
-    const double variance = sum_over_block(spread) / count;
-    const double gain = 1 / sqrt((variance < 0 ? 0 : variance) + args->grid.planes.epsilon);
-    for (int64_t c = first + thread_index(); c < first + channels; c += THREADS) {
-        args->normalisers[c].centre = (float)(mean - bias_of_plane(args, c));
-        args->normalisers[c].gain = (float)gain;
+    const double per_value = 1 / ((double)channels * (double)grid->pixels);
+    const double drift = sum_over_team(sum, team) * per_value;
+    const double variance = sum_over_team(squares, team) * per_value - drift * drift;
+    const double gain = 1 / sqrt((variance < 0 ? 0 : variance) + grid->epsilon);
+    for (index_t plane = first + me; plane < first + channels; plane += team) {
+        args->normalisers[plane].centre = (float)(pivot + drift - bias_of_plane(args, plane));
+        args->normalisers[plane].gain = (float)gain;
     }
 }
 
@@ -129,6 +133,12 @@ DEVICE float pool_window(arguments args, const place *out) {
     return POOL == MAX_POOL ? best : (float)(sum / ((double)window[0] * window[1] * window[2]));
 }
 
+/* A dense channel's runs start this much early, so that a warp stores whole sectors. */
+DEVICE int skew_of(const pt_view *output, const place *at) {
+    const uint64_t element = (uint64_t)output->data / BYTES_OF(OUTPUT_TYPE);
+    return DENSE ? (int)((element + channel_offset(&output->strides, at)) % PT_MOST_SKEW) : 0;
+}
+
 DEVICE void finish(arguments args) {
     enum { EACH = FINISH_RUN / 32 };
     place at;
@@ -137,14 +147,13 @@ DEVICE void finish(arguments args) {
     if (run < 0) return;
 
     /* The input may be the output, so only by hand can the loads all go before the first store. A
-     * lane past the end repeats the last pixel: with no branch, the channel's operands
-     * load once. */
-    const index_t first = run * FINISH_RUN + lane_index();
+     * lane past an end repeats that end's pixel: with no branch, a channel's operands load once. */
+    const index_t first = run * FINISH_RUN + lane_index() - skew_of(&args->output, &at);
     const index_t last = (index_t)args->grid.planes.pixels - 1;
     float v[EACH];
     UNROLL
     for (int i = 0; i < EACH; i++) {
-        const index_t number = LESSER(first + 32 * i, last);
+        const index_t number = LESSER(i == 0 ? GREATER(first, 0) : first + 32 * i, last);
         find_pixel(args, number, at.pixel);
         v[i] = POOL != NO_POOL
                    ? pool_window(args, &at)
@@ -154,10 +163,9 @@ DEVICE void finish(arguments args) {
     UNROLL
     for (int i = 0; i < EACH; i++) {
         const index_t number = first + 32 * i;
+        if (!within(number, last + 1)) continue;
         find_pixel(args, number, at.pixel);
-        if (number <= last)
-            store(OUTPUT_TYPE, args->output.data, dense_or_strided(&args->output, &at, number),
-                  v[i]);
+        store(OUTPUT_TYPE, args->output.data, dense_or_strided(&args->output, &at, number), v[i]);
     }
 }
 

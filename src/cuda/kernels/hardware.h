@@ -19,19 +19,20 @@
 
 /* ---- Threads ---- */
 
-/* A block has THREADS threads, and after those perhaps LOADERS, which sync_block() leaves out. */
+/* A block has THREADS threads, and after those perhaps HELPERS, which sync_block() leaves out. */
 DEVICE int thread_index(void) {
-    __builtin_assume(threadIdx.x < THREADS + LOADERS);
+    __builtin_assume(threadIdx.x < THREADS + HELPERS);
     return (int)threadIdx.x;
 }
 DEVICE int block_index(void) { return (int)blockIdx.x; }
-DEVICE void sync_with_loaders(void) { __syncthreads(); }
+DEVICE void sync_with_helpers(void) { __syncthreads(); }
 DEVICE void sync_block(void) {
-    if (LOADERS) asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+    if (HELPERS) asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
     else __syncthreads();
 }
 DEVICE void sync_warp(void) { __syncwarp(); }
 DEVICE float from_lane_xor(float v, int mask) { return __shfl_xor_sync(~0U, v, mask); }
+DEVICE double double_from_lane_xor(double v, int mask) { return __shfl_xor_sync(~0U, v, mask); }
 
 /* Four warps at a time trade registers with the rest of their block. */
 #define LOWER_REGISTERS(count) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count))
@@ -83,14 +84,25 @@ DEVICE float widen_float16(uint16_t bits) {
 /* For what no thread of this launch writes: the compiler may then keep or move the load. */
 #define READ_ONLY(pointer) __ldg(pointer)
 
+/* How L2 should treat a store: as usual, or as the first to make room for others. */
+DEVICE uint64_t store_policy(bool evict_first) {
+    uint64_t first, usual;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
+    return evict_first ? first : usual;
+}
+
 DEVICE void prefetch(const void *from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
 
-/* 16 bits if `real`, else 0. It is no branch, so many can be in flight. */
-DEVICE uint16_t load_half_word(const void *from, bool real) {
-    uint16_t bits = 0;
-    asm("{.reg .pred real; setp.ne.b32 real, %2, 0; @real ld.global.nc.u16 %0, [%1];}"
-        : "+h"(bits)
-        : "l"(from), "r"((int)real));
+/* 2 or 4 read-only bytes if `real`, else 0. It is no branch, so many can be in flight. */
+DEVICE uint32_t load_if(bool real, int bytes, const void *from) {
+    uint32_t bits = 0;
+#define LOAD(type)                                                                                 \
+    asm("{.reg .pred real; setp.ne.b32 real, %2, 0; @real ld.global.nc." type " %0, [%1];}"        \
+        : "+r"(bits)                                                                               \
+        : "l"(from), "r"((int)real))
+    if (bytes == 4) LOAD("u32");
+    else LOAD("u16");
     return bits;
 }
 
@@ -116,7 +128,7 @@ DEVICE void start_copy(int bytes, void *to, const void *from, bool real) {
                  : "r"(shared_address(to)), "l"(from), "r"(real ? size : 0))
     if (bytes == 16) COPY("cg", 16);
     else if (bytes == 4) COPY("ca", 4);
-    else *(uint16_t *)to = load_half_word(from, real);
+    else *(uint16_t *)to = (uint16_t)load_if(real, 2, from);
 }
 DEVICE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 #define WAIT_FOR_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
@@ -162,17 +174,18 @@ DEVICE void start_bulk_copy(int, void *, const void *, uint64_t *) {}
 /* A bulk store takes a run of 16-byte vectors from shared memory, after publish_shared() and a
  * barrier. So many `lanes` of a warp call it alike, and wait before they reuse the source. */
 #if BULK
-DEVICE void start_bulk_store(int bytes, void *to, const void *from, int lane, int) {
+DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t policy, int lane,
+                             int) {
     if (lane != 0) return;
-    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;"
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint [%0], [%1], %2, %3;"
                  :
-                 : "l"(to), "r"(shared_address(from)), "r"(bytes)
+                 : "l"(to), "r"(shared_address(from)), "r"(bytes), "l"(policy)
                  : "memory");
 }
 DEVICE void commit_stores(void) { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 DEVICE void wait_for_stores(void) { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 #else
-DEVICE void start_bulk_store(int bytes, void *to, const void *from, int lane, int lanes) {
+DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t, int lane, int lanes) {
     UNROLL_SOME
     for (int i = lane; i < bytes / 16; i += lanes) ((uint4 *)to)[i] = ((const uint4 *)from)[i];
 }

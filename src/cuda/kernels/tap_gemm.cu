@@ -1,6 +1,7 @@
 /* The sum over taps on tensor cores: pixels are the rows of a matrix product, and output channels
  * its columns. A block walks a strip of consecutive tiles for one set of CHANNELS channels, while a
  * ring of STAGES buffers fills ahead of it, from one tile into the next. */
+#include "realign.h"
 #if LOADERS
 #include "tile_fed_ring.h"
 #else
@@ -39,8 +40,7 @@ DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
     const writer out = open_writer(args, b);
     sums s = {{{0.0F}}};
     NO_UNROLL
-    for (int tile = first_tile_of(args, b->strip); tile < first_tile_of(args, b->strip + 1);
-         tile++) {
+    for (int tile = first_tile(args, b); tile < end_tile(args, b); tile += tile_step(args)) {
         NO_UNROLL
         for (int pass = 0; pass < passes_of(args); pass++) {
             multiply_pass(args, b, stages, &s);
@@ -70,10 +70,10 @@ KERNEL(join_parts, THREADS, 1)
 #else
 DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
     writer out = open_writer(args, b);
+    const uint64_t flipped = flipped_channels(args, b);
     tally moments = {{{0.0F, 0.0F, 0.0F}}, 0.0F};
     NO_UNROLL
-    for (int tile = first_tile_of(args, b->strip); tile < first_tile_of(args, b->strip + 1);
-         tile++) {
+    for (int tile = first_tile(args, b); tile < end_tile(args, b); tile += tile_step(args)) {
         results r;
         prefetch_operands(args, b, tile);
         NO_UNROLL
@@ -83,9 +83,10 @@ DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
             if (MOMENTS) add_to_tally(args, &moments, &s, tile, pass);
             take_results(&r, &s, 0, pass);
         }
+        if (POOLED) flip_back(&r, flipped);
         if (STORES) store_tile(args, b, &out, tile, &r);
     }
-    if (MOMENTS) store_tally(args, b, &moments);
+    if (MOMENTS) store_tally(args, b, &moments, flipped);
     close_writer();
 }
 #endif
@@ -94,6 +95,13 @@ DEVICE void tap_gemm(arguments args) {
     const block b = find_block(args, block_index() / PARTS, block_index() % PARTS);
 #if LOADERS
     init_signals();
+#if SENDERS
+    if (thread_index() >= THREADS + LOADERS) {
+        LOWER_REGISTERS(SENDER_REGISTERS);
+        send_strip(args, &b);
+        return;
+    }
+#endif
     if (thread_index() >= THREADS) {
         LOWER_REGISTERS(LOADER_REGISTERS);
         feed_ring(args, &b);
@@ -105,7 +113,10 @@ DEVICE void tap_gemm(arguments args) {
     walk_strip(args, &b, &stages);
 }
 
-KERNEL(tap_gemm, THREADS + LOADERS, BLOCKS)
+KERNEL(tap_gemm, THREADS + HELPERS, BLOCKS)
+#if MAY_REALIGN
+KERNEL(realign, THREADS, 1)
+#endif
 #if !RESIDENT
 KERNEL(pack_weights, THREADS, 1)
 #endif

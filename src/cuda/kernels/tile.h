@@ -66,8 +66,21 @@ DEVICE block find_block(arguments args, int number, int part) {
     return b;
 }
 
-DEVICE int first_tile_of(arguments args, int strip) {
+/* A stream needs its tiles in a row. Other strips take turns, so that neighbouring tiles, which
+ * read the same input, run at the same time. */
+#define CONSECUTIVE (STREAM || MAPPED)
+
+DEVICE int tiles_before(arguments args, int strip) {
     return strip * args->grid.tiles.strip_tiles + LESSER(strip, args->grid.tiles.longer_strips);
+}
+DEVICE int first_tile(arguments args, const block *b) {
+    return CONSECUTIVE ? tiles_before(args, b->strip) : b->strip;
+}
+DEVICE int tile_step(arguments args) {
+    return CONSECUTIVE ? 1 : (int)args->grid.tiles.strips.value;
+}
+DEVICE int end_tile(arguments args, const block *b) {
+    return tiles_before(args, CONSECUTIVE ? b->strip + 1 : (int)args->grid.tiles.strips.value);
 }
 
 /* Splits a number whose factors are a column, a row, a plane and a sample. The slowest factor that

@@ -9,13 +9,20 @@
 
 DEVICE uint64_t *empty_signal(int i) { return full_signal(STAGES + i); }
 
+/* The staging rows of tile_stream.h go back and forth in the same way. */
+DEVICE uint64_t *staged_signal(void) { return empty_signal(STAGES); }
+DEVICE uint64_t *sent_signal(void) { return empty_signal(STAGES + 1); }
+
 DEVICE void init_signals(void) {
     if (thread_index() < STAGES) {
         init_signal(full_signal(thread_index()), LOADERS + !RESIDENT);
         init_signal(empty_signal(thread_index()), THREADS);
+    } else if (SENDERS && thread_index() == STAGES) {
+        init_signal(staged_signal(), THREADS);
+        init_signal(sent_signal(), SENDERS);
     }
     publish_shared();
-    sync_with_loaders();
+    sync_with_helpers();
 }
 
 /* ---- The loaders ---- */
@@ -42,11 +49,11 @@ DEVICE void ready_stage(arguments args, const block *b, cursor *c) {
 }
 
 DEVICE void feed_ring(arguments args, const block *b) {
-    const int end_tile = first_tile_of(args, b->strip + 1);
+    const int end = end_tile(args, b);
     cursor next = first_cursor(args, b), arriving = next;
     NO_UNROLL
-    for (int ahead = 0; (HAS_BEFORE_STEPS ? arriving.tile : next.tile) < end_tile;) {
-        if (next.tile < end_tile) request_stage(args, b, &next);
+    for (int ahead = 0; (HAS_BEFORE_STEPS ? arriving.tile : next.tile) < end;) {
+        if (next.tile < end) request_stage(args, b, &next);
         if (!HAS_BEFORE_STEPS) continue;
         commit_copies();
         if (ahead < STEPS_LAG) ahead++;

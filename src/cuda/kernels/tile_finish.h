@@ -55,12 +55,12 @@ DEVICE void finish_results(arguments args, const block *b, int tile, results *r)
         place channel = b->origin;
         channel.channel =
             LESSER(first_channel + channel_of_lane(0, i), (int)args->out_channels - 1);
-        const float bias = bias_of(args, &channel), sign = sign_of(args, &channel);
+        const float bias = bias_of(args, &channel);
         UNROLL
         for (int j = 0; j < WINDOWS * BANKS; j++) {
             float *v = &r->of[j / BANKS][j % BANKS][i];
             at[j].channel = channel.channel;
-            *v = then_steps(args, &at[j], with_bias(*v * sign, bias));
+            *v = then_steps(args, &at[j], with_bias(*v, bias));
         }
     }
 }

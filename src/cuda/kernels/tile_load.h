@@ -24,7 +24,7 @@ DEVICE cursor first_cursor(arguments args, const block *b) {
     const pt_strides *strides = &args->input.strides;
     const int64_t offset = b->origin.sample * strides->sample + b->origin.group * strides->group;
     const cursor c = {settled((const char *)args->input.data + offset * BYTES_OF(TYPE)),
-                      first_tile_of(args, b->strip),
+                      first_tile(args, b),
                       0,
                       0,
                       0,
@@ -44,7 +44,7 @@ DEVICE void advance(arguments args, const block *b, cursor *c) {
     c->stage = 0;
     if ((POOLED || ROLLED) && ++c->pass < passes_of(args)) return;
     c->pass = 0;
-    c->tile++;
+    c->tile += tile_step(args);
 }
 
 DEVICE void request_weights(arguments args, const block *b, const cursor *c) {
@@ -72,7 +72,11 @@ DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
          i++, at.pixel[2] += !PIXEL_MAJOR, at.channel += PIXEL_MAJOR) {
         if (i * BYTES_OF(TYPE) >= bytes) continue;
         const float v = widen(TYPE, TYPE == FLOAT32 ? words[i] : words[i / 2] >> i % 2 * 16);
-        elements[i] = narrow(TYPE, before_steps(args, &at, v));
+        /* The last vector of a realigned row runs on into the zeros after it. */
+        const int pixel = at.pixel[2];
+        if (MAY_REALIGN) at.pixel[2] = LESSER(pixel, (int)args->in_size[2] - 1);
+        const uint32_t element = narrow(TYPE, before_steps(args, &at, v));
+        elements[i] = at.pixel[2] == pixel ? element : 0;
     }
     UNROLL
     for (int i = 0; i < 4; i++)

@@ -39,7 +39,7 @@ DEVICE bool find_output(arguments args, const block *b, int position, place *at)
 /* One channel's part in a piece: positions [begin, begin + count) are written now. */
 typedef struct row {
     place at;
-    float bias, sign;
+    float bias;
     int begin, count;
     const float *staged; /* position `begin` */
     char *output;        /* likewise, if CONTIGUOUS */
@@ -51,7 +51,6 @@ DEVICE row open_row(arguments args, const block *b, const float *staging, int ch
     r.at = b->origin;
     r.at.channel += channel;
     r.bias = bias_of(args, &r.at);
-    r.sign = sign_of(args, &r.at);
     char *start = (char *)args->output.data +
                   channel_offset(&args->output.strides, &r.at) * BYTES_OF(OUTPUT_TYPE);
     const unsigned skew = CONTIGUOUS ? (unsigned)(uint64_t)start / BYTES_OF(OUTPUT_TYPE) : 0;
@@ -66,7 +65,7 @@ DEVICE row open_row(arguments args, const block *b, const float *staging, int ch
 DEVICE float finish_value(arguments args, const block *b, const row *r, int i, float v) {
     place at = r->at;
     if (!find_output(args, b, r->begin + i, &at)) return v;
-    return then_steps(args, &at, with_bias(v * r->sign, r->bias));
+    return then_steps(args, &at, with_bias(v, r->bias));
 }
 
 DEVICE void write_value(arguments args, const block *b, const row *r, int i, float v) {
@@ -189,8 +188,8 @@ DEVICE writer open_writer(arguments args, const block *b) {
     writer w;
     w.staging = (float *)(shared_memory() + STAGING_OFFSET);
     w.carry = (float *)(shared_memory() + CARRY_OFFSET);
-    w.begin = tile_position(args, first_tile_of(args, b->strip));
-    w.end = tile_position(args, first_tile_of(args, b->strip + 1));
+    w.begin = tile_position(args, first_tile(args, b));
+    w.end = tile_position(args, end_tile(args, b));
     if (HOLES) clear_rows(warp_staging(&w), PIECE);
     sync_block();
     return w;

@@ -40,6 +40,27 @@ DEVICE void take_results(results *r, sums *s, int slot, int pass) {
     }
 }
 
+/* A bit for each of the thread's channels whose weights changed sign; see sign_of(). */
+DEVICE uint64_t flipped_channels(arguments args, const block *b) {
+    uint64_t flipped = 0;
+    UNROLL
+    for (int i = 0; i < OWNED_CHANNELS && POOLED; i++) {
+        place at = b->origin;
+        at.channel = LESSER(at.channel + owned_channel(i), (int)args->out_channels - 1);
+        flipped |= (uint64_t)(sign_of(args, &at) < 0.0F) << i;
+    }
+    return flipped;
+}
+
+DEVICE void flip_back(results *r, uint64_t flipped) {
+    UNROLL
+    for (int i = 0; i < OWNED_CHANNELS; i++) {
+        const uint32_t sign = (uint32_t)afresh((int)(flipped >> i / 32 * 32)) >> i % 32 << 31;
+        UNROLL
+        for (int j = 0; j < WINDOWS; j++) r->of[j][0][i] = float_of(bits_of(r->of[j][0][i]) ^ sign);
+    }
+}
+
 typedef struct tally {
     pivoted_sums of[OWNED_CHANNELS];
     float count;
@@ -68,7 +89,7 @@ DEVICE void add_to_tally(arguments args, tally *t, sums *s, int tile, int pass) 
 }
 
 /* Each warp of each strip leaves one part. */
-DEVICE void store_tally(arguments args, const block *b, const tally *t) {
+DEVICE void store_tally(arguments args, const block *b, const tally *t, uint64_t flipped) {
     const merger same_channels = plan_merge(t->count, 4);
     const int64_t first_plane =
         (b->origin.sample * args->grid.tiles.groups.value + b->origin.group) * args->out_channels;
@@ -85,7 +106,7 @@ DEVICE void store_tally(arguments args, const block *b, const tally *t) {
         place at = b->origin;
         at.channel += owned_channel(mine);
         if (mine >= OWNED_CHANNELS || at.channel >= args->out_channels) continue;
-        moments.mean *= sign_of(args, &at);
+        if (flipped >> mine & 1) moments.mean = -moments.mean;
         args->moments[(first_plane + at.channel) * args->moment_parts + b->strip * WARPS +
                       warp_index()] = moments;
     }

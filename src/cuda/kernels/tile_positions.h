@@ -16,7 +16,7 @@ DEVICE int row_position(arguments args, const place *at) {
 DEVICE int tile_position(arguments args, int tile) {
     const pt_tile_grid *grid = &args->grid.tiles;
     if (tile == 0) return 0;
-    if (tile == first_tile_of(args, (int)grid->strips.value)) return grid->positions;
+    if (tile == tiles_before(args, (int)grid->strips.value)) return grid->positions;
     const place at = pixel_numbered(args, tile * TILE_PIXELS);
     const int column = GREATER(0, LESSER(column_of(args, &at), (int)grid->width.value));
     return LESSER(row_position(args, &at) + column, grid->positions);

@@ -40,7 +40,7 @@ DEVICE void ready_stage(arguments args, const block *b, ring *r) {
 }
 
 DEVICE ring open_ring(arguments args, const block *b) {
-    ring r = {first_cursor(args, b), first_cursor(args, b), first_tile_of(args, b->strip + 1)};
+    ring r = {first_cursor(args, b), first_cursor(args, b), end_tile(args, b)};
     if (SIGNALLED && thread_index() < STAGES)
         init_signal(full_signal(thread_index()), BULK * THREADS + !RESIDENT);
     publish_shared();

@@ -14,10 +14,13 @@
 #define ALIGN_VECTORS (ALIGN * ELEMENT / 16)
 
 /* A team of neighbouring lanes looks after each row. */
-#define WARP_ROWS (CHANNELS / WARPS)
+#define SENDING_WARPS (SENDERS ? SENDERS / 32 : WARPS)
+#define WARP_ROWS (CHANNELS / SENDING_WARPS)
 #define TEAM (32 / WARP_ROWS)
 DEVICE bool in_team(void) { return lane_index() < TEAM * WARP_ROWS; }
-DEVICE int team_channel(void) { return warp_index() * WARP_ROWS + lane_index() / TEAM; }
+DEVICE int team_channel(void) {
+    return warp_index() % SENDING_WARPS * WARP_ROWS + lane_index() / TEAM;
+}
 DEVICE int team_lane(void) { return lane_index() % TEAM; }
 
 DEVICE char *staged_row(int channel) {
@@ -29,6 +32,7 @@ typedef struct writer {
     int begin, end; /* of the whole strip */
     int sent;       /* the vectors of the team's row that the last piece took */
     uint32_t hole;  /* a word of that row's holes */
+    int pieces;     /* so far */
 } writer;
 
 /* Of a position of channel + further. */
@@ -47,12 +51,21 @@ DEVICE void fill_holes(const writer *w, int first_vector, int vectors) {
     for (int i = team_lane(); i < vectors && in_team(); i += TEAM) row[i] = holes;
 }
 
-DEVICE writer open_writer(arguments args, const block *b) {
-    place at = b->origin;
-    writer w = {(char *)args->output.data + channel_offset(&args->output.strides, &at) * ELEMENT,
-                tile_position(args, first_tile_of(args, b->strip)),
-                tile_position(args, first_tile_of(args, b->strip + 1)), 0, 0};
+DEVICE writer find_strip(arguments args, const block *b) {
+    const int64_t offset = channel_offset(&args->output.strides, &b->origin);
+    const writer w = {(char *)args->output.data + offset * ELEMENT,
+                      tile_position(args, first_tile(args, b)),
+                      tile_position(args, end_tile(args, b)),
+                      0,
+                      0,
+                      0};
+    return w;
+}
+
+DEVICE writer open_rows(arguments args, const block *b) {
+    writer w = find_strip(args, b);
     if (!HOLES) return w;
+    place at = b->origin;
     at.channel = LESSER(at.channel + team_channel(), (int)args->out_channels - 1);
     w.hole = narrow(OUTPUT_TYPE, then_steps(args, &at, bias_of(args, &at)));
     if (ELEMENT == 2) w.hole = low_halves(w.hole, w.hole);
@@ -62,7 +75,7 @@ DEVICE writer open_writer(arguments args, const block *b) {
 
 /* Once the last piece has left, its leftover moves up and the rest of the row is holes again. */
 DEVICE void reset_rows(const writer *w) {
-    enum { EACH = CEIL_DIV(ALIGN_VECTORS, TEAM), TOGETHER = LESSER(EACH, 4) };
+    enum { EACH = CEIL_DIV(ALIGN_VECTORS, TEAM), TOGETHER = LESSER(EACH, SENDERS ? 2 : 4) };
     four_words *row = (four_words *)staged_row(team_channel());
     wait_for_stores();
     sync_warp();
@@ -122,23 +135,65 @@ DEVICE void send_row(arguments args, const block *b, writer *w, int from, int to
     while (first < last && last % VECTOR != 0) send_element(output, row, --last);
     if (first < last)
         start_bulk_store((last - first) * ELEMENT, output + first * ELEMENT, row + first * ELEMENT,
-                         team_lane(), TEAM);
+                         store_policy(args->grid.tiles.evict_output), team_lane(), TEAM);
 }
+
+#if SENDERS
+/* A warp that starts a bulk store waits its turn while the earlier ones leave. So the rows are left
+ * to SENDERS more threads, and the multiplying warps only scatter. */
+DEVICE void send_strip(arguments args, const block *b) {
+    writer w = open_rows(args, b);
+    signal_now(sent_signal());
+    int from = w.begin;
+    NO_UNROLL
+    for (int tile = first_tile(args, b); from < w.end; tile++) {
+        const int end = tile_position(args, tile + 1);
+        NO_UNROLL
+        while (from < end) {
+            const int to = LESSER(from + PIECE, end);
+            publish_shared();
+            sync_warp();
+            wait_for_signal(staged_signal(), w.pieces++);
+            send_row(args, b, &w, from, to);
+            commit_stores();
+            reset_rows(&w);
+            signal_now(sent_signal());
+            from = to;
+        }
+    }
+}
+
+DEVICE writer open_writer(arguments args, const block *b) { return find_strip(args, b); }
+
+DEVICE void store_piece(arguments args, UNUSED const block *b, writer *w, int tile,
+                        const results *r, int from, int to) {
+    wait_for_signal(sent_signal(), w->pieces++);
+    scatter(args, w, tile, r, from, to);
+    publish_shared();
+    signal_now(staged_signal());
+}
+
+#else
+DEVICE writer open_writer(arguments args, const block *b) { return open_rows(args, b); }
+
+DEVICE void store_piece(arguments args, const block *b, writer *w, int tile, const results *r,
+                        int from, int to) {
+    reset_rows(w);
+    sync_block();
+    scatter(args, w, tile, r, from, to);
+    publish_shared();
+    sync_block();
+    send_row(args, b, w, from, to);
+    commit_stores();
+}
+#endif
 
 DEVICE void store_tile(arguments args, const block *b, writer *w, int tile, results *r) {
     finish_results(args, b, tile, r);
     const int end = tile_position(args, tile + 1);
     NO_UNROLL
-    for (int from = tile_position(args, tile); from < end; from += PIECE) {
-        const int to = LESSER(from + PIECE, end);
-        reset_rows(w);
-        sync_block();
-        scatter(args, w, tile, r, from, to);
-        publish_shared();
-        sync_block();
-        send_row(args, b, w, from, to);
-        commit_stores();
-    }
+    for (int from = tile_position(args, tile); from < end; from += PIECE)
+        store_piece(args, b, w, tile, r, from, LESSER(from + PIECE, end));
 }
 
 DEVICE void close_writer(void) { wait_for_stores(); }

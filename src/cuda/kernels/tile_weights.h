@@ -33,22 +33,29 @@ DEVICE split_pair split(float first, float second) {
     return s;
 }
 
-/* A thread packs words t and t + 4 of one column, in each of a slice's products. */
-DEVICE void pack_column(arguments args, const block *b, int slice, int column, int t,
-                        uint32_t *to) {
-    enum { LINES = SLICE_LINES / 4 };
+/* A slice is packed in items: words t and t + 4 of one column, in each of the slice's products. */
+#define SLICE_ITEMS (4 * COLUMNS)
+#define ITEM_LINES (SLICE_LINES / 4)
+
+typedef struct item {
+    uint32_t of[PRODUCTS][4];
+} item;
+
+DEVICE item fetch_item(arguments args, const block *b, unsigned number) {
+    const int slice = (int)(number / SLICE_ITEMS), column = (int)(number / 4 % COLUMNS);
     const pt_strides *strides = &args->weight.strides;
     const int slot = sum_of_column(column) / OWNED_CHANNELS;
     place at = b->origin;
     at.channel += channel_of_lane(lane_of_column(column), sum_of_column(column) % OWNED_CHANNELS);
     const bool real = at.channel < args->out_channels && slot < SLOTS;
-    const uint32_t sign = real && sign_of(args, &at) < 0.0F ? 1U << (8 * BYTES_OF(TYPE) - 1) : 0;
+    at.channel = real ? at.channel : 0;
+    const uint32_t sign = sign_of(args, &at) < 0.0F ? 1U << (8 * BYTES_OF(TYPE) - 1) : 0;
 
-    uint32_t w[PRODUCTS][4];
+    item w = {{{0}}};
     UNROLL
-    for (int j = 0; j < LINES; j++) {
-        const int number = slice * SLICE_LINES + line_of_lane(t, j);
-        const line l = line_numbered(b, number, number);
+    for (int j = 0; j < ITEM_LINES; j++) {
+        const int nth = slice * SLICE_LINES + line_of_lane((int)(number % 4), j);
+        const line l = line_numbered(b, nth, nth);
         UNROLL
         for (int a = 0; a < 3; a++)
             at.pixel[a] = (a < 2 ? b->first_tap[a % 2] : 0) + l.tap[a] * (int)axes[a].tap_step;
@@ -58,20 +65,22 @@ DEVICE void pack_column(arguments args, const block *b, int slice, int column, i
         for (int p = 0; p < PRODUCTS; p++) {
             const int bank = product_bank[p] + (COLUMNS > BANK_COLUMNS ? column / BANK_COLUMNS : 0);
             const int tap = bank_first_tap[bank] + product_tap[p] * (int)axes[2].tap_step;
-            w[p][j] = 0;
-            if (real & l.real)
-                w[p][j] = load_bits(TYPE, args->weight.data, first + tap * strides->axis[2]);
+            w.of[p][j] = sign ^ load_bits_if(real & l.real, TYPE, args->weight.data,
+                                             first + tap * strides->axis[2]);
         }
     }
+    return w;
+}
 
+DEVICE void put_item(const item *w, unsigned number, uint32_t *slices) {
+    const unsigned column = number / 4 % COLUMNS;
+    uint32_t *word = slices + number / SLICE_ITEMS * SLICE_WORDS + column / 8 * 64 + number % 32;
     UNROLL
-    for (int p = 0; p < PRODUCTS; p++) {
-        uint32_t *word = to + p * PRODUCT_WORDS + column / 8 * 64 + column % 8 * 4 + t;
-        UNROLL
-        for (int j = 0; j < LINES; j++) w[p][j] ^= sign;
-        const split_pair s = split(float_of(w[p][0]), float_of(w[p][1]));
-        word[0] = TYPE == FLOAT32 ? s.tf32[0] : low_halves(w[p][0], w[p][1]);
-        word[32] = TYPE == FLOAT32 ? s.tf32[1] : low_halves(w[p][2], w[p][3]);
+    for (int p = 0; p < PRODUCTS; p++, word += PRODUCT_WORDS) {
+        const uint32_t *bits = w->of[p];
+        const split_pair s = split(float_of(bits[0]), float_of(bits[1]));
+        word[0] = TYPE == FLOAT32 ? s.tf32[0] : low_halves(bits[0], bits[1]);
+        word[32] = TYPE == FLOAT32 ? s.tf32[1] : low_halves(bits[2], bits[3]);
         if (SPLIT) {
             word[SLAB_WORDS] = s.whole;
             word[SLAB_WORDS + 32] = s.lost;
@@ -79,17 +88,23 @@ DEVICE void pack_column(arguments args, const block *b, int slice, int column, i
     }
 }
 
-/* Packs `count` slices into `to`, which is where the first of them goes. */
+/* Packs `count` slices into `to`, which is where the first of them goes. The weights are seldom in
+ * any cache, so a thread has several items on their way at once. */
 DEVICE void pack_slices(arguments args, const block *b, int first, int count, uint32_t *to) {
-#if PRODUCTS > 3
+    enum {
+        MOST_SLICES = RESIDENT ? MOST_STAGES * STAGE_SLICES : PACKED_SLICES,
+        TOGETHER = LESSER(CEIL_DIV(MOST_SLICES * SLICE_ITEMS, THREADS),
+                          CEIL_DIV(16, PRODUCTS * ITEM_LINES))
+    };
     NO_UNROLL
-#else
-    UNROLL_SOME /* or too few loads would be in flight */
-#endif
-    for (int i = thread_index(); i < count * COLUMNS * 4; i += THREADS) {
-        const int slice = (unsigned)i / (4 * COLUMNS);
-        pack_column(args, b, first + slice, (unsigned)i / 4 % COLUMNS, i & 3,
-                    to + slice * SLICE_WORDS);
+    for (int i = thread_index(); i < count * SLICE_ITEMS; i += TOGETHER * THREADS) {
+        item items[TOGETHER];
+        UNROLL
+        for (int j = 0; j < TOGETHER; j++)
+            items[j] = fetch_item(args, b, first * SLICE_ITEMS + i + j * THREADS);
+        UNROLL
+        for (int j = 0; j < TOGETHER; j++)
+            if (i + j * THREADS < count * SLICE_ITEMS) put_item(&items[j], i + j * THREADS, to);
     }
 }
 
