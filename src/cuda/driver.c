@@ -66,14 +66,14 @@ static void apply_portable_setting(pt_gpu *gpu) {
     enum { SMALLEST_SHARED = 100 * 1024, RESERVED = 1024 };
     const char *setting = getenv("POLYTAP_PORTABLE");
     if (!setting || !*setting || strcmp(setting, "0") == 0) return;
-    gpu->wgmma = false;
+    gpu->wgmma = gpu->overlaps_launches = false;
     gpu->shared_per_multiprocessor = SMALLEST_SHARED;
     gpu->shared_per_block = SMALLEST_SHARED - RESERVED;
 }
 
 static polytap_status open_gpu(int index) {
     PT_TRY(load_driver(index));
-    int count = 0, device = 0, major = 0, minor = 0;
+    int count = 0, device = 0, major = 0, minor = 0, version = 0;
     PT_TRY(pt_driver_status(pt_driver.device_count(&count), "count the GPUs"));
     if (index < 0 || index >= count || index >= MAX_GPUS)
         return pt_fail(POLYTAP_NO_DEVICE, "no GPU cuda:%d: this machine has %d", index, count);
@@ -88,6 +88,7 @@ static polytap_status open_gpu(int index) {
                    {CU_SHARED_PER_BLOCK, &gpu.shared_per_block},
                    {CU_SHARED_PER_MULTIPROCESSOR, &gpu.shared_per_multiprocessor}};
     int result = pt_driver.device(&device, index);
+    if (result == 0) result = pt_driver.version(&version);
     if (result == 0) result = pt_driver.device_name(gpu.name, sizeof gpu.name, device);
     for (size_t i = 0; i < sizeof queries / sizeof *queries && result == 0; i++)
         result = pt_driver.device_attribute(queries[i].value, queries[i].attribute, device);
@@ -98,6 +99,8 @@ static polytap_status open_gpu(int index) {
                        "cuda:%d (%s) is sm_%d, but polytap needs sm_%d or newer: use the cpu",
                        index, gpu.name, gpu.architecture, OLDEST_ARCHITECTURE);
     gpu.wgmma = gpu.architecture == 90;
+    /* Older drivers cannot capture such launches in a graph. */
+    gpu.overlaps_launches = gpu.architecture >= 90 && version >= 12030;
     apply_portable_setting(&gpu);
     PT_TRY(pt_driver_status(pt_driver.retain_context(&gpu.context, device), "open the GPU"));
     gpus[index] = gpu;

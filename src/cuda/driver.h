@@ -6,10 +6,24 @@
 
 #include <stdbool.h>
 
+/* cuda.h's CUlaunchAttribute and CUlaunchConfig. */
+typedef struct pt_launch_attribute {
+    int id;
+    _Alignas(8) int value[16];
+} pt_launch_attribute;
+
+typedef struct pt_launch_config {
+    unsigned blocks[3], threads[3], shared_bytes;
+    void *stream;
+    const pt_launch_attribute *attributes;
+    unsigned attribute_count;
+} pt_launch_config;
+
 /* X(field, symbol, parameters). Every function returns a CUresult; handles and device addresses are
  * pointers. A symbol without its _v2 would be an older ABI. */
 #define PT_DRIVER_FUNCTIONS(X)                                                                     \
     X(init, "cuInit", (unsigned))                                                                  \
+    X(version, "cuDriverGetVersion", (int *))                                                      \
     X(error_string, "cuGetErrorString", (int, const char **))                                      \
     X(device_count, "cuDeviceGetCount", (int *))                                                   \
     X(device, "cuDeviceGet", (int *, int))                                                         \
@@ -28,9 +42,7 @@
     X(load_module, "cuModuleLoadData", (void **, const void *))                                    \
     X(find_function, "cuModuleGetFunction", (void **, void *, const char *))                       \
     X(set_function_attribute, "cuFuncSetAttribute", (void *, int, int))                            \
-    X(launch, "cuLaunchKernel",                                                                    \
-      (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,       \
-       void **, void **))
+    X(launch, "cuLaunchKernelEx", (const pt_launch_config *, void *, void **, void **))
 
 #define PT_FUNCTION_FIELD(field, symbol, parameters) int(*field) parameters; // NOLINT(*-macro-*)
 extern struct pt_driver { PT_DRIVER_FUNCTIONS(PT_FUNCTION_FIELD) } pt_driver;
@@ -43,6 +55,7 @@ typedef struct pt_gpu {
     int multiprocessors;
     int shared_per_block, shared_per_multiprocessor; /* bytes */
     bool wgmma;
+    bool overlaps_launches; /* see take_turn() in kernels/hardware.h */
 } pt_gpu;
 
 /* pt_driver may be used once this has succeeded. The GPU's description lasts for ever. */

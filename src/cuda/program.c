@@ -95,7 +95,8 @@ static void *address_of(const pt_buffer *buffer, const pt_buffers *buffers) {
                                             : in_workspace(buffers, buffer->offset);
 }
 
-static int start(const pt_launch *launch, const pt_buffers *buffers, void *stream) {
+static int start(const pt_launch *launch, const pt_buffers *buffers, void *stream, bool early) {
+    static const pt_launch_attribute programmatic_stream_serialization = {6, {1}};
     pt_kernel_args args;
     memcpy(&args, &launch->args, args_bytes(launch));
     args.input.data = address_of(&launch->input, buffers);
@@ -111,9 +112,13 @@ static int start(const pt_launch *launch, const pt_buffers *buffers, void *strea
         if (launch->operands[i] >= 0)
             args.parameters[i].operand.data = (void *)buffers->operands[launch->operands[i]];
     void *pointers[] = {&args};
-    return pt_driver.launch(launch->function, (unsigned)launch->blocks, 1, 1,
-                            (unsigned)launch->threads, 1, 1, (unsigned)launch->shared_bytes, stream,
-                            pointers, NULL);
+    const pt_launch_config config = {.blocks = {(unsigned)launch->blocks, 1, 1},
+                                     .threads = {(unsigned)launch->threads, 1, 1},
+                                     .shared_bytes = (unsigned)launch->shared_bytes,
+                                     .stream = stream,
+                                     .attributes = &programmatic_stream_serialization,
+                                     .attribute_count = early};
+    return pt_driver.launch(&config, launch->function, pointers, NULL);
 }
 
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream) {
@@ -121,14 +126,15 @@ polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffe
     int result = 0;
     const pt_launch *first = buffers->packed_weight ? program->launches->next : program->launches;
     for (const pt_launch *l = first; l && result == 0; l = l->next)
-        result = start(l, buffers, stream);
+        result =
+            start(l, buffers, stream, l != first && !l->late && program->gpu->overlaps_launches);
     pt_gpu_leave();
     return pt_driver_status(result, "launch a kernel");
 }
 
 polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffers, void *stream) {
     PT_TRY(pt_gpu_enter(program->gpu));
-    int result = start(program->launches, buffers, stream);
+    int result = start(program->launches, buffers, stream, false);
     if (result == 0) result = pt_driver.wait_for_stream(stream);
     pt_gpu_leave();
     return pt_driver_status(result, "pack a weight");

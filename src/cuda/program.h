@@ -21,6 +21,7 @@ typedef struct pt_launch {
     int64_t blocks;
     int threads, shared_bytes;
     pt_buffer input, output;
+    bool late; /* it takes what an earlier launch wrote for READ_ONLY, so may not overlap that */
     size_t packed_weights, partial_sums, moments, normalisers; /* offsets into the workspace */
     int parameter_count;
     int8_t operands[PARAMETERS]; /* of each parameter, or -1 */

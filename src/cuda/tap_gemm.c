@@ -249,7 +249,10 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
         if (!sum->pool) program->packing = (pt_packed_form){layout_of(p, t, source), (size_t)bytes};
         PT_TRY(add_packing(program, t, launch, source));
     }
-    if (sum->input.where == PT_IN_WORKSPACE) PT_TRY(pt_add_realignment(program, launch, source));
+    if (sum->input.where == PT_IN_WORKSPACE) {
+        PT_TRY(pt_add_realignment(program, launch, source));
+        launch.late = true;
+    }
     launch.threads += pt_helpers(t);
     PT_TRY(pt_add_launch(program, &launch, source, "pt_tap_gemm"));
     if (t->choice.parts == 1) return POLYTAP_OK;

@@ -1,6 +1,8 @@
 # The real kernel sources, run on the host through the whole GPU back end.
 add_library(standin_cuda SHARED driver.c lanes.c)
 target_compile_options(standin_cuda PRIVATE -fno-semantic-interposition)
+target_include_directories(standin_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include
+                           ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(standin_cuda PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 
 set(compile "${CMAKE_C_COMPILER} -std=c11 -O0 -g1 -shared -fPIC -pipe -Wall -Werror")

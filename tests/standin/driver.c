@@ -2,6 +2,7 @@
  *
  * STANDIN_ARCHITECTURE (90) and STANDIN_MULTIPROCESSORS (2, so that small layers make long strips)
  * describe it. It loads a real NVRTC's output too, but cannot launch that. */
+#include "cuda/driver.h"
 #include "image.h"
 #include "lanes.h"
 
@@ -50,6 +51,7 @@ static int answer(int *to, int value) {
 static int in_context(void) { return context_depth > 0 ? 0 : INVALID_CONTEXT; }
 
 int cuInit(unsigned flags) { return flags == 0 ? 0 : INVALID_VALUE; }
+int cuDriverGetVersion(int *version) { return answer(version, 13000); }
 int cuDeviceGetCount(int *count) { return answer(count, 1); }
 int cuDeviceGet(int *device, int index) { return answer(device, index); }
 
@@ -180,4 +182,10 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
     lanes_launch(kernel, parameters[0], grid_x, block_x, shared_bytes);
     pthread_mutex_unlock(&lock);
     return 0;
+}
+
+int cuLaunchKernelEx(const pt_launch_config *c, void *function, void **parameters, void **extra) {
+    return cuLaunchKernel(function, c->blocks[0], c->blocks[1], c->blocks[2], c->threads[0],
+                          c->threads[1], c->threads[2], c->shared_bytes, c->stream, parameters,
+                          extra);
 }

@@ -178,7 +178,7 @@ DEVICE float normalised(arguments args, const place *at, float v) {
     const pt_normaliser *norm = args->normalisers +
                                 (at->sample * args->groups + at->group) * args->out_channels +
                                 at->channel;
-    return (v - READ_ONLY(&norm->centre)) * READ_ONLY(&norm->gain);
+    return (v - norm->centre) * norm->gain;
 }
 
 #define CONSTANT(i) args->parameters[i].constant

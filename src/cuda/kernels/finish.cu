@@ -52,7 +52,8 @@ DEVICE void gather_moments(arguments args) {
     UNROLL_SOME
     for (index_t i = run * MOMENT_RUN + lane_index(); i < end; i += 32) {
         find_pixel(args, i, at.pixel);
-        const float v = load(FLOAT32, args->input.data, dense_or_strided(&args->input, &at, i));
+        const float v =
+            load_in_place(FLOAT32, args->input.data, dense_or_strided(&args->input, &at, i));
         if (count == 0.0F) sums.pivot = v;
         add_value(&sums, v);
         count += 1.0F;

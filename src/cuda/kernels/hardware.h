@@ -10,10 +10,19 @@
 #define NO_UNROLL _Pragma("unroll 1")
 #define UNROLL_SOME _Pragma("unroll 4")
 
+/* From sm_90 on, a job's later kernels are launched as the last block of the one before ends. Each
+ * waits here until that one's writes can be seen. */
+DEVICE void take_turn(void) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 /* Defines a kernel's entry, which calls name(&args). */
 #define KERNEL(name, threads, blocks_per_multiprocessor)                                           \
     extern "C" __global__ __launch_bounds__(threads, blocks_per_multiprocessor) void pt_##name(    \
         const __grid_constant__ pt_kernel_args args) {                                             \
+        take_turn();                                                                               \
         name(&args);                                                                               \
     }
 
@@ -81,7 +90,7 @@ DEVICE float widen_float16(uint16_t bits) {
 
 /* ---- Memory ---- */
 
-/* For what no thread of this launch writes: the compiler may then keep or move the load. */
+/* For what no kernel of the job writes: the compiler may keep the load, or move it anywhere. */
 #define READ_ONLY(pointer) __ldg(pointer)
 
 /* How L2 should treat a store: as usual, or as the first to make room for others. */
