@@ -40,6 +40,8 @@ static double handicap(const tiling_key *key) {
 double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, const pt_tiling *t,
                       const pt_size_class *size) {
     const tiling_key key = key_of(p, t);
+    /* A trial names the kernel that stores, and not one that only gathers moments before it. */
+    if (sum->output.where == PT_NOWHERE) return rate_by_model(gpu, p, sum, t, size);
     if (next_job.forced) return memcmp(&key, next_job.forced, sizeof key) == 0 ? 0 : 1;
     return rate_by_model(gpu, p, sum, t, size) * (next_job.seed ? handicap(&key) : 1);
 }
