@@ -113,6 +113,9 @@ static load product_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling
     /* Neighbouring shifts share their reads; a stride reads the pixels in between too. */
     const double window = fmin((row->shift_offset[row->shifts - 1] + 3.0) / c->owned + in_step,
                                row->shifts * (row->shifts > 1 ? 1.5 : 1) * in_step);
+    const double stage = !c->fed          ? cost.stage
+                         : c->blocks == 1 ? cost.sole_fed_stage
+                                          : cost.fed_stage;
     const double reads = slices * stack * 4 * (row->pixel_major ? row->shifts : window);
     return (load){
         .tensor = products * warp_groups *
@@ -122,8 +125,7 @@ static load product_load(const pt_gpu *gpu, const pt_problem *p, const pt_tiling
             products * t->columns / 4.0 * (gpu->wgmma ? warp_groups : (double)c->warps / stack),
         .instructions =
             20 + operands * conversion + products * (gpu->wgmma ? cost.product : t->columns / 4.0),
-        .waiting =
-            (c->fed ? cost.fed_stage : cost.stage) + slices * row->shifts * cost.product_wait};
+        .waiting = stage + slices * row->shifts * cost.product_wait};
 }
 
 static double alignment_penalty(double bytes) { return bytes < 256 ? cost.partly_aligned : 1; }
@@ -244,13 +246,14 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
 
     /* The last piece drains while the next tile is multiplied, and then that waits for it. */
     const double sending = store.sending * cost.sender_instruction;
-    const double scattering = store.waiting + store.instructions * cost.store_instruction;
-    const double undrained =
-        1 - 1.0 / (c->pieces + (c->sent ? cost.sent_undrained : cost.undrained));
+    const double scattering =
+        cost.tile + store.waiting + store.instructions * cost.store_instruction;
     load waited_for = store;
-    if (t->bulk) waited_for.memory *= undrained;
+    if (t->bulk) waited_for.memory *= 1 - 1.0 / (c->pieces + cost.undrained);
     const double storing =
-        c->sent ? undrained * busiest(&store, t, sending) : busiest(&waited_for, t, 0);
+        c->sent
+            ? (1 - 1.0 / c->pieces) * (store.memory * cost.drain + sending * cost.awaited_sending)
+            : busiest(&waited_for, t, 0);
     const double alone =
         fmax(multiplying_alone(&multiply, t, stages) + storing, sending) + scattering;
     const double spilling = 1 + cost.cramped / (1 + t->spare_registers / 4.0);
