@@ -1,5 +1,6 @@
 PYTHON ?= python3
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+WORKERS ?= 2 # of pytest; each holds PyTorch in memory
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
@@ -17,7 +18,7 @@ run:
 # PyTorch installs while the C tests run.
 test:
 	$(MAKE) -j 2 package test-c
-	$(VENV_PYTHON) -m pytest -n 2
+	$(VENV_PYTHON) -m pytest -n $(WORKERS)
 	$(MAKE) test-install
 
 # The CUDA driver maps memory in the gap that AddressSanitizer would protect.

@@ -104,7 +104,8 @@ static int load_bytes(int64_t starts, int64_t element) {
  * zeros, which may be read. */
 static int64_t row_ends(const pt_problem *p, const pt_buffer *input) {
     const pt_strides *s = &input->strides;
-    return !is_aligned(p, input) | outer_strides(s) | (p->in_channels > 1 ? s->channel : 0) |
+    return (is_aligned(p, input) ? 0 : 1) | outer_strides(s) |
+           (p->in_channels > 1 ? s->channel : 0) |
            (input->where == PT_IN_WORKSPACE ? 0 : input->size[2]);
 }
 

@@ -1,6 +1,6 @@
 /* The layers in the files given reach every arrangement that random layers do. An arrangement is a
- * kernel's entry, or either value of a switch: a macro of its prelude that is only ever 0 or 1. So
- * no list here needs to follow the kernels. Nothing is compiled. */
+ * kernel's entry, or either value of a switch: a macro of its prelude that is only ever 0 or 1, or
+ * a count of helper threads. Nothing is compiled. */
 #include "cuda/module.h"
 #include "expect.h"
 #include "harness.h"
@@ -41,7 +41,9 @@ polytap_status __wrap_pt_load_kernel(const pt_gpu *gpu, const char *source, cons
     for (const char *at = source; (at = strstr(at, "#define ")); at++) {
         int end = 0;
         if (sscanf(at, "#define %47s%n", macro, &end) != 1) abort();
-        const bool off = strncmp(at + end, " 0\n", 3) == 0, on = strncmp(at + end, " 1\n", 3) == 0;
+        const bool helpers = strcmp(macro, "LOADERS") == 0 || strcmp(macro, "SENDERS") == 0;
+        const bool off = strncmp(at + end, " 0\n", 3) == 0;
+        const bool on = helpers ? !off : strncmp(at + end, " 1\n", 3) == 0;
         note(kernel, macro, on || off ? on : OTHER_VALUE);
     }
     return POLYTAP_OK;

@@ -83,7 +83,7 @@ DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
             if (MOMENTS) add_to_tally(args, &moments, &s, tile, pass);
             take_results(&r, &s, 0, pass);
         }
-        if (POOLED) flip_back(&r, flipped);
+        if (HAS_POOL) flip_back(&r, flipped);
         if (STORES) store_tile(args, b, &out, tile, &r);
     }
     if (MOMENTS) store_tally(args, b, &moments, flipped);

@@ -15,7 +15,6 @@
 #define TILE_PIXELS (8 * WARPS * OWNED)
 
 /* A tile is multiplied in passes: one for each row of a pool's window, or of a rolled band. */
-#define POOLED (POOL_D * POOL_H * POOL_W > 1)
 #define ROLLED (SLOTS > 1)
 #define WARM_UP (CEIL_DIV(SLOTS, (int)axes[1].step) - 1)
 DEVICE int band_rows(arguments args) { return ROLLED ? args->grid.tiles.band_rows : 1; }

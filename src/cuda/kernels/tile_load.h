@@ -42,7 +42,7 @@ DEVICE void advance(arguments args, const block *b, cursor *c) {
     c->lap += c->buffer == 0;
     if (MOST_STAGES > 1 && ++c->stage < b->stages) return;
     c->stage = 0;
-    if ((POOLED || ROLLED) && ++c->pass < passes_of(args)) return;
+    if ((HAS_POOL || ROLLED) && ++c->pass < passes_of(args)) return;
     c->pass = 0;
     c->tile += tile_step(args);
 }

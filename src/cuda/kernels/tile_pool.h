@@ -16,7 +16,7 @@ DEVICE place owned_window(arguments args, int tile, int window) {
 
 /* A window's first column in the output. Those in rows that the pool drops get no column. */
 DEVICE int column_of(arguments args, const place *at) {
-    if (POOLED && (at->pixel[0] >= args->out_size[0] || at->pixel[1] >= args->out_size[1]))
+    if (HAS_POOL && (at->pixel[0] >= args->out_size[0] || at->pixel[1] >= args->out_size[1]))
         return -1;
     return at->pixel[2] / POOL_W * STEP + (int)axes[2].origin;
 }
@@ -44,7 +44,7 @@ DEVICE void take_results(results *r, sums *s, int slot, int pass) {
 DEVICE uint64_t flipped_channels(arguments args, const block *b) {
     uint64_t flipped = 0;
     UNROLL
-    for (int i = 0; i < OWNED_CHANNELS && POOLED; i++) {
+    for (int i = 0; i < OWNED_CHANNELS && HAS_POOL; i++) {
         place at = b->origin;
         at.channel = LESSER(at.channel + owned_channel(i), (int)args->out_channels - 1);
         flipped |= (uint64_t)(sign_of(args, &at) < 0.0F) << i;
