@@ -1,6 +1,7 @@
 """torch.compile's back end. Most tests run the rewritten graph as it is, since Inductor is slow."""
 
 import copy
+import itertools
 
 import pytest
 import torch
@@ -239,11 +240,48 @@ def test_each_branch_ends_before_the_next_starts(launches):
     assert [layer.dilation[0] for layer in launches] == [1, 1, 2, 2, 3, 3]
 
 
+def normed_layers(*channels):
+    layers = []
+    for before, after in itertools.pairwise(channels):
+        norm = nn.BatchNorm2d(after)
+        for tensor in (norm.weight.data, norm.bias.data, norm.running_mean):
+            tensor.uniform_(-1, 1)
+        norm.running_var.uniform_(0.5, 2)
+        layers += [nn.Conv2d(before, after, 3, padding=1), norm]
+    return nn.Sequential(*layers).eval()
+
+
+class ChangesItsStatistics(nn.Sequential):
+    def forward(self, x):
+        x = self[1](self[0](x))
+        self[3].running_var.mul_(2)
+        return self[5](self[4](self[3](self[2](x))))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("kind", "gathered"), [(nn.Sequential, 3), (ChangesItsStatistics, 2)])
+def test_batch_norms_share_a_kernel_unless_the_graph_writes_to_them(kind, gathered):
+    model, counts = kind(*normed_layers(4, 6, 5, 3)), []
+    reference = copy.deepcopy(model).double()
+
+    def counter(module, inputs):
+        fuse(module)
+        counts.extend(len(n.args[0]) for n in module.graph.nodes if n.target is torch._foreach_sqrt)
+        return module
+
+    compiled = torch.compile(model, backend=counter)
+    for _ in range(2):
+        x = random(2, 4, 7, 7)
+        assert_close(compiled(x), reference(exact(x)))
+        for each in (model, reference):
+            each[5].running_mean.add_(1)
+    assert counts == [gathered]
+
+
 @needs_gpu
 @pytest.mark.parametrize("mode", [None, "reduce-overhead"])
 def test_with_inductors_kernels(mode):
-    model = nn.Sequential(nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8), nn.ReLU6(True), nn.Softmax(1))
-    model[1].running_var.uniform_(0.5, 2)
+    model = nn.Sequential(normed_layers(8, 6, 8), nn.ReLU6(True), nn.Softmax(1))
     reference = copy.deepcopy(model.eval()).double()
     compiled = torch.compile(model.cuda(), backend="polytap", mode=mode)
     for _ in range(4):

@@ -50,6 +50,7 @@ DEVICE uint32_t load_if(bool real, int bytes, const void *from) {
     return !real ? 0 : bytes == 4 ? *(const uint32_t *)from : *(const uint16_t *)from;
 }
 #define start_copy lanes_start_copy
+#define start_fleeting_copy(to, from, real) lanes_start_copy(16, to, from, real)
 #define commit_copies lanes_commit_copies
 #define WAIT_FOR_COPIES lanes_wait_for_copies
 
@@ -65,7 +66,7 @@ DEVICE void prefetch(const void *from) { (void)*(const volatile char *)from; }
 #define wait_for_signal lanes_wait_for_signal
 #define start_bulk_copy lanes_start_bulk_copy
 
-#define store_policy(evict_first) ((uint64_t)(evict_first))
+#define cache_policy(evict_first) ((uint64_t)(evict_first))
 DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t policy, int lane,
                              int lanes) {
     (void)policy;

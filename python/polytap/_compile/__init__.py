@@ -12,6 +12,7 @@ from .._jobs import Signature
 from .._operator import LAYER, LAYER_WITHOUT_GRADIENT, encode
 from .._survey import Call, prepare_all
 from .chains import Chain, find_chains
+from .folds import gather_folds
 from .nodes import changes_a_shape, drop_idle_nodes, emit, hint, value_of
 
 # Inductor would interleave parallel branches, and so keep more tensors alive than eager does.
@@ -45,6 +46,7 @@ def fuse(module: GraphModule) -> None:
     for chain, call in zip(reversed(chains), reversed(calls), strict=True):
         if call not in refusals:
             fused.add(_replace(chain, fused))
+    gather_folds(graph)
     graph.lint()
     module.recompile()
 

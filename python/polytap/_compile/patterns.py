@@ -2,7 +2,6 @@
 after a Site; it returns the steps that do the same, or raises NoMatch."""
 
 import contextlib
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from torch.fx import Node
 from .. import steps
 from .._layer import StepKind
 from .._spelling import Crop, Norm, Pointwise, Pool, Spelled
+from .folds import emit_fold
 from .nodes import (
     NoMatch,
     constant,
@@ -172,14 +172,9 @@ def _batch_norm(
     eps: Any = 1e-5,
 ) -> Steps:
     require(training is False and site.node.target is F.batch_norm)
-    call = partial(emit, site.node)
-    mean, variance = (call("float", site.operand(each)) for each in (running_mean, running_var))
-    scale = call(torch.rsqrt, call(operator.add, variance, constant(eps)))
-    if weight is not None:
-        scale = call(operator.mul, scale, site.operand(weight))
-    shift = call(operator.mul, call(operator.neg, mean), scale)
-    if bias is not None:
-        shift = call(operator.add, shift, site.operand(bias))
+    statistics = site.operand(running_mean), site.operand(running_var)
+    affine = [each and site.operand(each) for each in (weight, bias)]
+    scale, shift = emit_fold(site.node, *statistics, affine[0], affine[1], constant(eps))
     return [Pointwise(StepKind.MULTIPLY, (scale,)), Pointwise(StepKind.ADD, (shift,))]
 
 

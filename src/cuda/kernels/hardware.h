@@ -93,8 +93,8 @@ DEVICE float widen_float16(uint16_t bits) {
 /* For what no kernel of the job writes: the compiler may keep the load, or move it anywhere. */
 #define READ_ONLY(pointer) __ldg(pointer)
 
-/* How L2 should treat a store: as usual, or as the first to make room for others. */
-DEVICE uint64_t store_policy(bool evict_first) {
+/* How L2 should treat what an access brings: as usual, or as the first to make room for others. */
+DEVICE uint64_t cache_policy(bool evict_first) {
     uint64_t first, usual;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
     asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
@@ -138,6 +138,12 @@ DEVICE void start_copy(int bytes, void *to, const void *from, bool real) {
     if (bytes == 16) COPY("cg", 16);
     else if (bytes == 4) COPY("ca", 4);
     else *(uint16_t *)to = (uint16_t)load_if(real, 2, from);
+}
+/* The same for 16 bytes that L2 should not keep long. */
+DEVICE void start_fleeting_copy(void *to, const void *from, bool real) {
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;"
+                 :
+                 : "r"(shared_address(to)), "l"(from), "r"(real ? 16 : 0), "l"(cache_policy(true)));
 }
 DEVICE void commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 #define WAIT_FOR_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")

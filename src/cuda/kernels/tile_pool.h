@@ -70,21 +70,26 @@ typedef struct tally {
 DEVICE void add_to_tally(arguments args, tally *t, sums *s, int tile, int pass) {
     const int32_t *size = args->grid.tiles.sum_size;
     UNROLL
-    for (int pixel = 0; pixel < OWNED; pixel++) {
-        const place at = owned_window(args, tile, pixel / POOL_W);
-        bool real = at.pixel[2] + pixel % POOL_W < size[2];
+    for (int window = 0; window < WINDOWS; window++) {
+        const place at = owned_window(args, tile, window);
+        int real = LESSER(size[2] - at.pixel[2], POOL_W); /* the window's first so many pixels */
         UNROLL
         for (int a = FIRST_AXIS; a < 2; a++)
-            real &= row_in_pass(args, a, at.pixel[a], pass) < size[a];
-        if (!real) continue;
-        /* Where a window's first pixel is not real, none of it is. */
-        if (pixel % POOL_W == 0 && t->count == 0.0F) {
+            real = row_in_pass(args, a, at.pixel[a], pass) < size[a] ? real : 0;
+        if (real <= 0) continue;
+        if (t->count == 0.0F) {
             UNROLL
-            for (int i = 0; i < OWNED_CHANNELS; i++) t->of[i].pivot = *owned_sum(s, pixel, 0, i);
+            for (int i = 0; i < OWNED_CHANNELS; i++)
+                t->of[i].pivot = *owned_sum(s, window * POOL_W, 0, i);
         }
+        t->count += (float)real;
         UNROLL
-        for (int i = 0; i < OWNED_CHANNELS; i++) add_value(&t->of[i], *owned_sum(s, pixel, 0, i));
-        t->count += 1.0F;
+        for (int j = 0; j < POOL_W; j++) {
+            if (j >= real) break;
+            UNROLL
+            for (int i = 0; i < OWNED_CHANNELS; i++)
+                add_value(&t->of[i], *owned_sum(s, window * POOL_W + j, 0, i));
+        }
     }
 }
 

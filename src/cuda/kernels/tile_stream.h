@@ -135,7 +135,7 @@ DEVICE void send_row(arguments args, const block *b, writer *w, int from, int to
     while (first < last && last % VECTOR != 0) send_element(output, row, --last);
     if (first < last)
         start_bulk_store((last - first) * ELEMENT, output + first * ELEMENT, row + first * ELEMENT,
-                         store_policy(args->grid.tiles.evict_output), team_lane(), TEAM);
+                         cache_policy(args->grid.tiles.evict_output), team_lane(), TEAM);
 }
 
 #if SENDERS
