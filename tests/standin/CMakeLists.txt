@@ -22,8 +22,8 @@ function(use_standin test)
   set_tests_properties(${test} PROPERTIES ENVIRONMENT "${settings}")
 endfunction()
 
-add_test(NAME standin_random_layers COMMAND check_layers --device cuda --random 40 --seed 2001)
+add_test(NAME standin_random_layers COMMAND check_layers --device cuda --random 80 --seed 2001)
 use_standin(standin_random_layers)
 add_test(NAME standin_random_layers_portable
-         COMMAND check_layers --device cuda --random 25 --seed 3001)
+         COMMAND check_layers --device cuda --random 50 --seed 3001)
 use_standin(standin_random_layers_portable POLYTAP_PORTABLE=1)
