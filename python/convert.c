@@ -6,6 +6,14 @@ int has_arguments(const char *function, Py_ssize_t given, Py_ssize_t wanted) {
     return 0;
 }
 
+/* Bad shapes are RuntimeErrors, as they are in PyTorch. */
+PyObject *raise_status(polytap_status status) {
+    PyObject *type = PyExc_RuntimeError;
+    if (status == POLYTAP_UNSUPPORTED) type = PyExc_NotImplementedError;
+    if (status == POLYTAP_OUT_OF_MEMORY) type = PyExc_MemoryError;
+    return PyErr_Format(type, "%s", polytap_error_message());
+}
+
 /* The length of a tuple that must fit an array, or -1 with an exception set. */
 static Py_ssize_t length_within(PyObject *tuple, Py_ssize_t capacity) {
     Py_ssize_t length = PyTuple_Size(tuple);

@@ -20,6 +20,9 @@ typedef struct owned_layer {
 /* For METH_FASTCALL: 1, or 0 with an exception set. */
 int has_arguments(const char *function, Py_ssize_t given, Py_ssize_t wanted);
 
+/* Sets the exception for a failed call of the library, and returns null. */
+PyObject *raise_status(polytap_status status);
+
 /* Converters for PyArg_ParseTuple's "O&": they return 0 with an exception set, or 1. */
 int read_layer(PyObject *tuple, void *owned);
 int read_tensor(PyObject *tuple_or_none, void *tensor);

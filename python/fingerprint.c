@@ -1,9 +1,10 @@
 #include "fingerprint.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 /* DLTensor and DLPackExchangeAPI, as version 1 of DLPack lays them out. */
+enum { DL_CUDA = 2 };
+
 typedef struct dl_tensor {
     char *data;
     struct {
@@ -21,53 +22,54 @@ typedef struct dl_exchange {
     int (*view)(PyObject *tensor, dl_tensor *to); /* may be null */
 } dl_exchange;
 
-typedef struct reader {
-    const dl_exchange *exchange;
-    PyObject *plain_types, *is_negated;
-} reader;
+static bool has_memory_if_needed(const dl_tensor *t) {
+    for (int i = 0; !t->data && i < t->kind.rank; i++)
+        if (t->sizes[i] == 0) return true;
+    return t->data;
+}
 
 /* Whether the view is all there is to know about the tensor. If not, an exception may be set. */
-static bool view(const reader *r, PyObject *tensor, dl_tensor *to) {
-    if (PySequence_Contains(r->plain_types, (PyObject *)Py_TYPE(tensor)) != 1) return false;
-    PyObject *negated = PyObject_CallFunctionObjArgs(r->is_negated, tensor, NULL);
+static bool view(const tensor_reader *reader, const dl_exchange *exchange, PyObject *tensor,
+                 dl_tensor *to) {
+    if (PySequence_Contains(reader->plain_types, (PyObject *)Py_TYPE(tensor)) != 1) return false;
+    PyObject *negated = PyObject_CallFunctionObjArgs(reader->is_negated, tensor, NULL);
     const bool as_stored = negated == Py_False;
     Py_XDECREF(negated);
-    return as_stored && r->exchange->view(tensor, to) == 0 && to->data && to->strides &&
-           to->kind.rank <= POLYTAP_MAX_RANK;
+    return as_stored && exchange->view(tensor, to) == 0 && has_memory_if_needed(to) &&
+           to->strides && to->kind.rank <= POLYTAP_MAX_RANK;
 }
 
 static char *append(char *end, const void *data, size_t bytes) {
     return (char *)memcpy(end, data, bytes) + bytes;
 }
 
-PyObject *fingerprint(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
-    if (!has_arguments("fingerprint", count, 4)) return NULL;
-    const reader r = {PyCapsule_GetPointer(arguments[0], "dlpack_exchange_api"), arguments[1],
-                      arguments[2]};
-    const Py_ssize_t tensor_count = PyTuple_Size(arguments[3]);
-    if (!r.exchange || tensor_count < 0) return NULL;
-    if (r.exchange->major_version != 1 || !r.exchange->view || tensor_count > MAX_TENSORS)
-        Py_RETURN_NONE;
+static bool read_all(const tensor_reader *reader, PyObject *tensors, fingerprint *to) {
+    const dl_exchange *exchange =
+        PyCapsule_GetPointer(reader->dlpack_exchange, "dlpack_exchange_api");
+    if (!exchange || exchange->major_version != 1 || !exchange->view) return false;
+    const Py_ssize_t count = PyTuple_Size(tensors);
+    if (count < FIXED_TENSORS || count > MAX_TENSORS) return false;
 
-    char bytes[MAX_TENSORS * (sizeof(dl_tensor) + sizeof(polytap_tensor))], *end = bytes;
-    PyObject *addresses = PyList_New(tensor_count);
-    for (Py_ssize_t i = 0; addresses && i < tensor_count; i++) {
-        PyObject *tensor = PyTuple_GetItem(arguments[3], i);
+    char *end = to->bytes;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *tensor = PyTuple_GetItem(tensors, i);
         dl_tensor t = {0};
-        if (tensor != Py_None && !view(&r, tensor, &t)) {
-            PyErr_Clear();
-            Py_DECREF(addresses);
-            Py_RETURN_NONE;
-        }
-        const uint64_t address = (uintptr_t)t.data + t.byte_offset;
-        *end++ = (char)(address % 16);
+        if ((i == 0 || tensor != Py_None) && !view(reader, exchange, tensor, &t)) return false;
+        if (i == 0) to->gpu = t.kind.device_type == DL_CUDA ? t.kind.device_index : -1;
+        to->addresses[i] = t.data ? t.data + t.byte_offset : NULL;
+        *end++ = (char)((uintptr_t)to->addresses[i] % 16);
         end = append(end, &t.kind, sizeof t.kind);
         if (t.kind.rank > 0) {
             end = append(end, t.sizes, (size_t)t.kind.rank * sizeof *t.sizes);
             end = append(end, t.strides, (size_t)t.kind.rank * sizeof *t.strides);
         }
-        PyObject *number = PyLong_FromUnsignedLongLong(address);
-        if (!number || PyList_SetItem(addresses, i, number) < 0) Py_CLEAR(addresses);
     }
-    return addresses ? Py_BuildValue("y#N", bytes, end - bytes, addresses) : NULL;
+    to->length = end - to->bytes;
+    return true;
+}
+
+bool take_fingerprint(const tensor_reader *reader, PyObject *tensors, fingerprint *to) {
+    if (read_all(reader, tensors, to)) return true;
+    PyErr_Clear();
+    return false;
 }

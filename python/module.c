@@ -1,57 +1,7 @@
 /* polytap._C: the C interface, on tuples and addresses. polytap/_C.pyi has the signatures. */
 #include "convert.h"
-#include "fingerprint.h"
-
-#include <string.h>
-
-/* A job, and the tensors it was prepared for: a run has only their addresses to fill in. */
-typedef struct prepared {
-    polytap_job *job;
-    polytap_args args;
-    polytap_tensor operands[];
-} prepared;
-
-static const char capsule_name[] = "polytap.job", packed_name[] = "polytap.packed_weight";
-
-/* Bad shapes are RuntimeErrors, as they are in PyTorch. */
-static PyObject *raise_status(polytap_status status) {
-    PyObject *type = PyExc_RuntimeError;
-    if (status == POLYTAP_UNSUPPORTED) type = PyExc_NotImplementedError;
-    if (status == POLYTAP_OUT_OF_MEMORY) type = PyExc_MemoryError;
-    return PyErr_Format(type, "%s", polytap_error_message());
-}
-
-static polytap_tensor *nth_tensor(polytap_args *args, polytap_tensor *operands, Py_ssize_t n) {
-    polytap_tensor *fixed[FIXED_TENSORS] = {&args->input, &args->weight, &args->bias};
-    return n < FIXED_TENSORS ? fixed[n] : &operands[n - FIXED_TENSORS];
-}
-
-static void destroy_prepared(PyObject *capsule) {
-    prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
-    polytap_job_destroy(self->job);
-    PyMem_Free(self);
-}
-
-/* A capsule that holds the tensors, but no job yet. */
-static PyObject *new_prepared(PyObject *tensors) {
-    Py_ssize_t operand_count = PyList_Size(tensors) - FIXED_TENSORS;
-    if (operand_count < 0 || operand_count > MAX_OPERANDS)
-        return PyErr_Format(PyExc_ValueError, "a layer cannot have %zd operands", operand_count);
-    prepared *self = PyMem_Calloc(1, sizeof *self + (size_t)operand_count * sizeof(polytap_tensor));
-    if (!self) return PyErr_NoMemory();
-    PyObject *capsule = PyCapsule_New(self, capsule_name, destroy_prepared);
-    if (!capsule) {
-        PyMem_Free(self);
-        return NULL;
-    }
-    self->args = (polytap_args)POLYTAP_ARGS_INIT;
-    self->args.operands = self->operands;
-    self->args.operand_count = (size_t)operand_count;
-    for (Py_ssize_t i = 0; capsule && i < FIXED_TENSORS + operand_count; i++)
-        if (!read_tensor(PyList_GetItem(tensors, i), nth_tensor(&self->args, self->operands, i)))
-            Py_CLEAR(capsule);
-    return capsule;
-}
+#include "launch.h"
+#include "prepared.h"
 
 static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
     owned_layer owned;
@@ -66,7 +16,7 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
     options.threads = threads;
     PyObject *capsule = new_prepared(tensors);
     if (!capsule) return NULL;
-    prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
+    prepared *self = PyCapsule_GetPointer(capsule, PREPARED_CAPSULE);
 
     PyThreadState *thread = PyEval_SaveThread();
     polytap_plan *plan = NULL;
@@ -85,50 +35,44 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
     if (!has_arguments("run", count, 6)) return NULL;
-    const prepared *self = PyCapsule_GetPointer(arguments[0], capsule_name);
+    const prepared *self = PyCapsule_GetPointer(arguments[0], PREPARED_CAPSULE);
     if (!self) return NULL;
 
-    polytap_args args = self->args;
-    polytap_tensor operands[MAX_OPERANDS];
-    memcpy(operands, self->operands, args.operand_count * sizeof *operands);
-    args.operands = operands;
-    for (Py_ssize_t i = 0; i < FIXED_TENSORS + (Py_ssize_t)args.operand_count; i++) {
+    void *tensors[MAX_TENSORS];
+    for (Py_ssize_t i = 0; i < FIXED_TENSORS + (Py_ssize_t)self->args.operand_count; i++) {
         PyObject *address = PyList_GetItem(arguments[1], i);
         if (!address) return NULL;
-        nth_tensor(&args, operands, i)->data = PyLong_AsVoidPtr(address);
+        tensors[i] = PyLong_AsVoidPtr(address);
     }
-    args.output.data = PyLong_AsVoidPtr(arguments[2]);
-    args.workspace = PyLong_AsVoidPtr(arguments[3]);
+    run_memory memory = {tensors, PyLong_AsVoidPtr(arguments[2]), PyLong_AsVoidPtr(arguments[3]),
+                         NULL};
     if (arguments[4] != Py_None)
-        args.packed_weight = PyCapsule_GetPointer(arguments[4], packed_name);
+        memory.packed_weight = PyCapsule_GetPointer(arguments[4], PACKED_CAPSULE);
     void *stream = PyLong_AsVoidPtr(arguments[5]);
     if (PyErr_Occurred()) return NULL;
 
-    /* A launch can wait too, when the stream's queue is full. */
-    PyThreadState *thread = PyEval_SaveThread();
-    polytap_status status = polytap_run(self->job, &args, stream);
-    PyEval_RestoreThread(thread);
+    const polytap_status status = run_prepared(self, &memory, stream);
     if (status != POLYTAP_OK) return raise_status(status);
     Py_RETURN_NONE;
 }
 
 static void destroy_packed(PyObject *capsule) {
-    polytap_packed_weight_destroy(PyCapsule_GetPointer(capsule, packed_name));
+    polytap_packed_weight_destroy(PyCapsule_GetPointer(capsule, PACKED_CAPSULE));
 }
 
 static PyObject *new_packed(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
     polytap_packed_weight *packed;
     polytap_status status = polytap_packed_weight_create(&packed);
     if (status != POLYTAP_OK) return raise_status(status);
-    PyObject *capsule = PyCapsule_New(packed, packed_name, destroy_packed);
+    PyObject *capsule = PyCapsule_New(packed, PACKED_CAPSULE, destroy_packed);
     if (!capsule) polytap_packed_weight_destroy(packed);
     return capsule;
 }
 
 static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
     if (!has_arguments("pack", count, 4)) return NULL;
-    polytap_packed_weight *packed = PyCapsule_GetPointer(arguments[0], packed_name);
-    const prepared *self = packed ? PyCapsule_GetPointer(arguments[1], capsule_name) : NULL;
+    polytap_packed_weight *packed = PyCapsule_GetPointer(arguments[0], PACKED_CAPSULE);
+    const prepared *self = packed ? PyCapsule_GetPointer(arguments[1], PREPARED_CAPSULE) : NULL;
     if (!self) return NULL;
     polytap_tensor weight = self->args.weight;
     weight.data = PyLong_AsVoidPtr(arguments[2]);
@@ -143,7 +87,7 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
 }
 
 static PyObject *explain(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    const prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
+    const prepared *self = PyCapsule_GetPointer(capsule, PREPARED_CAPSULE);
     if (!self) return NULL;
     char text[4096];
     polytap_status status = polytap_job_explain(self->job, text, sizeof text);
@@ -151,7 +95,7 @@ static PyObject *explain(PyObject *Py_UNUSED(module), PyObject *capsule) {
 }
 
 static PyObject *cost(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    const prepared *self = PyCapsule_GetPointer(capsule, capsule_name);
+    const prepared *self = PyCapsule_GetPointer(capsule, PREPARED_CAPSULE);
     if (!self) return NULL;
     double flops, bytes;
     polytap_status status = polytap_job_cost(self->job, &flops, &bytes);
@@ -195,7 +139,7 @@ static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
     {"new_packed", new_packed, METH_NOARGS, NULL},
     {"pack", (PyCFunction)(void (*)(void))pack, METH_FASTCALL, NULL},
-    {"fingerprint", (PyCFunction)(void (*)(void))fingerprint, METH_FASTCALL, NULL},
+    {"launcher", launcher, METH_O, NULL},
     {"explain", explain, METH_O, NULL},
     {"cost", cost, METH_O, NULL},
     {"parse", parse, METH_VARARGS, NULL},

@@ -1,6 +1,9 @@
 from collections.abc import Callable
 from typing import Any, NewType, TypeAlias
 
+from torch import Tensor
+
+from ._hooks import Hooks, Tensors
 from ._layer import Layer, Sizes
 
 Handle = NewType("Handle", object)
@@ -25,16 +28,7 @@ def run(
 ) -> None: ...
 def new_packed() -> Packed: ...
 def pack(packed: Packed, job: Handle, weight: int, stream: int, /) -> None: ...
-
-# Bytes that tell apart whatever a job depends on in the tensors, and their addresses. None unless
-# each is None, or is of one of the types and has memory that holds its values.
-def fingerprint(
-    dlpack_exchange: object,
-    types: tuple[type, ...],
-    is_negated: Callable[[Any], bool],
-    tensors: tuple[Any, ...],
-    /,
-) -> tuple[bytes, list[int]] | None: ...
+def launcher(hooks: Hooks, /) -> Callable[[Layer, Tensors], Tensor]: ...
 def explain(job: Handle, /) -> str: ...
 def cost(job: Handle, /) -> tuple[float, float]: ...  # operations, bytes
 def parse(line: str, /) -> tuple[str, tuple[Any, ...], list[_Layout | None]] | None: ...

@@ -43,6 +43,8 @@ class Signature(NamedTuple):
 
 
 class Job(NamedTuple):
+    """launch.c reads the fields by position."""
+
     handle: "_C.Handle"
     output_sizes: Sizes
     output_strides: Sizes

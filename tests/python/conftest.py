@@ -29,13 +29,20 @@ def strict_settings():
 @pytest.fixture
 def launches(monkeypatch):
     """The layers that have run on polytap's kernels."""
-    seen = []
+    seen, prepare = [], _launch.prepare
 
-    class Spy(dict):
-        """Keeps no job, so that each launch comes to add its own."""
+    def spy(layer, *rest):
+        seen.append(layer)
+        return prepare(layer, *rest)
 
-        def __setitem__(self, key, job):
-            seen.append(key[1])
-
-    monkeypatch.setattr(_launch, "_warm_jobs", Spy())
+    monkeypatch.setattr(_launch, "prepare", spy)
+    # The extension then finds no warm job, so each launch comes to prepare its own.
+    _launch._warm_jobs.clear()
+    monkeypatch.setattr(_launch, "_warm_jobs", {})
     return seen
+
+
+@pytest.fixture(params=["default", "warn"], ids=["quick", "deterministic"])
+def both_allocators(request, strict_settings):
+    """Outside the deterministic mode, which is how users have it, a call never leaves C."""
+    torch.set_deterministic_debug_mode(request.param)

@@ -65,6 +65,7 @@ SCENES = [packed_copies_are_used_and_renewed, a_reused_address_is_not_frozen]
 
 @needs_gpu
 @pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.usefixtures("both_allocators")
 def test_on_a_gpu(scene):
     scene("cuda")
 

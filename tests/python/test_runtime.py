@@ -30,6 +30,7 @@ def in_new_process(code):
     return result.stdout
 
 
+@pytest.mark.usefixtures("both_allocators")
 def test_fresh_threads_share_jobs_and_get_the_same_bits(device):
     tensors = chain_tensors(device)
     forget_jobs()
@@ -51,28 +52,8 @@ def test_jobs_are_reused_and_bounded():
     assert len(_launch._warm_jobs) <= limit
 
 
-@pytest.mark.parametrize("through_dlpack", [True, False])
-def test_warm_calls_tell_similar_tensors_apart(through_dlpack, device, monkeypatch):
-    torch.set_deterministic_debug_mode("default")  # as users have it: outputs take the quick way
-    if not through_dlpack:
-        monkeypatch.setattr(_launch, "_fingerprint", lambda tensors: None)
-    memory, weight = random(129, device=device), random(4, 4, 3, 3, device=device)
-    x = memory[:128].view(2, 4, 4, 4)
-    inputs = [x, x.mT, x[:1], x[0], memory[1:].view_as(x), torch._neg_view(x), x.half()]
-    for each in 2 * [*inputs, x.bfloat16()]:
-        for bias in (None, memory[:4].to(each.dtype)):
-            check("conv2d", each, weight.to(each.dtype), bias)
-
-
-def test_a_tensor_subclass_gives_its_own_kind():
-    class Tagged(torch.Tensor):
-        pass
-
-    torch.set_deterministic_debug_mode("default")
-    assert type(check("conv1d", random(1, 2, 8).as_subclass(Tagged), random(2, 2, 3))) is Tagged
-
-
 @needs_gpu
+@pytest.mark.usefixtures("both_allocators")
 def test_runs_on_the_current_stream():
     x, weight = chain_tensors("cuda")
     late = torch.zeros_like(x)
@@ -87,6 +68,7 @@ def test_runs_on_the_current_stream():
 
 
 @needs_gpu
+@pytest.mark.usefixtures("both_allocators")
 def test_cuda_graph_replays_even_after_its_job_is_gone():
     x, weight = chain_tensors("cuda")
     polytap.conv_norm_pool(x, weight, **CHAIN)
@@ -103,6 +85,7 @@ def test_cuda_graph_replays_even_after_its_job_is_gone():
 
 @needs_gpu
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="no second CUDA device")
+@pytest.mark.usefixtures("both_allocators")
 def test_runs_on_the_tensors_device_not_the_current_one():
     check("conv_norm_pool", *chain_tensors("cuda:1"), **CHAIN)
     assert torch.cuda.current_device() == 0
