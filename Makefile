@@ -43,10 +43,8 @@ test-threads:
 	cd build/threads && ctest -R '^threads$$' --output-on-failure
 
 # compute-sanitizer on every kernel arrangement. For one tool: make sanitize TOOLS=racecheck
-# A cubin declares one mbarrier for each instruction that sets any up, and here several threads share
-# one. So the sanitizer is told how many a block can have (tiling.c), or its table overflows.
 TOOLS ?= memcheck racecheck initcheck synccheck
-SANITIZE = compute-sanitizer --error-exitcode 1 --num-cuda-barriers 14 --tool $$tool \
+SANITIZE = compute-sanitizer --error-exitcode 1 --tool $$tool \
     build/plain/tests/check_layers --device cuda --data signed --unwritten-workspace \
     tests/cuda/arrangements.txt tests/cuda/switches.txt
 sanitize: plain-build

@@ -14,12 +14,11 @@ DEVICE uint64_t *staged_signal(void) { return empty_signal(STAGES); }
 DEVICE uint64_t *sent_signal(void) { return empty_signal(STAGES + 1); }
 
 DEVICE void init_signals(void) {
-    if (thread_index() < STAGES) {
-        init_signal(full_signal(thread_index()), LOADERS + !RESIDENT);
-        init_signal(empty_signal(thread_index()), THREADS);
-    } else if (SENDERS && thread_index() == STAGES) {
-        init_signal(staged_signal(), THREADS);
-        init_signal(sent_signal(), SENDERS);
+    if (thread_index() == 0) {
+        init_ring_signals(full_signal(0), LOADERS + !RESIDENT);
+        init_ring_signals(empty_signal(0), THREADS);
+        if (SENDERS) init_signal(staged_signal(), THREADS);
+        if (SENDERS) init_signal(sent_signal(), SENDERS);
     }
     publish_shared();
     sync_with_helpers();

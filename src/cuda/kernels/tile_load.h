@@ -37,6 +37,13 @@ DEVICE char *input_buffer(int i) { return shared_memory() + INPUT_OFFSET + i * S
 
 DEVICE uint64_t *full_signal(int i) { return (uint64_t *)(shared_memory() + SIGNAL_OFFSET) + i; }
 
+/* One thread sets them all up. Were each thread to set up its own, compute-sanitizer could take the
+ * idle threads to have one too, at whatever address their registers hold. */
+DEVICE void init_ring_signals(uint64_t *first, int count) {
+    UNROLL
+    for (int i = 0; i < STAGES; i++) init_signal(first + i, count);
+}
+
 DEVICE void advance(arguments args, const block *b, cursor *c) {
     c->buffer = next_buffer(c->buffer);
     c->lap += c->buffer == 0;

@@ -41,8 +41,8 @@ DEVICE void ready_stage(arguments args, const block *b, ring *r) {
 
 DEVICE ring open_ring(arguments args, const block *b) {
     ring r = {first_cursor(args, b), first_cursor(args, b), end_tile(args, b)};
-    if (SIGNALLED && thread_index() < STAGES)
-        init_signal(full_signal(thread_index()), BULK * THREADS + !RESIDENT);
+    if (SIGNALLED && thread_index() == 0)
+        init_ring_signals(full_signal(0), BULK * THREADS + !RESIDENT);
     publish_shared();
     sync_block();
     NO_UNROLL
