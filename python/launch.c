@@ -109,8 +109,7 @@ static void *allocate_workspace(const call *c, size_t bytes) {
     return workspace;
 }
 
-/* The kernels may still be running, but the allocator reuses it only for later work on the stream.
- */
+/* The kernels may yet be running, but only later work on their stream can be given it. */
 static void free_workspace(const call *c, void *workspace) {
     if (c->seen->gpu < 0) free(workspace);
     else Py_XDECREF(PyObject_CallFunction(HOOK(GPU_FREE), "N", PyLong_FromVoidPtr(workspace)));

@@ -280,6 +280,7 @@ def test_batch_norms_share_a_kernel_unless_the_graph_writes_to_them(kind, gather
 
 @needs_gpu
 @pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+@pytest.mark.usefixtures("both_allocators")
 def test_with_inductors_kernels(mode):
     model = nn.Sequential(normed_layers(8, 6, 8), nn.ReLU6(True), nn.Softmax(1))
     reference = copy.deepcopy(model.eval()).double()

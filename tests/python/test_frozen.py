@@ -126,6 +126,7 @@ def test_what_cannot_be_frozen():
 
 @needs_gpu
 @pytest.mark.parametrize("packed_first", [True, False])
+@pytest.mark.usefixtures("both_allocators")
 def test_cuda_graph(packed_first):
     module, x = wide_layer("cuda")
     expected = reference("conv1d", x, module.weight)

@@ -119,6 +119,7 @@ def test_autocast(device):
 
 
 @needs_gpu
+@pytest.mark.usefixtures("both_allocators")
 def test_a_captured_training_step_on_a_side_stream():
     x, weight = (random(*s, device="cuda").requires_grad_() for s in [(2, 8, 64), (8, 8, 3)])
 
