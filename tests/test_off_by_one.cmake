@@ -5,6 +5,7 @@ set(caught "outputs are wrong|past the bound|stray write|ERROR: AddressSanitizer
 # ---- The CPU: see faulty_kernels.c ----
 
 set(ENV{POLYTAP_CPU_ISA} generic)
+set(ENV{OMP_NUM_THREADS} 1) # more threads make smaller tiles, for which other kernels are chosen
 set(check ${CHECK_LAYERS} --device cpu --data signed
     "conv input=2x3x12x12 out=4 kernel=3 padding=1 before=add(1)"
     "conv input=2x3x12x12 out=4 kernel=3 then=group_norm(2),max_pool(2)"

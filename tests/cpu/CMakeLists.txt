@@ -1,4 +1,5 @@
 test_program(test_cpu_paths test_paths.c)
+target_link_options(test_cpu_paths PRIVATE LINKER:--wrap=sysconf)
 test_program(test_cpu_threads test_threads.c host_run.c)
 test_program(test_cpu_numbers test_numbers.c host_run.c)
 test_program(test_cpu_limits test_limits.c)

@@ -24,7 +24,7 @@ static const path paths[] = {
 
     /* Several chunks, several blocks of input channels, and one channel with many sums' taps. */
     {"conv input=2x300x5x6 out=10 kernel=3x3 padding=1 bias", "passes: 1"},
-    {"conv_transpose input=1x9000x9 out=2 kernel=4 stride=2 padding=1 bias", "(of 9000)"},
+    {"conv_transpose input=1x20000x9 out=2 kernel=4 stride=2 padding=1 bias", "(of 20000)"},
     {"conv input=1x2x40x33 out=3 kernel=31x29 bias", "passes: 1"},
     {"conv input=1x7100x1 out=8 kernel=63 padding=31", "for each tile"},
 

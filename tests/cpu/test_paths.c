@@ -2,6 +2,18 @@
 #include "../expect.h"
 #include "paths.h"
 
+#include <unistd.h>
+
+/* The path depends on the size of the cache, which the linker lets this test choose. */
+static long level2_bytes;
+long __real_sysconf(int name);
+long __wrap_sysconf(int name) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    if (name == _SC_LEVEL2_CACHE_SIZE) return level2_bytes;
+#endif
+    return __real_sysconf(name);
+}
+
 static void check(const path *p, polytap_dtype dtype, data_kind data) {
     const test_case test = text_case(p->text, dtype, data);
     static case_result result;
@@ -14,10 +26,14 @@ static void check(const path *p, polytap_dtype dtype, data_kind data) {
 
 int main(void) {
     skip_without_kernels();
-    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
-        check(&paths[i], POLYTAP_FLOAT32, DATA_NON_FINITE);
-        check(&paths[i], POLYTAP_FLOAT32, DATA_POSITIVE);
-        check(&paths[i], i % 2 ? POLYTAP_FLOAT16 : POLYTAP_BFLOAT16, DATA_SIGNED);
+    const long sizes[] = {0, 1L << 20, 64L << 20}; /* unknown, usual, and more than is used */
+    for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) {
+        level2_bytes = sizes[s];
+        for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+            check(&paths[i], POLYTAP_FLOAT32, DATA_NON_FINITE);
+            check(&paths[i], POLYTAP_FLOAT32, DATA_POSITIVE);
+            check(&paths[i], i % 2 ? POLYTAP_FLOAT16 : POLYTAP_BFLOAT16, DATA_SIGNED);
+        }
     }
     return expectations_result();
 }
