@@ -8,6 +8,12 @@
 
 enum { MOST_THREADS = 512, STACK_BYTES = 96 << 10, QUEUE = 2048, MOST_ARRIVALS = 8 * MOST_THREADS };
 
+/* For switches of stack, which sanitizers cannot follow, and for arithmetic on this file's own
+ * variables, where they would take most of a test's time. */
+#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+typedef void *resume_point[5]; /* as __builtin_setjmp fills it */
+
 typedef struct copy {
     void *to;
     const void *from; /* null for zeros */
@@ -30,7 +36,7 @@ typedef struct queue {
 } queue;
 
 typedef struct lane {
-    ucontext_t context;
+    resume_point paused;
     enum { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_SIGNAL, DONE } state;
     int company;      /* the threads that its block barrier is for */
     uint64_t *signal; /* that it waits at, until this turn ends */
@@ -45,7 +51,8 @@ typedef struct lane {
 
 /* The driver lets one launch run at a time. */
 static lane lanes[MOST_THREADS], *me;
-static ucontext_t scheduler;
+static int fibre_count;
+static resume_point scheduler;
 static struct {
     void (*kernel)(const void *);
     const void *args;
@@ -67,10 +74,22 @@ int lanes_thread(void) { return (int)(me - lanes); }
 int lanes_block(void) { return launch.block; }
 char *lanes_shared(void) { return launch.shared; }
 
-static void pause_lane(int state) {
+UNCHECKED __attribute__((noinline)) static void resume(resume_point to) {
+    __builtin_longjmp(to, 1);
+}
+
+/* swapcontext would make a system call, and have AddressSanitizer forget the lane's arrays. */
+UNCHECKED static void pause_and_resume(resume_point from, resume_point to) {
+    if (!__builtin_setjmp(from)) resume(to);
+}
+
+/* Volatile, or gcc would look inside and conclude that the call leaves most registers alone. */
+static void (*volatile switch_stacks)(resume_point, resume_point) = pause_and_resume;
+
+UNCHECKED static void pause_lane(int state) {
     me->state = state;
     launch.events += state != AT_SIGNAL;
-    swapcontext(&me->context, &scheduler);
+    switch_stacks(me->paused, scheduler);
 }
 
 void lanes_sync_threads(int count) {
@@ -88,10 +107,22 @@ double lanes_exchange(double v, int mask) {
     return v;
 }
 
-static void run_lane(void) {
-    launch.kernel(launch.args);
-    require(!me->store.to, "a block ended before its bulk stores");
-    pause_lane(DONE);
+/* A lane's fibre serves every block of every launch. */
+UNCHECKED static void run_lane(void) {
+    for (;;) {
+        pause_lane(DONE);
+        launch.kernel(launch.args);
+        require(!me->store.to, "a block ended before its bulk stores");
+    }
+}
+
+UNCHECKED static void add_fibre(void) {
+    ucontext_t start;
+    me = &lanes[fibre_count++];
+    getcontext(&start);
+    start.uc_stack = (stack_t){.ss_sp = me->stack, .ss_size = sizeof me->stack};
+    makecontext(&start, run_lane, 0);
+    if (!__builtin_setjmp(scheduler)) setcontext(&start);
 }
 
 static bool is_held_at_signal(void);
@@ -103,7 +134,7 @@ static bool run_warp(lane *warp, bool backwards) {
         for (int i = 0; i < 32; i++) {
             me = warp + (backwards ? 31 - i : i);
             if (me->state == READY || (me->state == AT_SIGNAL && !is_held_at_signal()))
-                swapcontext(&scheduler, &me->context);
+                switch_stacks(scheduler, me->paused);
             waiting += me->state == AT_WARP_BARRIER;
             done += me->state == DONE;
         }
@@ -126,9 +157,6 @@ static void start_lane(lane *l) {
     l->state = READY;
     l->copying = l->multiplying = (queue){0};
     l->store = (copy){0};
-    getcontext(&l->context);
-    l->context.uc_stack = (stack_t){.ss_sp = l->stack, .ss_size = sizeof l->stack};
-    makecontext(&l->context, run_lane, 0);
 }
 
 static void run_block(void) {
@@ -151,6 +179,7 @@ void lanes_launch(void (*kernel)(const void *), const void *args, unsigned block
     require(blocks > 0 && threads % 32 == 0 && threads <= MOST_THREADS, "a bad launch");
     void *shared;
     require(posix_memalign(&shared, 128, shared_bytes ? shared_bytes : 1) == 0, "out of memory");
+    while (fibre_count < (int)threads) add_fibre();
     launch.kernel = kernel;
     launch.args = args;
     launch.threads = (int)threads;
@@ -282,10 +311,6 @@ void lanes_wait_for_signal(uint64_t *signal, int turn) {
 }
 
 /* ---- Numbers ---- */
-
-/* For arithmetic on this file's own variables, where sanitizers would take most of a
- * test's time. */
-#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
 UNCHECKED static float float_of(uint32_t bits) {
     const union {
