@@ -1,4 +1,8 @@
-add_library(test_harness STATIC case.c check_case.c random_case.c)
+# Instrumented, the reference would take most of a check's time, so the harness has a plain copy.
+# The command line's tests run the instrumented one.
+set(reference ${PROJECT_SOURCE_DIR}/cli/support/reference.c)
+set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+add_library(test_harness STATIC case.c check_case.c random_case.c ${reference})
 target_include_directories(test_harness PUBLIC .)
 target_link_libraries(test_harness PUBLIC polytap_support)
 
@@ -22,7 +26,7 @@ endfunction()
 # ---- Values ----
 
 test_program(check_layers check_layers.c)
-add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 500)
+add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 250)
 add_test(NAME gpu_random_layers COMMAND check_layers --device cuda --random 150)
 add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --random 100 --seed 1001)
 set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)

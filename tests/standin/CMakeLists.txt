@@ -22,8 +22,13 @@ function(use_standin test)
   set_tests_properties(${test} PROPERTIES ENVIRONMENT "${settings}")
 endfunction()
 
-add_test(NAME standin_random_layers COMMAND check_layers --device cuda --random 80 --seed 2001)
-use_standin(standin_random_layers)
-add_test(NAME standin_random_layers_portable
-         COMMAND check_layers --device cuda --random 50 --seed 3001)
-use_standin(standin_random_layers_portable POLYTAP_PORTABLE=1)
+# Each layer costs a compilation, so `make test` takes only the first of them.
+function(test_random_layers name seed quick_count slow_count)
+  set(check check_layers --device cuda --seed ${seed} --random)
+  add_test(NAME ${name} COMMAND ${check} ${quick_count})
+  slow_test(${name} ${check} ${slow_count})
+  use_standin(${name} ${ARGN})
+  use_standin(slow_${name} ${ARGN})
+endfunction()
+test_random_layers(standin_random_layers 2001 40 200)
+test_random_layers(standin_random_layers_portable 3001 25 100 POLYTAP_PORTABLE=1)
