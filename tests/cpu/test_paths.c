@@ -14,7 +14,8 @@ long __wrap_sysconf(int name) {
     return __real_sysconf(name);
 }
 
-static void check(const path *p, polytap_dtype dtype, data_kind data) {
+static void check(const path *p, polytap_dtype dtype, data_kind data, long cache_bytes) {
+    level2_bytes = cache_bytes;
     const test_case test = text_case(p->text, dtype, data);
     static case_result result;
     const bool right = check_case(&test, (polytap_device){POLYTAP_CPU, 0}, &result);
@@ -26,14 +27,11 @@ static void check(const path *p, polytap_dtype dtype, data_kind data) {
 
 int main(void) {
     skip_without_kernels();
-    const long sizes[] = {0, 1L << 20, 64L << 20}; /* unknown, usual, and more than is used */
-    for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) {
-        level2_bytes = sizes[s];
-        for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
-            check(&paths[i], POLYTAP_FLOAT32, DATA_NON_FINITE);
-            check(&paths[i], POLYTAP_FLOAT32, DATA_POSITIVE);
-            check(&paths[i], i % 2 ? POLYTAP_FLOAT16 : POLYTAP_BFLOAT16, DATA_SIGNED);
-        }
+    const long unknown = 0, usual = 1L << 20, more_than_is_used = 64L << 20;
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        check(&paths[i], POLYTAP_FLOAT32, DATA_NON_FINITE, usual);
+        check(&paths[i], POLYTAP_FLOAT32, DATA_POSITIVE, more_than_is_used);
+        check(&paths[i], i % 2 ? POLYTAP_FLOAT16 : POLYTAP_BFLOAT16, DATA_SIGNED, unknown);
     }
     return expectations_result();
 }

@@ -14,22 +14,30 @@ test_arrangements(bfloat16 "--dtype;bfloat16")
 test_arrangements(tf32_portable "--math;tf32" POLYTAP_PORTABLE=1)
 
 foreach(architecture 80 89 90 100 120)
-  add_test(NAME compiles_for_sm_${architecture}
-           COMMAND ${CMAKE_COMMAND} ${polytap} -DARCHITECTURE=${architecture}
-                   -DFLAGSHIP=${PROJECT_SOURCE_DIR}/bench/flagship.txt
-                   -P ${CMAKE_CURRENT_SOURCE_DIR}/test_architectures.cmake)
-  use_standin(compiles_for_sm_${architecture})
-  set_tests_properties(compiles_for_sm_${architecture}
-                       PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
+  set(name compiles_for_sm_${architecture})
+  set(compile ${CMAKE_COMMAND} ${polytap} -DARCHITECTURE=${architecture})
+  set(script -P ${CMAKE_CURRENT_SOURCE_DIR}/test_architectures.cmake)
+  set(flagship -DFLAGSHIP=${PROJECT_SOURCE_DIR}/bench/flagship.txt)
+  slow_test(${name} ${compile} ${flagship} ${script})
+  if(NOT architecture MATCHES "^(80|90)$") # the others share sm_80's source
+    set(flagship "")
+  endif()
+  add_test(NAME ${name} COMMAND ${compile} ${flagship} ${script})
+  foreach(test ${name} slow_${name})
+    use_standin(${test})
+    set_tests_properties(${test} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
+  endforeach()
 endforeach()
 
 test_script(cache ${polytap} -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
 test_script(wide -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
 test_script(missing ${polytap})
-test_script(variants ${polytap})
+test_script(variants ${polytap} -DONE_IN=7)
+slow_test(variants ${CMAKE_COMMAND} ${polytap} -DONE_IN=1
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/test_variants.cmake)
 test_program(test_devices test_devices.c)
 add_test(NAME devices COMMAND test_devices)
-foreach(test cache variants wide missing devices)
+foreach(test cache variants slow_variants wide missing devices)
   use_standin(${test})
 endforeach()
 

@@ -1,6 +1,7 @@
-# However many lengths a layer meets, it compiles at most four kernels.
+# However many lengths a layer meets, it compiles at most four kernels. Of 1,000 lengths, this
+# takes one in ONE_IN.
 include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
-set(cache ${CMAKE_CURRENT_BINARY_DIR}/variants-test)
+set(cache ${CMAKE_CURRENT_BINARY_DIR}/variants-test-${ONE_IN})
 set(ENV{POLYTAP_CACHE_DIR} ${cache})
 set(ENV{STANDIN_MULTIPROCESSORS} 132)
 unset(ENV{POLYTAP_CACHE_MB})
@@ -8,7 +9,7 @@ unset(ENV{POLYTAP_CACHE_MB})
 function(expect_few_kernels dtype first layer)
   file(REMOVE_RECURSE ${cache})
   set(lines "")
-  foreach(i RANGE 1 1000)
+  foreach(i RANGE 1 1000 ${ONE_IN})
     math(EXPR length "${first} + ${i} * ${i} / 2")
     string(REPLACE LENGTH ${length} line "${layer}")
     string(APPEND lines "${line}\n")
