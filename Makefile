@@ -7,7 +7,7 @@ C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]
 
 MAKEFLAGS += --no-print-directory
 .PHONY: run test lint bench pages package test-build test-c test-install test-slow \
-    test-threads sanitize plain-build
+    test-threads sanitize plain-build lint-c lint-python
 
 # The five flagship workloads, checked and timed.
 run:
@@ -54,11 +54,16 @@ sanitize: plain-build
 
 lint: test-build package
 	$(PIP) 'ruff==0.17.*' 'mypy==2.5.*'
+	$(MAKE) -j 2 --output-sync lint-c lint-python
+
+lint-c:
 	clang-format --dry-run --Werror $(C_FILES)
 	mkdir -p build/tidy # clang does not know this flag of gcc's
 	sed 's/-fno-tree-pre//' build/test/compile_commands.json > build/tidy/compile_commands.json
 	run-clang-tidy -quiet -j $(JOBS) -p build/tidy '^$(CURDIR)/(src|cli|tests|bench)/'
 	clang-tidy --quiet -p build/python python/*.c
+
+lint-python:
 	$(VENV_PYTHON) -m ruff format --check
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m mypy

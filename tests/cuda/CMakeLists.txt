@@ -1,17 +1,20 @@
 set(polytap -DPOLYTAP=$<TARGET_FILE:polytap_cli>)
 set(arrangements ${CMAKE_CURRENT_SOURCE_DIR}/arrangements.txt ${CMAKE_CURRENT_SOURCE_DIR}/switches.txt)
 
-# Every arrangement, on the stand-in and on a real GPU.
-function(test_arrangements name options)
-  foreach(where standin gpu)
-    add_test(NAME ${where}_${name} COMMAND check_layers --device cuda ${options} ${arrangements})
-  endforeach()
+# Every arrangement, on a real GPU and on the stand-in. Outside the slow tests, the stand-in takes
+# only one kind of data: integers where the type's own tolerance would be loose.
+function(test_arrangements name options quick_data)
+  set(check check_layers --device cuda ${options} ${arrangements})
+  add_test(NAME standin_${name} COMMAND ${check} --data ${quick_data})
+  add_test(NAME gpu_${name} COMMAND ${check})
+  slow_test(standin_${name} ${check})
   use_standin(standin_${name} ${ARGN})
+  use_standin(slow_standin_${name} ${ARGN})
   set_tests_properties(gpu_${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${ARGN}")
 endfunction()
-test_arrangements(fp32 "--math;fp32")
-test_arrangements(bfloat16 "--dtype;bfloat16")
-test_arrangements(tf32_portable "--math;tf32" POLYTAP_PORTABLE=1)
+test_arrangements(fp32 "--math;fp32" signed)
+test_arrangements(bfloat16 "--dtype;bfloat16" integers)
+test_arrangements(tf32_portable "--math;tf32" integers POLYTAP_PORTABLE=1)
 
 foreach(architecture 80 89 90 100 120)
   set(name compiles_for_sm_${architecture})
@@ -19,7 +22,7 @@ foreach(architecture 80 89 90 100 120)
   set(script -P ${CMAKE_CURRENT_SOURCE_DIR}/test_architectures.cmake)
   set(flagship -DFLAGSHIP=${PROJECT_SOURCE_DIR}/bench/flagship.txt)
   slow_test(${name} ${compile} ${flagship} ${script})
-  if(NOT architecture MATCHES "^(80|90)$") # the others share sm_80's source
+  if(NOT architecture MATCHES "^(80|90)$") # one for mma.sync, one for wgmma
     set(flagship "")
   endif()
   add_test(NAME ${name} COMMAND ${compile} ${flagship} ${script})

@@ -8,6 +8,8 @@ target_link_libraries(standin_cuda PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 set(compile "${CMAKE_C_COMPILER} -std=c11 -O0 -g1 -shared -fPIC -pipe -Wall -Werror")
 if(POLYTAP_SANITIZE)
   string(APPEND compile " -fsanitize=address,undefined -fno-sanitize-recover=all")
+  # These two are costly, and AddressSanitizer sees any access through such a pointer.
+  string(APPEND compile " -fno-sanitize=null,pointer-overflow")
 endif()
 string(APPEND compile " -I'${CMAKE_CURRENT_SOURCE_DIR}' -Wl,--no-as-needed")
 add_library(standin_nvrtc SHARED nvrtc.c)
