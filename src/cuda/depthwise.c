@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { THREADS = 128, MOST_SUMS = 32, MOST_FMAS = 1400, MOST_OVERHANG = 4096 };
+enum { THREADS = 128, MOST_SUMS = 32, MOST_FMAS = 1400, MOST_READS = 400, MOST_OVERHANG = 4096 };
 
 /* Four blocks at once hide each other's waits, and a multiprocessor should get many in turn. */
 enum { LEAST_BAND_BYTES = 4 * 1024, MOST_BAND_BYTES = 54 * 1024, BANDS_IN_TURN = 16 };
@@ -51,17 +51,30 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
            p->samples * p->groups < PT_NARROW_LIMIT;
 }
 
+/* NVRTC's time goes by a patch's reads. Taps that meet an input share one, unless dilation keeps
+ * them apart, or the `before` steps are called and not inlined. */
+static bool patch_fits(const pt_problem *p, const int patch[3]) {
+    int64_t sums = 1, fmas = 1, reads = 1;
+    for (int a = 0; a < 3; a++) {
+        const pt_axis *axis = &p->axes[a];
+        const int64_t window =
+            (patch[a] - 1) * axis->in_step + (axis->kernel - 1) * axis->dilation + 1;
+        sums *= patch[a] * axis->step;
+        fmas *= patch[a] * axis->kernel;
+        reads *= pt_lesser(patch[a] * axis->kernel, window);
+    }
+    if (!pt_steps_are_inlined(p->before.at, p->before.count, fmas)) reads = fmas;
+    return sums <= MOST_SUMS && fmas <= MOST_FMAS && reads <= MOST_READS;
+}
+
 static void choose_patch(const pt_problem *p, int patch[3]) {
-    const pt_axis *axes = p->axes;
-    const int64_t phases = axes[0].step * axes[1].step * axes[2].step;
-    const int64_t taps = axes[0].kernel * axes[1].kernel * axes[2].kernel;
     patch[0] = 1;
     patch[1] = pt_first_axis(p) < 2 ? 4 : 1;
     patch[2] = 7;
-    while (phases * patch[1] * patch[2] > MOST_SUMS || taps * patch[1] * patch[2] > MOST_FMAS)
+    while (!patch_fits(p, patch))
         if (patch[1] > 1) patch[1] /= 2;
         else patch[2] -= 2;
-    if (axes[1].in_step > 1 && patch[1] > 2) patch[1] = 2; /* its window is tall enough already */
+    if (p->axes[1].in_step > 1 && patch[1] > 2) patch[1] = 2; /* its window is tall enough */
 }
 
 static bool planes_adjoin(const pt_problem *p, const pt_buffer *buffer) {

@@ -42,11 +42,15 @@ static void write_parameter(pt_prelude *prelude, const pt_parameter *parameter) 
                   (int)parameter->dtype);
 }
 
+bool pt_steps_are_inlined(const pt_step *steps, int count, int64_t uses) {
+    enum { MOST_INLINED = 6000 }; /* instructions, which take NVRTC a few seconds */
+    return uses * pt_step_instructions(steps, count) <= MOST_INLINED;
+}
+
 static void define_steps(pt_prelude *prelude, const char *name, const pt_step *steps, int count,
                          int64_t uses) {
-    enum { MOST_INLINED = 6000 }; /* instructions, which take NVRTC a few seconds */
     pt_append(&prelude->text, "#define INLINE_%s %d\n#define %s", name,
-              uses * pt_step_instructions(steps, count) <= MOST_INLINED, name);
+              pt_steps_are_inlined(steps, count, uses), name);
     for (const pt_step *step = steps; step < steps + count; step++) {
         const pt_pointwise_info *info = pt_pointwise_by_kind(step->kind);
         if (step->kind == POLYTAP_STEP_GROUP_NORM)

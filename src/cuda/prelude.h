@@ -20,6 +20,7 @@ void pt_begin_prelude(pt_prelude *prelude, const pt_problem *problem, pt_launch 
  * would be too much to compile, they become a function that it calls. */
 void pt_define_sum(pt_prelude *prelude, int64_t uses);
 void pt_define_no_sum(pt_prelude *prelude);
+bool pt_steps_are_inlined(const pt_step *steps, int count, int64_t uses);
 
 void pt_define(pt_prelude *prelude, const char *name, int64_t value);
 void pt_define_list(pt_prelude *prelude, const char *name, const int *values, int count);
