@@ -53,12 +53,13 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
 
 /* NVRTC's time goes by a patch's reads. Taps that meet an input share one, unless dilation keeps
  * them apart, or the `before` steps are called and not inlined. */
-static bool patch_fits(const pt_problem *p, const int patch[3]) {
+static bool patch_fits(const pt_problem *p, const pt_bands *b) {
+    const int *patch = b->patch;
     int64_t sums = 1, fmas = 1, reads = 1;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         const int64_t window =
-            (patch[a] - 1) * axis->in_step + (axis->kernel - 1) * axis->dilation + 1;
+            (patch[a] - 1) * axis->in_step + b->most_shift[a] - b->least_shift[a] + 1;
         sums *= patch[a] * axis->step;
         fmas *= patch[a] * axis->kernel;
         reads *= pt_lesser(patch[a] * axis->kernel, window);
@@ -67,11 +68,12 @@ static bool patch_fits(const pt_problem *p, const int patch[3]) {
     return sums <= MOST_SUMS && fmas <= MOST_FMAS && reads <= MOST_READS;
 }
 
-static void choose_patch(const pt_problem *p, int patch[3]) {
+static void choose_patch(const pt_problem *p, pt_bands *b) {
+    int *patch = b->patch;
     patch[0] = 1;
     patch[1] = pt_first_axis(p) < 2 ? 4 : 1;
     patch[2] = 7;
-    while (!patch_fits(p, patch))
+    while (!patch_fits(p, b))
         if (patch[1] > 1) patch[1] /= 2;
         else patch[2] -= 2;
     if (p->axes[1].in_step > 1 && patch[1] > 2) patch[1] = 2; /* its window is tall enough */
@@ -167,7 +169,7 @@ static int64_t fullest(int64_t most, int64_t patches_each) {
 bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
     if (!suits(p, sum)) return false;
     list_taps(p, b);
-    choose_patch(p, b->patch);
+    choose_patch(p, b);
     b->across = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
     if (b->across) return lay_out_across(gpu, p, sum, b);
 
