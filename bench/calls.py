@@ -34,8 +34,8 @@ def pytorch(layer: Layer) -> Call:
         return operation
 
     def call(x: Tensor, weight: Tensor, bias: Tensor | None, *operands: Tensor) -> Tensor:
-        x = _apply(layer.before, x, operands)
-        return _apply(layer.then, operation(x, weight, bias), operands)
+        x = apply_steps(layer.before, x, operands)
+        return apply_steps(layer.then, operation(x, weight, bias), operands)
 
     return call
 
@@ -77,7 +77,7 @@ def _padded_by_hand(layer: Layer) -> Call:
     return transposed
 
 
-def _apply(steps: tuple[Step, ...], value: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
+def apply_steps(steps: tuple[Step, ...], value: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
     while steps:
         step = steps[0]
         # Layer text always gives a GroupNorm its weight and bias, which PyTorch takes in one call.

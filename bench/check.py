@@ -32,9 +32,10 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
     # Only this call goes untuned: cuDNN keeps its first choice for a shape and a type.
     tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
     reference = _in_float64(layer, tensors, part)
+    if layer.before and output.dtype != torch.float32:
+        other = _in_float64(layer._replace(before=()), _rounded_after_steps(layer, tensors), part)
+        reference = min(reference, other, key=lambda each: _error(part, each))
     torch.backends.cudnn.benchmark = tuned
-    if part.shape != reference.shape:
-        raise ValueError(f"the output has size {part.shape}, but should have {reference.shape}")
     error = _error(part, reference)
     if output.numel() and output.max().isnan():
         error = math.nan
@@ -46,6 +47,13 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
     if error > _FP32_BOUND:
         return Verdict(error, max(_FP32_BOUND, 2 * _error(peer(*tensors), reference)))
     return Verdict(error, _FP32_BOUND)
+
+
+def _rounded_after_steps(layer: Layer, tensors: list[Any]) -> list[Any]:
+    """A 16-bit layer may round the result of its `before` steps, as PyTorch does."""
+    x, _, _, *operands = tensors
+    exact = calls.apply_steps(layer.before, x.double(), tuple(each.double() for each in operands))
+    return [exact.to(x.dtype), *tensors[1:]]
 
 
 def _in_float64(layer: Layer, tensors: list[Any], like: Tensor) -> Tensor:
@@ -91,5 +99,7 @@ def _take_part(layer: Layer, output: Tensor, tensors: list[Any]) -> tuple[Tensor
 
 
 def _error(value: Tensor, reference: Tensor) -> float:
+    if value.shape != reference.shape:
+        raise ValueError(f"the output has size {value.shape}, but should have {reference.shape}")
     difference = torch.linalg.vector_norm(value.double() - reference)
     return float(difference and difference / torch.linalg.vector_norm(reference))

@@ -48,6 +48,20 @@ def test_a_reference_in_pieces_counts_each_channel_and_the_bias_once(monkeypatch
     assert 0 < error <= bound == 2e-6
 
 
+@pytest.mark.parametrize(("roundings", "passes"), [(0, True), (1, True), (2, False)])
+def test_the_check_allows_one_rounding_after_before_steps_and_no_other(roundings, passes):
+    def call(x, weight, bias):
+        x = torch.tanh(x.double())
+        x = x.bfloat16().double() if roundings > 0 else x
+        y = torch.conv1d(x, weight.double())
+        y = y.bfloat16().double() if roundings > 1 else y
+        return (y + bias.double()[:, None]).bfloat16()
+
+    workload = first("conv input=2x16x300 out=8 kernel=3 bias before=tanh")
+    error, bound = check(workload.layer, "bf16", call, workload.random_tensors(torch.bfloat16, CPU))
+    assert (error <= bound) == passes
+
+
 def test_the_check_catches_wrong_and_unwritten_elements():
     def spoil_one(row, value):
         return lambda output: output.index_put_((torch.tensor(row), torch.tensor(0)), value)
