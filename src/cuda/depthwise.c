@@ -7,6 +7,7 @@
 #include <math.h>
 
 enum { THREADS = 128, MOST_SUMS = 32, MOST_FMAS = 1400, MOST_READS = 400, MOST_OVERHANG = 4096 };
+enum { STAGED_STEP_USES = 5 }; /* a loop unrolled four times, and its remainder */
 
 /* Four blocks at once hide each other's waits, and a multiprocessor should get many in turn. */
 enum { LEAST_BAND_BYTES = 4 * 1024, MOST_BAND_BYTES = 54 * 1024, BANDS_IN_TURN = 16 };
@@ -52,7 +53,7 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
 }
 
 /* NVRTC's time goes by a patch's reads. Taps that meet an input share one, unless dilation keeps
- * them apart, or the `before` steps are called and not inlined. */
+ * them apart, or each read calls the `before` steps. */
 static bool patch_fits(const pt_problem *p, const pt_bands *b) {
     const int *patch = b->patch;
     int64_t sums = 1, fmas = 1, reads = 1;
@@ -64,7 +65,7 @@ static bool patch_fits(const pt_problem *p, const pt_bands *b) {
         fmas *= patch[a] * axis->kernel;
         reads *= pt_lesser(patch[a] * axis->kernel, window);
     }
-    if (!pt_steps_are_inlined(p->before.at, p->before.count, fmas)) reads = fmas;
+    if (b->across && !pt_steps_are_inlined(p->before.at, p->before.count, fmas)) reads = fmas;
     return sums <= MOST_SUMS && fmas <= MOST_FMAS && reads <= MOST_READS;
 }
 
@@ -108,6 +109,7 @@ static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t patches, 
 
     b->grid = (pt_band_grid){.bands = pt_divisor_of(bands),
                              .groups = pt_divisor_of(p->groups),
+                             .plane_inputs = pt_divisor_of(pt_volume(sum->input.size)),
                              .planes = (int32_t)(p->samples * p->groups),
                              .band_planes = (int32_t)planes,
                              .plane_patches = 1,
@@ -169,8 +171,8 @@ static int64_t fullest(int64_t most, int64_t patches_each) {
 bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
     if (!suits(p, sum)) return false;
     list_taps(p, b);
-    choose_patch(p, b);
     b->across = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
+    choose_patch(p, b);
     if (b->across) return lay_out_across(gpu, p, sum, b);
 
     const int first = pt_first_axis(p);
@@ -209,7 +211,8 @@ polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt
     pt_begin_prelude(&prelude, p, &launch);
     const pt_axis *axes = p->axes;
     const int pixels = b->patch[1] * b->patch[2];
-    pt_define_sum(&prelude, pixels * axes[0].kernel * axes[1].kernel * axes[2].kernel);
+    const int64_t reads = pixels * axes[0].kernel * axes[1].kernel * axes[2].kernel;
+    pt_define_sum(&prelude, b->across ? reads : STAGED_STEP_USES);
     pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps,
                     pixels * axes[0].step * axes[1].step * axes[2].step);
     pt_define(&prelude, "BIAS", sum->bias);
@@ -228,7 +231,7 @@ polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt
         taps += (int)axis->kernel;
     }
     pt_define(&prelude, "PADDED", padded);
-    pt_define(&prelude, "ROOMY_ROWS", !b->across);
+    pt_define(&prelude, "STAGED", !b->across);
     pt_define_list(&prelude, "TAP_PHASES", b->tap_phase, taps);
     pt_define_list(&prelude, "TAP_SHIFTS", b->tap_shift, taps);
     pt_define_list(&prelude, "LEAST_SHIFTS", b->least_shift, 3);

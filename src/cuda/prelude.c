@@ -143,6 +143,7 @@ void pt_define_sum(pt_prelude *prelude, int64_t uses) {
     pt_append(&prelude->text, "\n");
     pt_define(prelude, "IN_CHANNELS", p->in_channels);
     pt_define(prelude, "PADDING_MODE", p->padding_mode);
+    pt_define(prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
     define_steps(prelude, "BEFORE_STEPS", p->before.at, p->before.count, uses);
 }
 

@@ -224,7 +224,6 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
     pt_define_prefetches(&prelude, launch.parameter_count, sum->steps);
     pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, step_uses_after(p, t));
     pt_define_signs(&prelude, sum->pool ? p->pool_at : 0);
-    pt_define(&prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
     pt_define(&prelude, "MAY_REALIGN", pt_may_realign(p));
     pt_define(&prelude, "HAS_POOL", sum->pool);
     pt_define(&prelude, "BIAS", sum->bias);

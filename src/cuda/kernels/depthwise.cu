@@ -96,6 +96,26 @@ DEVICE plane plane_of(const run *r, const int64_t size[3], int n, int begin, int
     return p;
 }
 
+DEVICE place place_of(arguments args, const band *b, int plane_number) {
+    place at = b->first;
+    int samples = at.group + plane_number;
+    at.group = peel(&samples, &args->grid.bands.groups);
+    at.sample += samples;
+    return at;
+}
+
+/* Once for each element, however many patches and taps then read it. */
+DEVICE void apply_before_steps(arguments args, const band *b, const run *in) {
+    UNROLL_SOME
+    for (int i = thread_index(); i < in->bytes / BYTES_OF(TYPE); i += THREADS) {
+        int plane_number = i;
+        peel(&plane_number, &args->grid.bands.plane_inputs);
+        const place at = place_of(args, b, plane_number);
+        store(TYPE, in->shared, i, before_steps(args, &at, load_in_place(TYPE, in->shared, i)));
+    }
+    sync_block();
+}
+
 DEVICE void depthwise(arguments args) {
     const pt_band_grid *grid = &args->grid.bands;
     const band b = find_band(args);
@@ -107,6 +127,7 @@ DEVICE void depthwise(arguments args) {
     commit_copies();
     WAIT_FOR_COPIES(0);
     sync_block();
+    if (HAS_BEFORE_STEPS) apply_before_steps(args, &b, &in);
 
     NO_UNROLL
     for (int number = thread_index(); number < b.planes * grid->plane_patches; number += THREADS) {
@@ -116,11 +137,8 @@ DEVICE void depthwise(arguments args) {
         q[FIRST_AXIS] += b.first_q;
         if (q[FIRST_AXIS] * (int)axes[FIRST_AXIS].step + (int)axes[FIRST_AXIS].origin >= b.out_end)
             break;
-        place at = b.first;
-        int samples = at.group + n;
-        at.group = peel(&samples, &grid->groups);
-        at.sample += samples;
 
+        const place at = place_of(args, &b, n);
         const plane input = plane_of(&in, args->in_size, n, b.in_begin, b.in_end);
         const plane output = plane_of(&out, args->out_size, n, b.out_begin, b.out_end);
         float weights[TAPS];

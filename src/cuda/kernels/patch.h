@@ -26,20 +26,21 @@ typedef struct sums {
 DEVICE int clamped(int i, int least, int most) { return GREATER(least, LESSER(i, most)); }
 
 /* A pixel in the padding, or needed only by outputs past the end, is read from another instead.
- * With ROOMY_ROWS there is memory enough at both ends of a row to spare that. */
+ * A STAGED input has room enough at both ends of a row to spare that, and has had its steps. */
 DEVICE float read_pixel(arguments args, const place *at, const plane *input, const int pixel[3]) {
     int offset[3] = {0, 0, 0};
     bool real = true;
     UNROLL
     for (int a = FIRST_AXIS; a < 3; a++) {
-        const bool safe = a == 2 && ROOMY_ROWS;
+        const bool safe = a == 2 && STAGED;
         offset[a] = (safe ? pixel[a] : clamped(pixel[a], input->begin[a], input->end[a] - 1)) *
                     input->strides[a];
         real &= within(pixel[a], args->in_size[a]);
     }
     const char *row =
         input->data + (input->origin + offset[0] + offset[1]) * (int64_t)BYTES_OF(TYPE);
-    const float x = before_steps(args, at, load_in_place(TYPE, row, offset[2]));
+    float x = load_in_place(TYPE, row, offset[2]);
+    if (!STAGED) x = before_steps(args, at, x);
     return !PADDED || real ? x : 0.0F;
 }
 
