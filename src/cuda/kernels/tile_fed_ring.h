@@ -33,7 +33,7 @@ DEVICE void init_signals(void) {
 DEVICE void request_stage(arguments args, const block *b, cursor *c) {
     if (c->lap > 0) wait_for_signal(empty_signal(c->buffer), c->lap - 1);
     request_weights(args, b, c);
-    visit_stage(args, b, c, REQUEST);
+    request_input(args, b, c);
     if (!HAS_BEFORE_STEPS && copies_are_asynchronous(args))
         signal_after_copies(full_signal(c->buffer));
     else if (!HAS_BEFORE_STEPS) signal_now(full_signal(c->buffer));

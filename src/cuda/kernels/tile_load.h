@@ -8,7 +8,7 @@
 
 #include "tile_weights.h"
 
-enum visit { REQUEST, APPLY_STEPS };
+enum visit { WARM_L2, REQUEST, APPLY_STEPS };
 
 #define LOADING_THREADS (LOADERS ? LOADERS : THREADS)
 DEVICE int loader_index(void) { return thread_index() % LOADING_THREADS; }
@@ -129,6 +129,7 @@ DEVICE void visit_vector(arguments args, const block *b, const cursor *c, enum v
     if (why == REQUEST && WGMMA && HAS_POOL && MOMENTS && bytes == 16)
         start_fleeting_copy(to, from, real);
     else if (why == REQUEST) start_copy(bytes, to, from, real);
+    else if (real && why == WARM_L2) prefetch(from);
     else if (real) apply_steps(args, at, bytes, to);
 }
 
@@ -180,5 +181,25 @@ DEVICE void visit_stage(arguments args, const block *b, const cursor *c, enum vi
     else visit_lines(args, b, c, why, GREATER(2, BYTES_OF(TYPE)), along[2]);
 }
 #endif
+
+/* Loads through registers are waited for, a few dozen at a time, so they should not miss L2. */
+DEVICE void warm_next_stage(arguments args, const block *b, cursor c) {
+    enum {
+        L2_LINE_BYTES = 128,
+        APART = L2_LINE_BYTES / BYTES_OF(TYPE),
+        ALONG = CEIL_DIV(SPAN - 1, APART) + 1
+    };
+    advance(args, b, &c);
+    if (c.tile >= end_tile(args, b)) return;
+    NO_UNROLL
+    for (int i = loader_index(); i < ALONG * STAGE_LINES; i += LOADING_THREADS)
+        visit_vector(args, b, &c, WARM_L2, BYTES_OF(TYPE), LESSER(i % ALONG * APART, SPAN - 1),
+                     i / ALONG, i / ALONG, 0);
+}
+
+DEVICE void request_input(arguments args, const block *b, const cursor *c) {
+    if (!copies_are_asynchronous(args)) warm_next_stage(args, b, *c);
+    visit_stage(args, b, c, REQUEST);
+}
 
 #endif

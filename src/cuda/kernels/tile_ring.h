@@ -17,7 +17,7 @@ typedef struct ring {
 DEVICE void request_stage(arguments args, const block *b, ring *r) {
     cursor *c = &r->next;
     if (c->tile < r->end_tile) {
-        visit_stage(args, b, c, REQUEST);
+        request_input(args, b, c);
         request_weights(args, b, c);
         if (BULK) signal_after_copies(full_signal(c->buffer));
     }
