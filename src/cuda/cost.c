@@ -286,6 +286,18 @@ static double start_cycles(const pt_tiling *t) {
            t->choice.resident * weight_bytes(t) / (128.0 * t->choice.warps) * cost.packed_word;
 }
 
+/* A block's weights lie among those of the other outer phases, so each is a request of its own once
+ * a kernel fills a cache line. The blocks on a multiprocessor queue for those. */
+static double gather_cycles(const pt_problem *p, const pt_tiling *t, double together) {
+    enum { LINE_BYTES = 128 };
+    const double taps = (double)(p->axes[0].kernel * p->axes[1].kernel * p->axes[2].kernel);
+    const double element = (double)pt_dtype_bytes(p->dtype);
+    const double phases = t->row.outer_phases[0] * t->row.outer_phases[1];
+    const double weights = weight_bytes(t) / element / (1 + t->split);
+    return t->choice.resident * together * weights * fmin(1, taps * element / LINE_BYTES) *
+           (1 - 1 / phases) * cost.gathered_weight;
+}
+
 /* Of the launches that pack streamed weights and that join the parts. */
 static double other_launches(const pt_gpu *gpu, const pt_tiling *t, double sets) {
     const pt_tile_choice *c = &t->choice;
@@ -331,7 +343,8 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
         const double turns =
             ceil((c->parts > 1 ? tiles : sets) / (gpu->multiprocessors * c->blocks));
         const double bands = fmax(in.together, each / MOST_BAND_ROWS);
-        product *= other_launches(gpu, t, sets) + turns * start_cycles(t) +
+        product *= other_launches(gpu, t, sets) +
+                   turns * (start_cycles(t) + gather_cycles(p, t, in.together)) +
                    (each + bands * warm_up_passes(p, t)) * tile;
     }
     return sqrt(product);
