@@ -182,13 +182,11 @@ DEVICE void visit_stage(arguments args, const block *b, const cursor *c, enum vi
 }
 #endif
 
-/* Loads through registers are waited for, a few dozen at a time, so they should not miss L2. */
+/* Loads through registers are waited for, a few dozen at a time, so they should not miss L2.
+ * Layers of one tap along the row gain nothing by this. */
 DEVICE void warm_next_stage(arguments args, const block *b, cursor c) {
-    enum {
-        L2_LINE_BYTES = 128,
-        APART = L2_LINE_BYTES / BYTES_OF(TYPE),
-        ALONG = CEIL_DIV(SPAN - 1, APART) + 1
-    };
+    enum { L2_LINE_BYTES = 128 };
+    enum { APART = L2_LINE_BYTES / BYTES_OF(TYPE), ALONG = CEIL_DIV(SPAN - 1, APART) + 1 };
     advance(args, b, &c);
     if (c.tile >= end_tile(args, b)) return;
     NO_UNROLL
@@ -198,7 +196,7 @@ DEVICE void warm_next_stage(arguments args, const block *b, cursor c) {
 }
 
 DEVICE void request_input(arguments args, const block *b, const cursor *c) {
-    if (!copies_are_asynchronous(args)) warm_next_stage(args, b, *c);
+    if (SHIFTS > 1 && !copies_are_asynchronous(args)) warm_next_stage(args, b, *c);
     visit_stage(args, b, c, REQUEST);
 }
 
