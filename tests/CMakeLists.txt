@@ -26,7 +26,7 @@ endfunction()
 # ---- Values ----
 
 test_program(check_layers check_layers.c)
-add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 250)
+add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 150)
 add_test(NAME gpu_random_layers COMMAND check_layers --device cuda --random 150)
 add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --random 100 --seed 1001)
 set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)

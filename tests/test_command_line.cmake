@@ -61,7 +61,8 @@ expect_json("the output would be empty.*" layers 1 failure)
 
 # Only the first is too large. Its batch goes first, then its length, and its residuals follow.
 file(WRITE layers.txt
-     "conv input=64x1x100000000 out=1 kernel=9 stride=9 before=residual then=max_pool(2),residual\n"
+     "conv input=64x1x100000000 out=1 kernel=9 stride=9000 before=residual "
+     "then=max_pool(2),residual\n"
      "conv input=0x3x3x3 out=3 kernel=3\n")
 expect(0 "" ${POLYTAP} bench layers.txt --json --fit-cpu --math tf32)
 expect_json(cpu device)

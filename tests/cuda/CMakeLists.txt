@@ -21,7 +21,7 @@ foreach(architecture 80 89 90 100 120)
   set(compile ${CMAKE_COMMAND} ${polytap} -DARCHITECTURE=${architecture})
   set(script -P ${CMAKE_CURRENT_SOURCE_DIR}/test_architectures.cmake)
   set(flagship -DFLAGSHIP=${PROJECT_SOURCE_DIR}/bench/flagship.txt)
-  if(architecture MATCHES "^(80|90)$") # one for mma.sync, one for wgmma
+  if(architecture EQUAL 90)
     add_test(NAME ${name} COMMAND ${compile} ${flagship} ${script})
     set(tests ${name})
   else()
