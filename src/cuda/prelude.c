@@ -20,10 +20,8 @@ void pt_define_list(pt_prelude *prelude, const char *name, const int *values, in
 }
 
 int pt_first_axis(const pt_problem *problem) {
-    for (int a = 0; a < 2; a++) {
-        const pt_axis *axis = &problem->axes[a];
-        if (axis->in_size * axis->out_size != 1 || axis->kernel > 1 || axis->padding != 0) return a;
-    }
+    for (int a = 0; a < 2; a++)
+        if (!pt_axis_is_plain(&problem->axes[a]) || problem->axes[a].in_size != 1) return a;
     return 2;
 }
 
