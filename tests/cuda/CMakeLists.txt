@@ -16,6 +16,13 @@ test_arrangements(fp32 "--math;fp32" signed)
 test_arrangements(bfloat16 "--dtype;bfloat16" integers)
 test_arrangements(tf32_portable "--math;tf32" integers POLYTAP_PORTABLE=1)
 
+# Like flat_strided, but in place, so that a second write shows whichever block runs first.
+set(written_once check_layers --device cuda --random 1 --seed 7159)
+add_test(NAME standin_written_once COMMAND ${written_once})
+use_standin(standin_written_once)
+add_test(NAME gpu_written_once COMMAND ${written_once})
+set_tests_properties(gpu_written_once PROPERTIES SKIP_RETURN_CODE 77)
+
 foreach(architecture 80 89 90 100 120)
   set(name compiles_for_sm_${architecture})
   set(compile ${CMAKE_COMMAND} ${polytap} -DARCHITECTURE=${architecture})
