@@ -51,9 +51,9 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
 
 def _rounded_after_steps(layer: Layer, tensors: list[Any]) -> list[Any]:
     """A 16-bit layer may round the result of its `before` steps, as PyTorch does."""
-    x, _, _, *operands = tensors
+    x, weight, bias, *operands = tensors
     exact = calls.apply_steps(layer.before, x.double(), tuple(each.double() for each in operands))
-    return [exact.to(x.dtype), *tensors[1:]]
+    return [exact.to(x.dtype), weight, bias, *(operands if layer.then else ())]
 
 
 def _in_float64(layer: Layer, tensors: list[Any], like: Tensor) -> Tensor:

@@ -62,6 +62,14 @@ def test_the_check_allows_one_rounding_after_before_steps_and_no_other(roundings
     assert (error <= bound) == passes
 
 
+@pytest.mark.parametrize("steps", ["before=snake", "before=scale then=residual", "then=shift"])
+def test_the_check_passes_16_bit_layers_whose_steps_have_operands(steps):
+    workload = first(f"conv_transpose input=3x8x200 out=4 kernel=4 stride=2 bias {steps}")
+    tensors = workload.random_tensors(torch.bfloat16, CPU)
+    error, bound = check(workload.layer, "bf16", calls.ours(workload.layer), tensors)
+    assert 0 < error <= bound < 2e-3
+
+
 def test_the_check_catches_wrong_and_unwritten_elements():
     def spoil_one(row, value):
         return lambda output: output.index_put_((torch.tensor(row), torch.tensor(0)), value)
