@@ -23,14 +23,22 @@ function(slow_test name)
   set_tests_properties(slow_${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 7200)
 endfunction()
 
+# Each layer costs a compilation, so the seeds are shared out between tests that can run at once.
+# Further arguments are their settings.
+function(gpu_random_tests name program first_seed last_seed)
+  set(each 50)
+  foreach(seed RANGE ${first_seed} ${last_seed} ${each})
+    add_test(NAME ${name}_${seed} COMMAND ${program} --device cuda --random ${each} --seed ${seed})
+    set_tests_properties(${name}_${seed} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${ARGN}")
+  endforeach()
+endfunction()
+
 # ---- Values ----
 
 test_program(check_layers check_layers.c)
 add_test(NAME cpu_random_layers COMMAND check_layers --device cpu --random 150)
-add_test(NAME gpu_random_layers COMMAND check_layers --device cuda --random 150)
-add_test(NAME gpu_random_layers_portable COMMAND check_layers --device cuda --random 100 --seed 1001)
-set_tests_properties(gpu_random_layers_portable PROPERTIES ENVIRONMENT POLYTAP_PORTABLE=1)
-set_tests_properties(gpu_random_layers gpu_random_layers_portable PROPERTIES SKIP_RETURN_CODE 77)
+gpu_random_tests(gpu_random_layers check_layers 1 150)
+gpu_random_tests(gpu_random_layers_portable check_layers 1001 1100 POLYTAP_PORTABLE=1)
 slow_test(cpu_random_layers check_layers --device cpu --random 20000)
 slow_test(gpu_random_layers check_layers --device cuda --random 1500)
 slow_test(cpu_awkward check_layers --device cpu ${PROJECT_SOURCE_DIR}/bench/awkward.txt)
