@@ -1,0 +1,56 @@
+"""Faults of the GPU's compiler, which the stand-in cannot show but a disassembly does."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from polytap import _nvrtc
+
+ROOT = Path(__file__).parents[2]
+
+# Left to itself, ptxas gives these kernels a cache hint in a register pair that does not exist.
+HINTED_LAYERS = [
+    "conv input=2x96x1828 out=8 kernel=3 dilation=3 bias then=group_norm(1),scale,max_pool(3)",
+    "conv_transpose input=2x56x912 out=47 kernel=2 then=group_norm(1),scale,max_pool(1)",
+]
+
+
+def output_of(*command, **settings):
+    finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.fixture
+def disassembler():
+    triton = importlib.util.find_spec("triton")
+    program = triton and Path(triton.origin).parent / "backends/nvidia/bin/nvdisasm"
+    if not (program and program.is_file() and _nvrtc.find("13", "12")):
+        pytest.skip("needs NVRTC and Triton's nvdisasm, which come with PyTorch for CUDA")
+    return program
+
+
+def test_hinted_copies_name_a_whole_register_pair(tmp_path, disassembler):
+    output_of("cmake", "-S", ROOT, "-B", tmp_path, "-DPOLYTAP_TESTS=ON")
+    output_of("cmake", "--build", tmp_path, "--target", "standin_cuda")
+    output_of(
+        *(Path(sys.executable).with_name("polytap"), "explain", "--device", "cuda", *HINTED_LAYERS),
+        POLYTAP_LIBCUDA=tmp_path / "tests/standin/libstandin_cuda.so",
+        POLYTAP_CACHE_DIR=tmp_path / "cache",
+        POLYTAP_CACHE_MB="64",
+        STANDIN_ARCHITECTURE="90",
+        STANDIN_MULTIPROCESSORS="132",
+    )
+    entries = [path.read_bytes() for path in tmp_path.glob("cache/*.polytap")]
+    entries = [entry for entry in entries if b'#include "tap_gemm.cu"' in entry]
+    assert len(entries) == len(HINTED_LAYERS)
+    for entry in entries:
+        binary = tmp_path / "kernel.cubin"
+        binary.write_bytes(entry[entry.index(b"\x7fELF") :])
+        pairs = re.findall(r"LDGSTS.*desc\[UR(\d+)\]", output_of(disassembler, binary))
+        assert {int(first) % 2 for first in pairs} == {0}
