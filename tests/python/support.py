@@ -1,4 +1,7 @@
 import contextlib
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -23,6 +26,21 @@ def precision(conv, matmul):
         yield
     finally:
         switches[0].allow_tf32, switches[1].allow_tf32 = before
+
+
+def output_of(*command, cwd=None, **settings):
+    """What a command prints, with these added to its environment. It must succeed."""
+    environment = os.environ | settings
+    finished = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+def build_standin(folder):
+    """Returns the folder that has the stand-in's libraries."""
+    output_of("cmake", "-S", Path(__file__).parents[2], "-B", folder, "-DPOLYTAP_TESTS=ON")
+    output_of("cmake", "--build", folder, "--target", "standin_nvrtc", "standin_cuda")
+    return folder / "tests/standin"
 
 
 def random(*sizes, device="cpu", dtype=torch.float32):

@@ -1,9 +1,7 @@
 """freeze() and unfreeze(). A change through .data shows whether a call read a packed copy."""
 
 import copy
-import os
 import pickle
-import subprocess
 import sys
 import weakref
 from pathlib import Path
@@ -13,9 +11,7 @@ import torch
 
 import polytap
 from polytap._frozen import frozen
-from support import assert_close, check, needs_gpu, random, reference
-
-ROOT = Path(__file__).parents[2]
+from support import assert_close, build_standin, check, needs_gpu, output_of, random, reference
 
 
 def wide_layer(device):
@@ -72,17 +68,10 @@ def test_on_a_gpu(scene):
 
 def test_on_the_stand_in_gpu(tmp_path):
     """The library takes CPU tensors for managed memory, and runs its GPU kernels on them."""
-
-    def call(*command, **options):
-        finished = subprocess.run(command, capture_output=True, text=True, **options)
-        assert finished.returncode == 0, finished.stdout + finished.stderr
-
-    call("cmake", "-S", ROOT, "-B", tmp_path, "-DPOLYTAP_TESTS=ON")
-    call("cmake", "--build", tmp_path, "--target", "standin_nvrtc", "standin_cuda")
-    standin, driver = tmp_path / "tests/standin", tmp_path / "driver.so"
+    standin, driver = build_standin(tmp_path), tmp_path / "driver.so"
     shim = Path(__file__).with_name("managed_memory.c")
     linking = f"-Wl,--no-as-needed,-rpath,{standin}", standin / "libstandin_cuda.so"
-    call("cc", "-shared", "-o", driver, shim, *linking)
+    output_of("cc", "-shared", "-o", driver, shim, *linking)
     settings = {
         "POLYTAP_LIBCUDA": driver,
         "POLYTAP_LIBNVRTC": standin / "libstandin_nvrtc.so",
@@ -94,7 +83,7 @@ polytap._jobs.device_code = lambda device: (1, 0)
 for scene in test_frozen.SCENES:
     scene("cpu")
 """
-    call(sys.executable, "-c", code, env=os.environ | settings, cwd=Path(__file__).parent)
+    output_of(sys.executable, "-c", code, cwd=Path(__file__).parent, **settings)
 
 
 def test_a_frozen_model_lets_go_of_its_memory(device):

@@ -1,29 +1,20 @@
 """Faults of the GPU's compiler, which the stand-in cannot show but a disassembly does."""
 
 import importlib.util
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from polytap import _nvrtc
-
-ROOT = Path(__file__).parents[2]
+from support import build_standin, output_of
 
 # Left to itself, ptxas gives these kernels a cache hint in a register pair that does not exist.
 HINTED_LAYERS = [
     "conv input=2x96x1828 out=8 kernel=3 dilation=3 bias then=group_norm(1),scale,max_pool(3)",
     "conv_transpose input=2x56x912 out=47 kernel=2 then=group_norm(1),scale,max_pool(1)",
 ]
-
-
-def output_of(*command, **settings):
-    finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    return finished.stdout
 
 
 @pytest.fixture
@@ -36,11 +27,9 @@ def disassembler():
 
 
 def test_hinted_copies_name_a_whole_register_pair(tmp_path, disassembler):
-    output_of("cmake", "-S", ROOT, "-B", tmp_path, "-DPOLYTAP_TESTS=ON")
-    output_of("cmake", "--build", tmp_path, "--target", "standin_cuda")
     output_of(
         *(Path(sys.executable).with_name("polytap"), "explain", "--device", "cuda", *HINTED_LAYERS),
-        POLYTAP_LIBCUDA=tmp_path / "tests/standin/libstandin_cuda.so",
+        POLYTAP_LIBCUDA=build_standin(tmp_path) / "libstandin_cuda.so",
         POLYTAP_CACHE_DIR=tmp_path / "cache",
         POLYTAP_CACHE_MB="64",
         STANDIN_ARCHITECTURE="90",
