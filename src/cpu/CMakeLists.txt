@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/kernels/[^/]*$")
 polytap_part(polytap_cpu ${sources})
 
 find_package(OpenMP COMPONENTS C)

@@ -153,6 +153,8 @@ typedef struct pt_worker {
     pt_box last;
 } pt_worker;
 
+/* ---- plan/ ---- */
+
 /* taps.c */
 polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps);
 polytap_status pt_list_terms(pt_work *work);
@@ -166,11 +168,15 @@ pt_box pt_task_box(const pt_pass *pass, int64_t task);
 /* blocking.c */
 void pt_plan_blocking(pt_work *work);
 
+/* workspace.c */
+polytap_status pt_plan_workspace(pt_work *work, size_t *bytes);
+
+/* ---- run/ ---- */
+
 /* pages.c: asks for huge pages where the target is fresh memory. */
 void pt_ready_pages(const pt_worker *worker, pt_queue *queues);
 
 /* run.c */
-polytap_status pt_plan_workspace(pt_work *work, size_t *bytes);
 void pt_run_passes(const pt_work *work, const pt_buffers *tensors);
 
 /* pack.c: `tile` gives the groups, input channels, samples and q's. */

@@ -1,5 +1,5 @@
 /* Taking a box of values through a pass's operations, and storing it. */
-#include "work.h"
+#include "cpu/work.h"
 
 /* Values are dense, except that each channel starts a cache line. */
 pt_view pt_values_view(float *values, const pt_box *box) {

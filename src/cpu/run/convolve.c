@@ -1,5 +1,5 @@
 /* One task of the first pass: the sums of a tile, for some output channels of some groups. */
-#include "work.h"
+#include "cpu/work.h"
 
 /* The most terms summed in one go, for kernels so large that even one channel has more. Every
  * height of column divides it. */

@@ -1,6 +1,6 @@
 /* Choosing the first pass's tiles: the cheapest of a few hundred, by a model of what a task costs.
  * Costs are in vector FMAs, and sizes in floats. */
-#include "work.h"
+#include "cpu/work.h"
 
 #include <string.h>
 

@@ -1,8 +1,6 @@
-/* Laying out the workspace, and running the passes in it. */
+/* Laying out the workspace: what the threads share, then each thread's buffers. */
 #include "core/error.h"
-#include "work.h"
-
-#include <string.h>
+#include "cpu/work.h"
 
 /* Takes whole cache lines from `*used`, for `count` things of so many bytes. */
 static int64_t take(int64_t *used, int64_t count, size_t bytes) {
@@ -75,63 +73,4 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes) {
     work->scratch = take(&used, pt_lesser(work->threads, most_tasks) * own, sizeof(float));
     *bytes = (size_t)(used + PT_LINE) * sizeof(float); /* a line more, to align the start */
     return POLYTAP_OK;
-}
-
-static pt_view target_of(const pt_worker *worker, float *workspace) {
-    const pt_problem *problem = worker->work->problem;
-    const pt_pass *pass = worker->pass;
-    if (pass->stage < 0)
-        return pt_view_of(worker->tensors->output, problem->dtype, &problem->output);
-    const int64_t *size = pass->out_size, channel = pt_volume(size);
-    const pt_strides dense = {problem->groups * problem->out_channels * channel,
-                              problem->out_channels * channel,
-                              channel,
-                              {size[1] * size[2], size[2], 1}};
-    return pt_view_of(workspace + pass->stage, POLYTAP_FLOAT32, &dense);
-}
-
-/* `context` is a worker with the first thread's buffers. */
-static void run_tiles(const void *context, pt_tasks *tasks) {
-    pt_worker worker = *(const pt_worker *)context;
-    const pt_work *work = worker.work;
-    const bool sums = worker.pass == work->passes;
-    for (int i = 0; i < PT_BUFFERS; i++)
-        worker.buffers[i] += tasks->thread * work->buffers[PT_BUFFERS];
-
-    /* Spare lanes compute on what lies between the planes, where subnormals would be slow. */
-    if (sums)
-        memset(worker.buffers[PT_PACKED], 0, (size_t)work->buffers[PT_PACKED + 1] * sizeof(float));
-    for (int64_t task; (task = pt_next_task(tasks)) >= 0;) {
-        if (sums) pt_convolve(&worker, task);
-        else pt_continue(&worker, task);
-    }
-}
-
-static void merge_norms(const void *context, pt_tasks *tasks) {
-    for (int64_t norm; (norm = pt_next_task(tasks)) >= 0;) pt_merge_norm(context, norm);
-}
-
-void pt_run_passes(const pt_work *work, const pt_buffers *tensors) {
-    const pt_problem *problem = work->problem;
-    char *start = tensors->workspace;
-    float *workspace = (float *)(start + -(uintptr_t)start % (PT_LINE * sizeof(float)));
-    pt_queue *queues = (pt_queue *)(workspace + work->queues);
-    pt_worker worker = {.work = work,
-                        .tensors = tensors,
-                        .source = pt_view_of(tensors->input, problem->dtype, &problem->input),
-                        .moments = (pt_moments *)(workspace + work->moments),
-                        .norms = (pt_moments *)(workspace + work->norms)};
-    for (int i = 0; i < PT_BUFFERS; i++)
-        worker.buffers[i] = workspace + work->scratch + work->buffers[i];
-
-    for (worker.pass = work->passes; worker.pass < work->passes + work->pass_count; worker.pass++) {
-        worker.target = target_of(&worker, workspace);
-        pt_ready_pages(&worker, queues);
-        pt_share_tasks(work->threads, worker.pass->tasks, queues, run_tiles, &worker);
-        if (worker.pass->measures)
-            pt_share_tasks(work->threads,
-                           problem->samples * problem->then.at[problem->norm_at].groups, queues,
-                           merge_norms, &worker);
-        worker.source = worker.target;
-    }
 }

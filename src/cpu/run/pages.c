@@ -1,6 +1,6 @@
 /* Faulting in a fresh tensor 4 KB at a time takes longer than computing most. All of this is only
  * advice to the kernel, so its failures are ignored. */
-#include "work.h"
+#include "cpu/work.h"
 
 #include <sys/mman.h>
 

@@ -1,7 +1,7 @@
 /* Finding a pointwise step's parameters, for `before` and `then` steps alike. */
 #include "core/steps.h"
-#include "kernels/convert.h"
-#include "work.h"
+#include "cpu/kernels/convert.h"
+#include "cpu/work.h"
 
 static pt_view view_of_parameter(const pt_worker *worker, const pt_parameter *parameter) {
     if (parameter->operand < 0)

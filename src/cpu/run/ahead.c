@@ -1,6 +1,6 @@
 /* Listing the cache lines that will be needed next. The product fetches them as it goes, so that
  * memory works while the core multiplies, and not only while it packs and stores. */
-#include "work.h"
+#include "cpu/work.h"
 
 int64_t pt_take_run(const pt_view *view, int64_t size[PT_DIMS]) {
     int64_t run = 1;

@@ -1,5 +1,5 @@
 /* Dividing the `then` steps into passes, and a pass into tiles. */
-#include "work.h"
+#include "cpu/work.h"
 
 /* The pixels in a tile of a later pass; and in the least tile that a pool may force on
  * the first. */

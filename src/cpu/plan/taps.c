@@ -1,6 +1,6 @@
 /* From the problem's phases to the lists of terms that the product walks. */
 #include "core/error.h"
-#include "work.h"
+#include "cpu/work.h"
 
 #include <stdlib.h>
 

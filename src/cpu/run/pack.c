@@ -1,6 +1,6 @@
 /* Packing the input under a tile: padding, strides, layout, type and `before` steps all
  * end here. */
-#include "work.h"
+#include "cpu/work.h"
 
 #include <string.h>
 
