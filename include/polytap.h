@@ -5,6 +5,7 @@
  *     polytap_plan       a layer on a device
  *     polytap_job        a plan prepared for tensors of one shape; its kernels are loaded
  *     polytap_run()      runs a job on the caller's memory and stream
+ *     polytap_network    a whole model, as a graph of plain operations that polytap fuses itself
  *
  * Every call that can fail returns a status and leaves a message for polytap_error_message(). The
  * library never prints or aborts, and a refused call leaves the caller's memory as it was. Plans
@@ -93,6 +94,17 @@ typedef enum polytap_step_kind {
     POLYTAP_STEP_MISH = 12,      /* v * tanh(log(1 + exp(v))) */
     POLYTAP_STEP_HARDSWISH = 13, /* v * min(max(v + 3, 0), 6) / 6 */
     POLYTAP_STEP_SNAKE = 14,     /* v + b * sin(a * v)^2 */
+
+    POLYTAP_STEP_SUBTRACT = 15,      /* v - a */
+    POLYTAP_STEP_SUBTRACT_FROM = 16, /* a - v */
+    POLYTAP_STEP_DIVIDE = 17,        /* v / a */
+    POLYTAP_STEP_DIVIDE_INTO = 18,   /* a / v */
+    POLYTAP_STEP_GLU = 19,           /* v * sigmoid(a) */
+    POLYTAP_STEP_ABS = 20,           /* |v| */
+    POLYTAP_STEP_SQUARE = 21,        /* v * v */
+    POLYTAP_STEP_SQRT = 22,          /* sqrt(v) */
+    POLYTAP_STEP_EXP = 23,           /* exp(v) */
+    POLYTAP_STEP_SIN = 24,           /* sin(v) */
 
     /* Each sample's channels, in `groups` runs, to mean 0 and variance 1; a is epsilon. The learned
      * weight and bias are a MULTIPLY and an ADD after it. InstanceNorm has runs of one channel. */
@@ -268,6 +280,182 @@ POLYTAP_API void polytap_packed_weight_destroy(polytap_packed_weight *packed);
 POLYTAP_API polytap_status polytap_pack_weight(polytap_packed_weight *packed,
                                                const polytap_job *job, const polytap_tensor *weight,
                                                void *stream);
+
+/* ---- Networks ----
+ *
+ * Describe a graph of plain operations, in the order that they run, and finish it: polytap
+ * simplifies it, computes all that depends only on constants, and fuses the rest into kernels. Then
+ * prepare it for inputs of some size, and run that job as often as you like.
+ *
+ * One thread describes a network. Once finished, it and its jobs may be shared by any number. */
+
+typedef struct polytap_network polytap_network;
+typedef struct polytap_network_job polytap_network_job;
+
+/* Stands for a tensor in a network: one that was added to it, or the result of a node. */
+typedef int32_t polytap_value;
+
+#define POLYTAP_MAX_NODES (1 << 18) /* in a network, counting its tensors */
+
+/* The size of an input's axis that only polytap_network_prepare() learns. Such an axis never
+ * broadcasts, even if it turns out to be 1. */
+#define POLYTAP_ANY_SIZE (-1)
+
+/* These may stand for a number in a node's `start`, `end`, `size` or `sizes`: the size of an axis
+ * of the node's first input, or polytap_network_args.symbols[index]. */
+#define POLYTAP_SIZE_OF_AXIS(axis) (INT64_MIN + 1 + (axis))
+#define POLYTAP_SYMBOL(index) (INT64_MIN + 1 + POLYTAP_MAX_RANK + (index))
+
+typedef enum polytap_role {
+    POLYTAP_INPUT = 0,     /* given to each run; only its type, rank and sizes are read now */
+    POLYTAP_PARAMETER = 1, /* an input of fixed sizes that holds weights, which may change */
+    POLYTAP_CONSTANT = 2,  /* copied now, from the host or from the network's device */
+    POLYTAP_BORROWED = 3   /* a constant on the device, which must outlast the network and jobs */
+} polytap_role;
+
+/* Each kind has PyTorch's semantics, and reads only the fields named here. Axes count from 0. */
+typedef enum polytap_node_kind {
+    /* (input, weight) or (input, weight, bias), as in a polytap_layer: math, padding_mode, groups,
+     * stride, dilation, padding, padding_end and output_padding. */
+    POLYTAP_NODE_CONV = 1,
+    POLYTAP_NODE_CONV_TRANSPOSE = 2,
+
+    /* (a, b): a (... x m x k) times b (... x k x n), with broadcast batch axes; math. */
+    POLYTAP_NODE_MATMUL = 3,
+
+    /* (v), (v, a) or (v, a, b): a pointwise `step`, whose other parameters are values[0] for a and
+     * values[1] for b. All broadcast by NumPy's rule. Mixed types give float32. */
+    POLYTAP_NODE_POINTWISE = 4,
+    POLYTAP_NODE_CAST = 5, /* to `dtype` */
+
+    /* Along `axis`. PAD adds `start` and `end` cells, by padding_mode; POLYTAP_PAD_ZEROS fills them
+     * with values[0]. SLICE is Python's [start:end:stride[0]], and INT64_MAX is the very end. */
+    POLYTAP_NODE_PAD = 6,
+    POLYTAP_NODE_SLICE = 7,
+    POLYTAP_NODE_CONCATENATE = 8, /* any number of inputs of one type */
+
+    /* Along `axis`, by `interpolation`: to `size` cells, or if that is 0 by the factor values[0].
+     */
+    POLYTAP_NODE_UPSAMPLE = 9,
+
+    POLYTAP_NODE_PERMUTE = 10, /* the result's axis i is axes[i]; axis_count is the input's rank */
+    POLYTAP_NODE_RESHAPE = 11, /* to the first axis_count `sizes`, of which one may be -1 */
+    POLYTAP_NODE_EXPAND = 12,  /* the same, by broadcasting; none is -1 */
+
+    /* Of N x C x ...: window, stride, padding, padding_end and ceil_mode; for a maximum, dilation;
+     * for an average, padding_counts. */
+    POLYTAP_NODE_MAX_POOL = 13,
+    POLYTAP_NODE_AVG_POOL = 14,
+
+    /* Over the first axis_count `axes`, which are left with size 1. */
+    POLYTAP_NODE_SUM = 15,
+    POLYTAP_NODE_MEAN = 16,
+
+    /* With epsilon in values[0]. A learned weight and bias are pointwise nodes after the norm. */
+    POLYTAP_NODE_GROUP_NORM = 17, /* of N x C x ..., in `groups`; InstanceNorm has C of them */
+    POLYTAP_NODE_LAYER_NORM = 18, /* over `axes` */
+    POLYTAP_NODE_RMS_NORM = 19    /* over `axes` */
+} polytap_node_kind;
+
+typedef enum polytap_interpolation {
+    POLYTAP_NEAREST = 0,
+    POLYTAP_NEAREST_EXACT = 1,
+    POLYTAP_LINEAR = 2,
+    POLYTAP_LINEAR_ALIGN_CORNERS = 3
+} polytap_interpolation;
+
+typedef struct polytap_node {
+    size_t struct_size;
+    polytap_node_kind kind;
+    const char *name; /* for messages and explanations; may be null */
+    const polytap_value *inputs;
+    size_t input_count;
+
+    polytap_step_kind step;
+    double values[2];
+    polytap_dtype dtype;
+
+    polytap_math math;
+    polytap_padding_mode padding_mode;
+    int64_t groups;
+    int64_t window[3], stride[3], dilation[3]; /* by spatial axis */
+    int64_t padding[3], padding_end[3], output_padding[3];
+    int32_t ceil_mode, padding_counts; /* 0 or 1 */
+
+    int32_t axis;
+    int64_t start, end, size;
+    polytap_interpolation interpolation;
+
+    int32_t axis_count;
+    int32_t axes[POLYTAP_MAX_RANK];
+    int64_t sizes[POLYTAP_MAX_RANK];
+} polytap_node;
+
+/* clang-format off */
+#define POLYTAP_NODE_INIT {sizeof(polytap_node), POLYTAP_NODE_CONV, NULL, NULL, 0, \
+    POLYTAP_STEP_ADD, {0, 0}, POLYTAP_FLOAT32, POLYTAP_MATH_FP32, POLYTAP_PAD_ZEROS, 1, {1, 1, 1}, \
+    {1, 1, 1}, {1, 1, 1}, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}, 0, 0, 0, 0, 0, 0, POLYTAP_NEAREST, 0, \
+    {0}, {0}}
+/* clang-format on */
+
+/* With no options the network is for the CPU. Its jobs may outlive it. */
+POLYTAP_API polytap_status polytap_network_create(const polytap_options *options,
+                                                  polytap_network **network);
+POLYTAP_API void polytap_network_destroy(polytap_network *network);
+
+/* A refused tensor, node or output leaves the network as it was. Inputs and parameters share one
+ * numbering, in the order that they are added; so do outputs. A constant's values must be there
+ * already, not still on their way through a stream. */
+POLYTAP_API polytap_status polytap_network_add_tensor(polytap_network *network, polytap_role role,
+                                                      const char *name,
+                                                      const polytap_tensor *tensor,
+                                                      polytap_value *value);
+POLYTAP_API polytap_status polytap_network_add_node(polytap_network *network,
+                                                    const polytap_node *node, polytap_value *value);
+POLYTAP_API polytap_status polytap_network_add_output(polytap_network *network,
+                                                      polytap_value value);
+
+/* A value's type, rank and sizes, some of which may be POLYTAP_ANY_SIZE. Only before finishing. */
+POLYTAP_API polytap_status polytap_network_describe(const polytap_network *network,
+                                                    polytap_value value, polytap_tensor *shape);
+
+/* Ends the description. It may compile, allocate and wait for the device. */
+POLYTAP_API polytap_status polytap_network_finish(polytap_network *network);
+
+/* No output overlaps an input, another output or the workspace. */
+typedef struct polytap_network_args {
+    size_t struct_size;
+    const polytap_tensor *inputs;
+    size_t input_count;
+    polytap_tensor *outputs;
+    size_t output_count;
+    const int64_t *symbols; /* only polytap_network_prepare() reads them */
+    size_t symbol_count;
+    void *workspace; /* scratch on the device, aligned to 16 bytes; one for each run in flight */
+    size_t workspace_size;
+} polytap_network_args;
+
+/* clang-format off */
+#define POLYTAP_NETWORK_ARGS_INIT {sizeof(polytap_network_args), NULL, 0, NULL, 0, NULL, 0, NULL, 0}
+/* clang-format on */
+
+/* As polytap_prepare(): it describes each absent output, sets args->workspace_size, and has the
+ * same rule on alignment. Missing kernels are compiled side by side, and constant weights are
+ * packed for them; a size that needs neither takes microseconds a node. */
+POLYTAP_API polytap_status polytap_network_prepare(const polytap_network *network,
+                                                   polytap_network_args *args,
+                                                   polytap_network_job **job);
+POLYTAP_API void polytap_network_job_destroy(polytap_network_job *job);
+
+/* As polytap_run(). On a GPU, a job that runs on the same memory again and again records a CUDA
+ * graph of its own and replays it, unless the caller is capturing one. */
+POLYTAP_API polytap_status polytap_network_run(const polytap_network_job *job,
+                                               const polytap_network_args *args, void *stream);
+
+/* Writes, for people, each kernel with the nodes that it fuses and its layouts, and the workspace.
+ * The text is cut to fit; *length, if not null, gets that of the whole. */
+POLYTAP_API polytap_status polytap_network_explain(const polytap_network_job *job, char *text,
+                                                   size_t capacity, size_t *length);
 
 /* ---- Layer text ---- */
 

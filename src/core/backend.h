@@ -2,6 +2,7 @@
 #ifndef PT_BACKEND_H
 #define PT_BACKEND_H
 
+#include "pass.h"
 #include "problem.h"
 #include "text.h"
 
@@ -18,6 +19,14 @@ typedef struct pt_backend {
     /* Chooses and loads the kernels. `problem` outlives `*work`, which run() does not change. */
     polytap_status (*prepare)(const polytap_options *options, const pt_problem *problem,
                               void **work, size_t *workspace_size);
+
+    /* The same for passes that do not depend on each other, and need not outlive the call. run()
+     * then takes an array of buffers, one for each pass, which all name the same workspace. One
+     * pass gets a kernel of its own. A `batch` is work on a model's weights, which may be hundreds
+     * of passes: it takes a few launches in all, of kernels that serve every batch. */
+    polytap_status (*prepare_passes)(const polytap_options *options, const pt_pass *passes,
+                                     int count, bool batch, void **work, size_t *workspace_size);
+
     polytap_status (*run)(const void *work, const pt_buffers *buffers, void *stream);
     void (*explain)(const void *work, pt_text *lines);
     void (*release)(void *work);
