@@ -46,7 +46,7 @@ test-threads:
 TOOLS ?= memcheck racecheck initcheck synccheck
 SANITIZE = compute-sanitizer --error-exitcode 1 --tool $$tool \
     build/plain/tests/check_layers --device cuda --data signed --unwritten-workspace \
-    tests/cuda/arrangements.txt tests/cuda/switches.txt
+    $(wildcard tests/cuda/*/layers.txt)
 sanitize: plain-build
 	cmake --build build/plain -j $(JOBS) --target check_layers
 	for tool in $(TOOLS); do echo "$$tool" && $(SANITIZE) --math fp32 && $(SANITIZE) --dtype bfloat16 && \

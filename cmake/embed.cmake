@@ -1,8 +1,9 @@
-# Writes OUTPUT, a C file that defines src/cuda/sources.h's table from the list FILES.
-set(code "#include \"cuda/sources.h\"\n")
+# Writes OUTPUT, a C file that defines src/cuda/runtime/sources.h's table from the list FILES.
+# Each is named by its path from ROOT.
+set(code "#include \"cuda/runtime/sources.h\"\n")
 set(index 0)
 foreach(path IN LISTS FILES)
-  get_filename_component(name "${path}" NAME)
+  file(RELATIVE_PATH name "${ROOT}" "${path}")
   file(READ "${path}" hex HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
   string(APPEND code "static const char text${index}[] = {${bytes}0};\n")

@@ -1,17 +1,17 @@
 /* Takes the place of the library's cost.c, so that a tiling can be forced and the terms varied. */
 #define PT_FITTED
 #define pt_rate_tiling rate_by_model
-#include "cuda/cost.c" // NOLINT(bugprone-suspicious-include)
+#include "cuda/tap_gemm/cost.c" // NOLINT(bugprone-suspicious-include)
 #undef pt_rate_tiling
 
-#include "cuda/cache.h"
-#include "cuda/module.h"
+#include "cuda/runtime/cache.h"
+#include "cuda/runtime/module.h"
 #include "tune.h"
 
 const int term_count = sizeof cost / sizeof(double);
 const char *const term_names[] = {
 #define TERM(name, value) #name,
-#include "cuda/cost_terms.h"
+#include "cuda/tap_gemm/cost_terms.h"
 };
 double *model_terms(void) { return (double *)&cost; }
 

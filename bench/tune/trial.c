@@ -1,5 +1,5 @@
 /* Reading, printing, preparing and drawing trials. */
-#include "cuda/cache.h"
+#include "cuda/runtime/cache.h"
 #include "tune.h"
 
 #include <err.h>

@@ -3,7 +3,7 @@
 #ifndef TUNE_H
 #define TUNE_H
 
-#include "cuda/tiling.h"
+#include "cuda/tap_gemm/tiling.h"
 #include "meter.h"
 
 #include <stdio.h>

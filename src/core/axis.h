@@ -10,7 +10,7 @@
 #ifndef PT_AXIS_H
 #define PT_AXIS_H
 
-#include "portable.h"
+#include "core/portable.h"
 
 typedef struct pt_axis {
     int64_t in_size, out_size, count;

@@ -5,7 +5,7 @@
 #ifndef PT_POINTWISE_H
 #define PT_POINTWISE_H
 
-#include "portable.h"
+#include "core/portable.h"
 
 /* Unlike fmaxf and fminf, these keep a NaN from either side. */
 #ifdef __CUDACC_RTC__

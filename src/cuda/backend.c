@@ -1,9 +1,9 @@
 /* The GPU's table of functions. */
 #include "core/backend.h"
 
-#include "compiler.h"
 #include "core/error.h"
-#include "launchers.h"
+#include "cuda/runtime/compiler.h"
+#include "family.h"
 
 #include <stdlib.h>
 

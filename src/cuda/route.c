@@ -1,8 +1,8 @@
 /* Which kernels run a problem, and where they leave their values for each other. */
 #include "core/arithmetic.h"
 #include "core/error.h"
-#include "launchers.h"
-#include "tiling.h"
+#include "cuda/tap_gemm/tiling.h"
+#include "family.h"
 
 static pt_buffer the_output(const pt_problem *p) {
     const int64_t *size = p->final_size;

@@ -1,5 +1,5 @@
 /* The workspace of the layers in the files given, and what the back end refuses. */
-#include "../expect.h"
+#include "expect.h"
 #include "layer_list.h"
 #include "paths.h"
 

@@ -1,5 +1,5 @@
 /* What random data seldom reaches: every 16-bit value, ties, and statistics far from zero. */
-#include "../expect.h"
+#include "expect.h"
 #include "host_run.h"
 #include "paths.h"
 

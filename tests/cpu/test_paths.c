@@ -1,5 +1,5 @@
 /* Every path is reached, and agrees with the reference. */
-#include "../expect.h"
+#include "expect.h"
 #include "paths.h"
 
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* The same bits on any number of threads, and in a forked child. */
-#include "../expect.h"
+#include "expect.h"
 #include "host_run.h"
 #include "paths.h"
 

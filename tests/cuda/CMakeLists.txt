@@ -1,5 +1,5 @@
 set(polytap -DPOLYTAP=$<TARGET_FILE:polytap_cli>)
-set(arrangements ${CMAKE_CURRENT_SOURCE_DIR}/arrangements.txt ${CMAKE_CURRENT_SOURCE_DIR}/switches.txt)
+file(GLOB arrangements CONFIGURE_DEPENDS */layers.txt)
 
 # Every arrangement, on a real GPU and on the stand-in. Outside the slow tests, the stand-in takes
 # only one kind of data: integers where the type's own tolerance would be loose.
@@ -42,23 +42,9 @@ foreach(architecture 80 89 90 100 120)
   endforeach()
 endforeach()
 
-test_script(cache ${polytap} -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
 test_script(wide -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
-test_script(missing ${polytap})
-test_script(variants ${polytap} -DONE_IN=7)
-slow_test(variants ${CMAKE_COMMAND} ${polytap} -DONE_IN=1
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/test_variants.cmake)
-test_program(test_devices test_devices.c)
-add_test(NAME devices COMMAND test_devices)
-foreach(test cache variants slow_variants wide missing devices)
-  use_standin(${test})
-endforeach()
+use_standin(wide)
 
-test_program(test_packed_weight test_packed_weight.c)
-add_test(NAME standin_packed_weight COMMAND test_packed_weight)
-use_standin(standin_packed_weight)
-add_test(NAME gpu_packed_weight COMMAND test_packed_weight)
-set_tests_properties(gpu_packed_weight PROPERTIES SKIP_RETURN_CODE 77)
 add_test(NAME standin_steps COMMAND test_steps cuda)
 use_standin(standin_steps)
 add_test(NAME cpu_arrangements COMMAND check_layers --device cpu ${arrangements})
@@ -71,9 +57,8 @@ foreach(multiprocessors 2 132) # the stand-in's, and an H100's
   use_standin(reached_on_${multiprocessors} STANDIN_MULTIPROCESSORS=${multiprocessors})
 endforeach()
 
-test_program(check_any_tiling ../check_layers.c any_tiling.c)
-target_include_directories(check_any_tiling PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_options(check_any_tiling PRIVATE LINKER:--wrap=pt_rate_tiling)
-add_test(NAME standin_any_tiling COMMAND check_any_tiling --device cuda --random 20 --seed 4001)
-use_standin(standin_any_tiling)
-gpu_random_tests(gpu_any_tiling check_any_tiling 5001 5100)
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(file ${folders})
+  get_filename_component(folder ${file} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,5 +1,5 @@
 # Compiles kernels with the real NVRTC for ARCHITECTURE. The stand-in driver only names the GPU.
-include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/../harness/expect.cmake)
 set(ENV{STANDIN_ARCHITECTURE} ${ARCHITECTURE})
 unset(ENV{POLYTAP_LIBNVRTC})
 # Keeping track of NVRTC's allocations would take longer than compiling.

@@ -1,7 +1,7 @@
 /* The layers in the files given reach every arrangement that random layers do. An arrangement is a
  * kernel's entry, or either value of a switch: a macro of its prelude that is only ever 0 or 1, or
  * a count of helper threads. Nothing is compiled. */
-#include "cuda/module.h"
+#include "cuda/runtime/module.h"
 #include "expect.h"
 #include "harness.h"
 #include "layer_list.h"
@@ -11,7 +11,7 @@
 enum { RANDOM_LAYERS = 400, MOST_FEATURES = 1024, OTHER_VALUE = 2 };
 
 typedef struct feature {
-    char name[96];
+    char name[128];
     bool listed[OTHER_VALUE + 1];    /* for each value, whether a layer in the files has it */
     int first_seed[OTHER_VALUE + 1]; /* of the random layers that have it, or 0 */
 } feature;
@@ -35,8 +35,8 @@ polytap_status __wrap_pt_load_kernel(const pt_gpu *gpu, const char *source, cons
     (void)gpu;
     *function = NULL;
     const char *file = strstr(source, "#include");
-    char kernel[32] = "", macro[48];
-    if (!file || sscanf(file, "#include \"%31[^\"]", kernel) != 1) abort();
+    char kernel[64] = "", macro[48];
+    if (!file || sscanf(file, "#include \"%63[^\"]", kernel) != 1) abort();
     note(kernel, entry, 1);
     for (const char *at = source; (at = strstr(at, "#define ")); at++) {
         int end = 0;

@@ -1,5 +1,5 @@
 # The kernels that can index with 64 bits, made to do so on tensors that the stand-in can run.
-include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/../harness/expect.cmake)
 set(ENV{PLANT_IN} .cu)
 set(ENV{PLANT_OLD} "#if WIDE")
 set(ENV{PLANT_NEW} "#undef WIDE\n#define WIDE 1\n#if WIDE")

@@ -1,6 +1,6 @@
 /* The input damages a cache entry: its first two bytes say where the file ends, and the others are
  * XORed in. Whatever then reads as a hit must be what was written. */
-#include "cuda/cache.h"
+#include "cuda/runtime/cache.h"
 
 #include <glob.h>
 #include <stdio.h>

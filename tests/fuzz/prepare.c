@@ -1,6 +1,6 @@
 #include "prepare.h"
 
-#include "cuda/module.h"
+#include "cuda/runtime/module.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 # A file past a limit is refused without being read to its end.
-include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/../harness/expect.cmake)
 set(explain ${POLYTAP} explain --device cpu)
 set(layer "matmul m=1 k=1 n=1\n")
 

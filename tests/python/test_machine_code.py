@@ -42,7 +42,7 @@ def test_copies_name_a_whole_register_pair(tmp_path, disassembler):
         STANDIN_MULTIPROCESSORS="132",
     )
     entries = [path.read_bytes() for path in tmp_path.glob("cache/*.polytap")]
-    entries = [entry for entry in entries if b'#include "tap_gemm.cu"' in entry]
+    entries = [entry for entry in entries if b"/tap_gemm.cu" in entry]
     assert len(entries) == len(FRAGILE_LAYERS)
     for entry in entries:
         binary = tmp_path / "kernel.cubin"

@@ -11,7 +11,7 @@ if(POLYTAP_SANITIZE)
   # These two are costly, and AddressSanitizer sees any access through such a pointer.
   string(APPEND compile " -fno-sanitize=null,pointer-overflow")
 endif()
-string(APPEND compile " -I'${CMAKE_CURRENT_SOURCE_DIR}' -Wl,--no-as-needed")
+string(APPEND compile " -I'${CMAKE_CURRENT_SOURCE_DIR}' -I. -Wl,--no-as-needed")
 add_library(standin_nvrtc SHARED nvrtc.c)
 target_compile_definitions(standin_nvrtc PRIVATE
                            "COMPILE=\"${compile} '$<TARGET_FILE:standin_cuda>' -lm\"")

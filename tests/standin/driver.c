@@ -2,7 +2,7 @@
  *
  * STANDIN_ARCHITECTURE (90) and STANDIN_MULTIPROCESSORS (2, so that small layers make long strips)
  * describe it. It loads a real NVRTC's output too, but cannot launch that. */
-#include "cuda/driver.h"
+#include "cuda/runtime/driver.h"
 #include "image.h"
 #include "lanes.h"
 

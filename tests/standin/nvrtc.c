@@ -1,11 +1,13 @@
-/* A stand-in for libnvrtc: it compiles a kernel with the host's compiler, against
- * hardware.h here. */
+/* A stand-in for libnvrtc: it compiles a kernel with the host's compiler. A header under cuda/
+ * here takes the place of the library's header of the same path. */
 #include "image.h"
 
+#include <ftw.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #pragma GCC visibility push(default)
@@ -25,7 +27,13 @@ static const char *path_of(const program *p, const char *name, char path[PATH_SI
 
 static bool write_file(const program *p, const char *name, const char *text) {
     char path[PATH_SIZE];
-    FILE *file = fopen(path_of(p, name, path), "w");
+    path_of(p, name, path);
+    for (char *slash = path + strlen(p->directory); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "w");
     if (!file) return false;
     fputs(text, file);
     return fclose(file) == 0;
@@ -96,9 +104,7 @@ int nvrtcCreateProgram(program **made, const char *source, const char *name, int
 int nvrtcCompileProgram(program *p, int option_count, const char *const *options) {
     (void)option_count, (void)options;
     bool written = write_file(p, "kernel.c", p->source);
-    for (int i = 0; i < p->header_count; i++)
-        if (strcmp(p->names[i], "hardware.h") != 0)
-            written &= write_file(p, p->names[i], p->texts[i]);
+    for (int i = 0; i < p->header_count; i++) written &= write_file(p, p->names[i], p->texts[i]);
     const char *extra = getenv("STANDIN_FLAGS");
     char command[2 * PATH_SIZE];
     snprintf(command, sizeof command, "cd '%s' && " COMPILE " %s kernel.c -o kernel.so >log 2>&1",
@@ -106,15 +112,14 @@ int nvrtcCompileProgram(program *p, int option_count, const char *const *options
     return written && plant(p) && system(command) == 0 ? 0 : COMPILATION_FAILED;
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *at) {
+    (void)status, (void)kind, (void)at;
+    return remove(path);
+}
+
 int nvrtcDestroyProgram(program **made) {
-    program *p = *made;
-    char path[PATH_SIZE];
-    for (int i = 0; i < p->header_count; i++) unlink(path_of(p, p->names[i], path));
-    unlink(path_of(p, "kernel.c", path));
-    unlink(path_of(p, "kernel.so", path));
-    unlink(path_of(p, "log", path));
-    rmdir(p->directory);
-    free(p);
+    nftw((*made)->directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    free(*made);
     return 0;
 }
 

@@ -1,0 +1,62 @@
+/* Launches kernels/direct.cu. */
+#include "core/arithmetic.h"
+#include "cuda/family.h"
+#include "cuda/runtime/prelude.h"
+
+enum { THREADS = 128, PIXELS = 4, MOST_CHANNELS = 8, MOST_UNROLLED_TAPS = 12 };
+
+/* Whether a position on some axis, padded and with a tile's overhang, may pass 32 bits. */
+static bool has_long_axis(const pt_problem *p) {
+    for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
+        const int64_t reach = (a->count + PIXELS) * a->in_step * a->step + a->in_size +
+                              a->kernel * a->dilation + pt_greater(a->padding, -a->padding);
+        if (reach >= PT_NARROW_LIMIT) return true;
+    }
+    return false;
+}
+
+polytap_status pt_add_direct(pt_program *program, const pt_sum *sum) {
+    const pt_problem *p = program->problem;
+    const pt_axis *row = &p->axes[2];
+    int channels = 1;
+    while (channels < MOST_CHANNELS && channels < p->out_channels) channels *= 2;
+
+    pt_launch launch;
+    pt_start_launch(program, &sum->input, &sum->output, &launch);
+    const int64_t lanes =
+        pt_lesser(row->out_size, pt_round_up(pt_ceil_div(row->out_size, PIXELS), row->step));
+    const int64_t channel_tiles = pt_ceil_div(p->out_channels, channels);
+    const int64_t threads =
+        lanes * p->axes[1].out_size * p->axes[0].out_size * channel_tiles * p->groups * p->samples;
+    launch.args.grid.direct = (pt_direct_grid){threads,
+                                               pt_divisor_of(lanes),
+                                               pt_divisor_of(p->axes[1].out_size),
+                                               pt_divisor_of(p->axes[0].out_size),
+                                               pt_divisor_of(channel_tiles),
+                                               pt_divisor_of(p->groups)};
+    launch.threads = THREADS;
+    launch.blocks = pt_ceil_div(threads, THREADS);
+
+    double terms = (double)p->in_channels;
+    for (int a = 0; a < 3; a++) terms *= (double)p->axes[a].kernel;
+    const bool unroll_taps = row->step == 1 && row->kernel * p->in_channels <= MOST_UNROLLED_TAPS;
+
+    pt_prelude prelude;
+    pt_begin_prelude(&prelude, p, &launch);
+    pt_define_sum(&prelude, PIXELS * MOST_UNROLLED_TAPS);
+    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, PIXELS * channels);
+    pt_define(&prelude, "BIAS", sum->bias);
+    pt_define(&prelude, "WIDE", threads >= PT_NARROW_LIMIT || has_long_axis(p));
+
+    pt_define(&prelude, "CHANNELS", channels);
+    pt_define(&prelude, "PIXELS", PIXELS);
+    pt_define(&prelude, "GROUPS_FASTEST",
+              p->groups > 1 && sum->output.strides.group < sum->output.strides.axis[2]);
+    pt_define(&prelude, "MOST_TERMS", terms < INT32_MAX ? (int64_t)terms : INT32_MAX);
+    pt_append(&prelude.text, "#define UNROLL_TAPS %s\n", unroll_taps ? "UNROLL" : "NO_UNROLL");
+
+    pt_append(&program->explanation, "kernel: direct\ntiles: %d pixels by %d channels a thread\n",
+              PIXELS, channels);
+    return pt_add_launch(program, &launch,
+                         pt_end_prelude(&prelude, "cuda/direct/kernels/direct.cu"), "pt_direct");
+}

@@ -1,0 +1,140 @@
+/* The sum over taps on FMAs, for any layer at all.
+ *
+ * A thread owns CHANNELS output channels of PIXELS outputs. These lie in one row and one phase, so
+ * they share their weights, and a whole row of lanes apart, so that neighbouring lanes read and
+ * write neighbouring elements. Where rows are short, a warp spans rows and channels. Where channels
+ * lie innermost, neighbouring lanes take neighbouring groups instead. */
+#include "cuda/device/common.h"
+
+/* Rounding errors pile up in one long sum, so it is cut into runs whose totals are added. */
+#define RUN 128
+#define CUT_INTO_RUNS (MOST_TERMS > 2 * RUN)
+
+typedef struct sums {
+    float run[CHANNELS][PIXELS], total[CHANNELS][PIXELS];
+    int terms;
+} sums;
+
+DEVICE void end_run(sums *s) {
+    UNROLL
+    for (int c = 0; c < CHANNELS; c++) {
+        UNROLL
+        for (int i = 0; i < PIXELS; i++) {
+            s->total[c][i] += s->run[c][i];
+            s->run[c][i] = 0.0F;
+        }
+    }
+    s->terms = 0;
+}
+
+/* Adds one tap over all the input channels. `pixel` is the first output's input, before padding. */
+DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], const index_t tap[3],
+                    index_t spacing, sums *s) {
+    place from[PIXELS];
+    bool real[PIXELS];
+    UNROLL
+    for (int i = 0; i < PIXELS; i++) {
+        from[i] = *out;
+        real[i] = true;
+        UNROLL
+        for (int a = FIRST_AXIS; a < 3; a++) {
+            const index_t along = a == 2 ? i * spacing * (index_t)axes[2].in_step : 0;
+            from[i].pixel[a] = padded(pixel[a] + along, args->in_size[a]);
+            real[i] &= within(from[i].pixel[a], args->in_size[a]);
+        }
+    }
+    const int64_t first_weight =
+        channel_offset(&args->weight.strides, out) + pixel_offset(&args->weight.strides, tap);
+
+    UNROLL_SOME
+    for (int ci = 0; ci < IN_CHANNELS; ci++) {
+        float x[PIXELS];
+        UNROLL
+        for (int i = 0; i < PIXELS; i++) {
+            from[i].channel = ci;
+            x[i] = 0.0F;
+            if (!real[i]) continue;
+            x[i] = load(TYPE, args->input.data, offset_of(&args->input.strides, &from[i]));
+            x[i] = before_steps(args, &from[i], x[i]);
+        }
+        UNROLL
+        for (int c = 0; c < CHANNELS; c++) {
+            const int64_t channel = LESSER(c, args->out_channels - 1 - out->channel);
+            const float w = load(TYPE, args->weight.data,
+                                 first_weight + channel * args->weight.strides.channel +
+                                     ci * args->weight_in_channel);
+            UNROLL
+            for (int i = 0; i < PIXELS; i++) s->run[c][i] += w * x[i];
+        }
+        if (CUT_INTO_RUNS && ++s->terms == RUN) end_run(s);
+    }
+}
+
+DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, sums *s) {
+    index_t taps[3], first_tap[3], first_pixel[3];
+    UNROLL
+    for (int a = 0; a < 3; a++) {
+        const index_t from_origin = out->pixel[a] - (index_t)axes[a].origin,
+                      step = (index_t)axes[a].step;
+        const pt_phase phase = pt_axis_phase(&axes[a], from_origin % step);
+        taps[a] = (index_t)phase.taps;
+        first_tap[a] = (index_t)phase.first_tap;
+        first_pixel[a] = from_origin / step * (index_t)axes[a].in_step + (index_t)phase.first_shift;
+    }
+    index_t j[3];
+    NO_UNROLL
+    for (j[0] = 0; j[0] < taps[0]; j[0]++) {
+        NO_UNROLL
+        for (j[1] = 0; j[1] < taps[1]; j[1]++) {
+            UNROLL_TAPS
+            for (j[2] = 0; j[2] < taps[2]; j[2]++) {
+                index_t pixel[3], tap[3];
+                UNROLL
+                for (int a = 0; a < 3; a++) {
+                    pixel[a] = first_pixel[a] + j[a] * (index_t)axes[a].shift_step;
+                    tap[a] = first_tap[a] + j[a] * (index_t)axes[a].tap_step;
+                }
+                add_tap(args, out, pixel, tap, spacing, s);
+            }
+        }
+    }
+    end_run(s);
+}
+
+DEVICE void compute_outputs(arguments args, index_t thread) {
+    const pt_direct_grid *grid = &args->grid.direct;
+    const index_t lanes = (index_t)grid->lanes.value; /* whole steps, or the whole row */
+    place first;
+    if (GROUPS_FASTEST) first.group = peel(&thread, &grid->groups);
+    first.pixel[2] = peel(&thread, &grid->lanes);
+    first.pixel[1] = FIRST_AXIS <= 1 ? peel(&thread, &grid->height) : 0;
+    first.pixel[0] = FIRST_AXIS == 0 ? peel(&thread, &grid->depth) : 0;
+    first.channel = peel(&thread, &grid->channel_tiles) * CHANNELS;
+    if (!GROUPS_FASTEST) first.group = peel(&thread, &grid->groups);
+    first.sample = thread;
+
+    sums s = {{{0}}, {{0}}, 0};
+    add_all_taps(args, &first, lanes / (index_t)axes[2].step, &s);
+
+    UNROLL
+    for (int c = 0; c < CHANNELS; c++) {
+        place at = first;
+        at.channel += c;
+        if (at.channel >= args->out_channels) break;
+        const float bias = bias_of(args, &at);
+        UNROLL
+        for (int i = 0; i < PIXELS; i++) {
+            at.pixel[2] = first.pixel[2] + i * lanes;
+            if (at.pixel[2] < args->out_size[2])
+                store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at),
+                      then_steps(args, &at, s.total[c][i] + bias));
+        }
+    }
+}
+
+DEVICE void direct(arguments args) {
+    const int64_t thread = (int64_t)block_index() * THREADS + thread_index();
+    if (thread < args->grid.direct.threads) compute_outputs(args, (index_t)thread);
+}
+
+KERNEL(direct, THREADS, 1)

@@ -1,0 +1,175 @@
+/* GroupNorm and pooling, on float32 sums that an earlier kernel left in `input`.
+ *
+ *   gather_moments   each channel's moments, in parts, where that kernel did not gather them
+ *   merge_moments    from those, each channel's normaliser
+ *   finish           INNER_STEPS, pool, THEN_STEPS; each where the layer has it
+ *
+ * In the first and the last a warp takes one run of one channel's pixels. */
+#include "cuda/epilogue/moments.h"
+
+#define NO_POOL 0
+#define MAX_POOL 1
+#define AVG_POOL 2
+
+STEPS(inner_steps, INNER_STEPS)
+
+/* Finds this warp's channel, and returns the number of its run; -1 past the end. */
+DEVICE index_t find_run(arguments args, place *at, index_t *plane) {
+    const pt_plane_grid *grid = &args->grid.planes;
+    const int64_t warp = (int64_t)block_index() * (THREADS / 32) + warp_index();
+    if (warp >= grid->warps) return -1;
+    index_t rest = (index_t)warp;
+    const index_t run = peel(&rest, &grid->runs);
+    *plane = rest;
+    at->channel = peel(&rest, &grid->channels);
+    at->group = peel(&rest, &grid->groups);
+    at->sample = rest;
+    return run;
+}
+
+DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
+    pixel[2] = FIRST_AXIS < 2 ? peel(&number, &args->grid.planes.width) : number;
+    pixel[1] = FIRST_AXIS < 1   ? peel(&number, &args->grid.planes.height)
+               : FIRST_AXIS < 2 ? number
+                                : 0;
+    pixel[0] = FIRST_AXIS < 1 ? number : 0;
+}
+
+/* With DENSE, a channel's pixels adjoin in both tensors, which spares finding them. */
+DEVICE int64_t dense_or_strided(const pt_view *view, const place *at, index_t number) {
+    return channel_offset(&view->strides, at) +
+           (DENSE ? number : pixel_offset(&view->strides, at->pixel));
+}
+
+DEVICE void gather_moments(arguments args) {
+    place at;
+    index_t plane;
+    const index_t run = find_run(args, &at, &plane);
+    if (run < 0) return;
+    const index_t end = (index_t)LESSER(args->grid.planes.pixels, (run + 1) * (int64_t)MOMENT_RUN);
+    pivoted_sums sums = {0.0F, 0.0F, 0.0F};
+    float count = 0.0F;
+    UNROLL_SOME
+    for (index_t i = run * MOMENT_RUN + lane_index(); i < end; i += 32) {
+        find_pixel(args, i, at.pixel);
+        const float v =
+            load_in_place(FLOAT32, args->input.data, dense_or_strided(&args->input, &at, i));
+        if (count == 0.0F) sums.pivot = v;
+        add_value(&sums, v);
+        count += 1.0F;
+    }
+    const merger all_lanes = plan_merge(count, 1);
+    const pt_moments moments = merge_lanes(&all_lanes, &sums);
+    if (lane_index() == 0) args->moments[plane * args->moment_parts + run] = moments;
+}
+
+/* The same total in each of a team's threads, from a tree of fixed shape. A team is a warp or the
+ * whole block. */
+DEVICE double sum_over_team(double v, int team) {
+    UNROLL
+    for (int apart = 1; apart < 32; apart *= 2) v += double_from_lane_xor(v, apart);
+    if (team == 32) return v;
+    double *partial = (double *)shared_memory(), total = 0;
+    sync_block();
+    if (lane_index() == 0) partial[warp_index()] = v;
+    sync_block();
+    for (int i = 0; i < THREADS / 32; i++) total += partial[i];
+    return total;
+}
+
+/* The sums leave out the bias when GroupNorm comes first, so that a large one costs no digits. */
+DEVICE double bias_of_plane(arguments args, index_t plane) {
+    place at;
+    at.channel = peel(&plane, &args->grid.planes.channels);
+    at.group = peel(&plane, &args->grid.planes.groups);
+    return bias_of(args, &at);
+}
+
+/* A team takes one of GroupNorm's groups in one sample. Its pivot is the first part's mean. */
+DEVICE void merge_moments(arguments args) {
+    const pt_plane_grid *grid = &args->grid.planes;
+    const int team = grid->norm_team, me = thread_index() & (team - 1);
+    const int64_t group =
+        team == 32 ? (int64_t)block_index() * (THREADS / 32) + warp_index() : block_index();
+    if (group >= grid->norm_groups) return;
+    const index_t channels = (index_t)grid->norm_channels, first = (index_t)group * channels;
+    const pt_moments *moments = args->moments + first * args->moment_parts;
+    const double pivot = moments->mean + bias_of_plane(args, first);
+    double sum = 0, squares = 0;
+    for (index_t i = me; i < channels * args->moment_parts; i += team) {
+        const double bias = bias_of_plane(args, first + i / (index_t)args->moment_parts);
+        const double gap = moments[i].mean + bias - pivot;
+        sum += moments[i].count * gap;
+        squares += moments[i].spread + moments[i].count * gap * gap;
+    }
+    const double per_value = 1 / ((double)channels * (double)grid->pixels);
+    const double drift = sum_over_team(sum, team) * per_value;
+    const double variance = sum_over_team(squares, team) * per_value - drift * drift;
+    const double gain = 1 / sqrt((variance < 0 ? 0 : variance) + grid->epsilon);
+    for (index_t plane = first + me; plane < first + channels; plane += team) {
+        args->normalisers[plane].centre = (float)(pivot + drift - bias_of_plane(args, plane));
+        args->normalisers[plane].gain = (float)gain;
+    }
+}
+
+DEVICE float inner_value(arguments args, const place *at, int64_t offset) {
+    return inner_steps(args, at, load_in_place(FLOAT32, args->input.data, offset));
+}
+
+DEVICE float pool_window(arguments args, const place *out) {
+    const index_t window[3] = {POOL_WINDOW}, stride[3] = {POOL_STRIDE};
+    float best = NEGATIVE_INFINITY;
+    double sum = 0;
+    place at = *out;
+    for (index_t d = 0; d < window[0]; d++)
+        for (index_t h = 0; h < window[1]; h++)
+            for (index_t w = 0; w < window[2]; w++) {
+                at.pixel[0] = out->pixel[0] * stride[0] + d;
+                at.pixel[1] = out->pixel[1] * stride[1] + h;
+                at.pixel[2] = out->pixel[2] * stride[2] + w;
+                const float v = inner_value(args, &at, offset_of(&args->input.strides, &at));
+                best = pt_max(best, v);
+                sum += v;
+            }
+    return POOL == MAX_POOL ? best : (float)(sum / ((double)window[0] * window[1] * window[2]));
+}
+
+/* A dense channel's runs start this much early, so that a warp stores whole sectors. */
+DEVICE int skew_of(const pt_view *output, const place *at) {
+    const uint64_t element = (uint64_t)output->data / BYTES_OF(OUTPUT_TYPE);
+    return DENSE ? (int)((element + channel_offset(&output->strides, at)) % PT_MOST_SKEW) : 0;
+}
+
+DEVICE void finish(arguments args) {
+    enum { EACH = FINISH_RUN / 32 };
+    place at;
+    index_t plane;
+    const index_t run = find_run(args, &at, &plane);
+    if (run < 0) return;
+
+    /* The input may be the output, so only by hand can the loads all go before the first store. A
+     * lane past an end repeats that end's pixel: with no branch, a channel's operands load once. */
+    const index_t first = run * FINISH_RUN + lane_index() - skew_of(&args->output, &at);
+    const index_t last = (index_t)args->grid.planes.pixels - 1;
+    float v[EACH];
+    UNROLL
+    for (int i = 0; i < EACH; i++) {
+        const index_t number = LESSER(i == 0 ? GREATER(first, 0) : first + 32 * i, last);
+        find_pixel(args, number, at.pixel);
+        v[i] = POOL != NO_POOL
+                   ? pool_window(args, &at)
+                   : inner_value(args, &at, dense_or_strided(&args->input, &at, number));
+        v[i] = then_steps(args, &at, v[i]);
+    }
+    UNROLL
+    for (int i = 0; i < EACH; i++) {
+        const index_t number = first + 32 * i;
+        if (!within(number, last + 1)) continue;
+        find_pixel(args, number, at.pixel);
+        store(OUTPUT_TYPE, args->output.data, dense_or_strided(&args->output, &at, number), v[i]);
+    }
+}
+
+KERNEL(gather_moments, THREADS, 1)
+KERNEL(merge_moments, THREADS, 1)
+KERNEL(finish, THREADS, 1)

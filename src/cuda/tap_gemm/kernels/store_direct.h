@@ -1,0 +1,58 @@
+/* Storing a tile straight from registers, where that writes whole sectors; tile_stream.h and
+ * tile_mapped.h do the rest. A thread's vector is STORE_PIXELS outputs along the row or
+ * STORE_CHANNELS channels. Every phase of the row has taps here, so a bank is a phase. */
+#ifndef PT_TILE_STORE_H
+#define PT_TILE_STORE_H
+
+#include "cuda/tap_gemm/kernels/epilogue.h"
+
+#define STORE_ELEMENTS (STORE_PIXELS * STORE_CHANNELS)
+#define STORE_BYTES (STORE_ELEMENTS * BYTES_OF(OUTPUT_TYPE))
+
+typedef struct writer {
+    char *output; /* the block's first channel */
+} writer;
+
+DEVICE writer open_writer(arguments args, const block *b) {
+    const int64_t offset = channel_offset(&args->output.strides, &b->origin);
+    const writer w = {(char *)args->output.data + offset * BYTES_OF(OUTPUT_TYPE)};
+    return w;
+}
+
+DEVICE void store_vector(char *to, const float v[STORE_ELEMENTS]) {
+    uint32_t words[4] = {narrow(OUTPUT_TYPE, v[0]), 0, 0, 0};
+    UNROLL
+    for (int i = 0; i < STORE_BYTES / 4; i++)
+        words[i] = OUTPUT_TYPE == FLOAT32 ? bits_of(v[i])
+                                          : narrow_pair(OUTPUT_TYPE, v[2 * i], v[2 * i + 1]);
+    store_words(STORE_BYTES, to, words);
+}
+
+DEVICE void store_tile(arguments args, const block *b, const writer *w, int tile, results *r) {
+    const pt_strides *strides = &args->output.strides;
+    finish_results(args, b, tile, r);
+    UNROLL
+    for (int j = 0; j < WINDOWS * BANKS; j += STORE_PIXELS) {
+        place at;
+        if (!find_result(args, b, tile, j, &at)) continue;
+        at.channel = afresh(owned_channel(0));
+        char *to = w->output + offset_of(strides, &at) * BYTES_OF(OUTPUT_TYPE);
+        UNROLL
+        for (int i = 0; i < OWNED_CHANNELS; i += STORE_CHANNELS) {
+            if (b->origin.channel + at.channel + 4 * i >= (int)args->out_channels) continue;
+            float v[STORE_ELEMENTS];
+            UNROLL
+            for (int e = 0; e < STORE_ELEMENTS; e++) {
+                const int along = j + e % STORE_PIXELS;
+                v[e] = r->of[along / BANKS][along % BANKS][i + e / STORE_PIXELS];
+            }
+            store_vector(to + 4 * i * (STORE_CHANNELS > 1 ? 1 : strides->channel) *
+                                  BYTES_OF(OUTPUT_TYPE),
+                         v);
+        }
+    }
+}
+
+DEVICE void close_writer(void) {}
+
+#endif

@@ -1,0 +1,262 @@
+/* Launches kernels/tap_gemm.cu. */
+#include "core/arithmetic.h"
+#include "core/error.h"
+#include "cuda/runtime/cache.h"
+#include "cuda/runtime/prelude.h"
+#include "tiling.h"
+
+#include <inttypes.h>
+
+/* Samples are apart in memory, so a stream that runs through several is never contiguous. */
+static bool is_contiguous(const pt_tiling *t) { return t->row.contiguous && !t->spans_samples; }
+
+static void define_row(pt_prelude *prelude, const pt_row *row) {
+    pt_define(prelude, "BANKS", row->banks);
+    pt_define_list(prelude, "BANK_PHASES", row->bank_phase, row->banks);
+    pt_define_list(prelude, "BANK_FIRST_TAPS", row->bank_first_tap, row->banks);
+    pt_define(prelude, "ROW_TAPS", row->taps);
+    pt_define(prelude, "ROW_CHUNKS", row->chunks);
+    pt_define(prelude, "SHIFTS", row->shifts);
+    pt_define_list(prelude, "SHIFT_OFFSETS", row->shift_offset, row->shifts);
+    pt_define(prelude, "PRODUCTS", row->products);
+    pt_define_list(prelude, "PRODUCT_BANKS", row->product_bank, row->products);
+    pt_define_list(prelude, "PRODUCT_TAPS", row->product_tap, row->products);
+    pt_define_list(prelude, "PRODUCTS_AT", row->product_at,
+                   row->shifts * (row->merged ? 1 : row->banks));
+    pt_define(prelude, "LOAD_BYTES", row->most_load_bytes);
+    pt_define(prelude, "PIXEL_MAJOR", row->pixel_major);
+    pt_define(prelude, "LINE_SHIFT", row->line_shift);
+    pt_define(prelude, "POOL_D", row->pool[0]);
+    pt_define(prelude, "POOL_H", row->pool[1]);
+    pt_define(prelude, "POOL_W", row->pool[2]);
+    pt_define(prelude, "SLOTS", row->slots);
+    pt_define(prelude, "HOLES", row->holes);
+    pt_define_list(prelude, "OUTER_PHASES", row->outer_phases, 2);
+    pt_define_list(prelude, "FIRST_OUTPUTS", row->first_output, 2);
+}
+
+/* Enough for each thread of a block that packs weights to have a column. */
+static int packed_slices(const pt_tiling *t) {
+    return (int)pt_ceil_div(8 * (int64_t)t->choice.warps, t->columns);
+}
+
+static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    const struct {
+        const char *name;
+        int64_t value;
+    } macros[] = {{"BLOCKS", c->blocks},
+                  {"LOADERS", c->fed * PT_LOADERS},
+                  {"SENDERS", c->sent * PT_SENDERS},
+                  {"HELPERS", pt_helpers(t)},
+                  {"SENDER_REGISTERS", t->sender_registers},
+                  {"REGISTERS", t->registers},
+                  {"LOADER_REGISTERS", t->loader_registers},
+                  {"IN_FLIGHT", t->in_flight},
+                  {"OWNED", c->owned},
+                  {"CHANNELS", c->channels},
+                  {"COLUMNS", t->columns},
+                  {"SPLIT", t->split},
+                  {"SPANS_SAMPLES", t->spans_samples},
+                  {"STAGE_LINES", c->stage_lines},
+                  {"STAGES", t->stages},
+                  {"MOST_STAGES", t->most_stages},
+                  {"RUN_STAGES", t->run_stages},
+                  {"STAGGER", t->stagger},
+                  {"RESIDENT", c->resident},
+                  {"SPAN", t->span},
+                  {"STAGE_PITCH", t->stage_pitch},
+                  {"STAGE_INPUT_BYTES", t->stage_input_bytes},
+                  {"PARTS", c->parts},
+                  {"PACKED_SLICES", packed_slices(t)},
+                  {"STREAM", t->row.store == PT_STORE_STREAM},
+                  {"MAPPED", t->row.store == PT_STORE_MAPPED},
+                  {"BULK", t->bulk},
+                  {"STORE_PIXELS", t->store_pixels},
+                  {"STORE_CHANNELS", t->store_channels},
+                  {"READ_WORDS", t->read_words},
+                  {"CONTIGUOUS", is_contiguous(t)},
+                  {"ROUND_CHANNELS", t->round_channels},
+                  {"PIECE", t->piece},
+                  {"ALIGN", c->align},
+                  {"STAGING_PITCH", t->staging_pitch},
+                  {"INPUT_OFFSET", t->input_offset},
+                  {"STAGING_OFFSET", t->staging_offset},
+                  {"CARRY_OFFSET", t->carry_offset},
+                  {"SIGNAL_OFFSET", t->signal_offset}};
+    for (int i = 0; i < PT_COUNT(macros); i++) pt_define(prelude, macros[i].name, macros[i].value);
+    pt_define_list(prelude, "LINE_THREADS", t->line_threads, 3);
+}
+
+/* A stage is visited in up to three places, each with every width of vector. */
+static int64_t step_uses_before(const pt_tiling *t) {
+    const int threads = pt_loading_threads(t), places = t->choice.fed ? 1 : 3;
+    if (t->row.pixel_major)
+        return places * pt_ceil_div((int64_t)t->span * t->choice.stage_lines, threads);
+    int64_t uses = 0;
+    for (int i = 0; i < 3; i++)
+        uses += (1 + t->choice.stage_lines * t->line_threads[i] / threads) * (i == 0 ? 8 : 2);
+    return places * uses;
+}
+
+static int64_t step_uses_after(const pt_problem *p, const pt_tiling *t) {
+    enum { MAPPED_USES = 40 };
+    if (t->row.store == PT_STORE_MAPPED) return MAPPED_USES;
+    const int64_t retired = t->row.slots > 1 ? p->axes[1].step : 1;
+    return retired * t->choice.owned / t->row.pool[2] * t->row.banks * t->choice.channels / 4;
+}
+
+/* wgmma names each register of its sums, and C's preprocessor cannot count. */
+static void define_wgmma(pt_text *text, int columns) {
+    const int n = columns / 2;
+    pt_append(text, "#define WGMMA_SIZE \"m64n%d\"\n#define WGMMA_OPERANDS \"{", columns);
+    for (int i = 0; i < n; i++) pt_append(text, "%s%%%d", i ? "," : "", i);
+    pt_append(text, "}, {%%%d,%%%d,%%%d,%%%d}, %%%d\"\n", n, n + 1, n + 2, n + 3, n + 4);
+    pt_append(text, "#define WGMMA_KEEP \"%%%d\"\n#define WGMMA_SUMS(d)", n + 5);
+    for (int i = 0; i < n; i++) pt_append(text, "%s \"+f\"(d[%d])", i ? "," : "", i);
+    pt_append(text, "\n");
+}
+
+/* An output that floods L2 would push out the input between one reading of it and the next. */
+static bool should_evict_output(const pt_problem *p, const pt_sum *sum, const pt_tiling *t) {
+    enum { FLOOD_BYTES = 256 << 20 };
+    const double planes = (double)p->samples * (double)p->groups * (double)pt_dtype_bytes(p->dtype);
+    const double input = planes * (double)p->in_channels * (double)pt_volume(sum->input.size);
+    const double output = planes * (double)p->out_channels * (double)pt_volume(sum->output.size);
+    const double readings =
+        (double)t->channel_tiles * (double)(p->axes[0].kernel * p->axes[1].kernel);
+    return output > FLOOD_BYTES && output > 4 * input && (readings - 1) * input > output / 8;
+}
+
+static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_tiling *t) {
+    const pt_row *row = &t->row;
+    const int64_t *size = sum->output.size;
+    pt_tile_grid grid = {.channel_tiles = pt_divisor_of(t->channel_tiles),
+                         .strips = pt_divisor_of(t->strips),
+                         .groups = pt_divisor_of(p->groups),
+                         .strip_tiles = (int32_t)(t->tiles / t->strips),
+                         .longer_strips = (int32_t)(t->tiles % t->strips),
+                         .load_bytes = row->load_bytes,
+                         .evict_output = should_evict_output(p, sum, t),
+                         .samples = t->spans_samples ? (int32_t)p->samples : 1,
+                         .pitch = pt_divisor_of(row->pitch),
+                         .band_rows = (int32_t)t->band_rows,
+                         .rows = pt_divisor_of(pt_ceil_div(row->rows, t->band_rows)),
+                         .planes = pt_divisor_of(row->planes),
+                         .in_pitch = pt_divisor_of(row->pitch * p->axes[2].in_step),
+                         .width = pt_divisor_of(size[2])};
+    for (int a = 0; a < 3; a++) grid.sum_size[a] = (int32_t)p->axes[a].out_size;
+
+    int64_t stride = size[2];
+    for (int a = 1; a >= 0; a--) {
+        const int64_t step = p->axes[a].step;
+        const int64_t extent = is_contiguous(t) ? size[a] : pt_ceil_div(size[a], step);
+        grid.first_position += (int32_t)(row->first_output[a] * stride);
+        grid.position_strides[1 + a] = (int32_t)(is_contiguous(t) ? step * stride : stride);
+        *(a == 0 ? &grid.stream_planes : &grid.stream_rows) = pt_divisor_of(extent);
+        stride *= extent;
+    }
+    grid.position_strides[0] = (int32_t)stride;
+    grid.positions = (int32_t)(stride * grid.samples);
+    return grid;
+}
+
+static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
+    const pt_tile_choice *c = &t->choice;
+    pt_text *lines = &program->explanation;
+    const char *stores = sum->output.where == PT_NOWHERE   ? "nothing"
+                         : t->row.store == PT_STORE_STREAM ? "a stream"
+                         : t->row.store == PT_STORE_MAPPED ? "a mapped stream"
+                         : t->row.store == PT_STORE_ROWS   ? "row vectors"
+                         : t->store_channels > 1           ? "channel vectors"
+                                                           : "single elements";
+    pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s%s%s%s\n",
+              program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
+              t->row.pixel_major ? "channels" : "rows", stores,
+              c->sent  ? ", loader and sender warps"
+              : c->fed ? ", loader warps"
+                       : "",
+              t->row.slots > 1 ? ", rolled rows" : "", c->parts > 1 ? ", split sums" : "",
+              sum->moments ? ", moments" : "", sum->pool ? ", max-pool" : "");
+    pt_append(lines,
+              "tiles: %d pixels by %d channels; %" PRId64 " blocks of %d warps, %d at once\n",
+              t->tile_pixels, c->channels, t->origins * t->strips * c->parts, c->warps, c->blocks);
+    pt_append(lines, "sum: %" PRId64 " lines of %d products, in a ring of %d stages of %d lines\n",
+              t->row.lines, t->row.products, t->stages, c->stage_lines);
+    pt_append(lines, "memory: %d-byte loads, stores aligned to %d bytes, %d bytes shared\n",
+              t->row.load_bytes,
+              (c->align ? c->align : t->store_pixels * t->store_channels) *
+                  (int)pt_dtype_bytes(sum->output.dtype),
+              t->shared_bytes);
+}
+
+static uint64_t layout_of(const pt_problem *p, const pt_tiling *t, const pt_text *source) {
+    const int64_t sets[] = {t->channel_tiles, p->out_channels, p->groups, p->weight.group,
+                            p->weight.sample};
+    return pt_hash(pt_hash(PT_HASH_START, source->data, source->length), sets, sizeof sets);
+}
+
+static polytap_status add_packing(pt_program *program, const pt_tiling *t, pt_launch launch,
+                                  const pt_text *source) {
+    const int slice_lines = launch.input.dtype == POLYTAP_FLOAT32 ? 8 : 16;
+    const int64_t slices =
+        (int64_t)t->choice.parts * t->most_stages * t->choice.stage_lines / slice_lines;
+    launch.args.grid.tiles.strips = pt_divisor_of(pt_ceil_div(slices, packed_slices(t)));
+    launch.blocks = t->weight_sets * launch.args.grid.tiles.strips.value;
+    launch.shared_bytes = 0;
+    return pt_add_launch(program, &launch, source, "pt_pack_weights");
+}
+
+polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
+    const pt_problem *p = program->problem;
+    if (sum->moments) pt_reserve_moments(program, t->strips * t->choice.warps);
+    pt_launch launch;
+    pt_start_launch(program, &sum->input, &sum->output, &launch);
+    launch.args.grid.tiles = grid_of(p, sum, t);
+    launch.threads = 32 * t->choice.warps;
+    launch.blocks = t->origins * t->strips * t->choice.parts;
+    launch.partial_sums = pt_reserve(program, pt_partial_bytes(t));
+    launch.shared_bytes = t->shared_bytes;
+
+    pt_prelude prelude;
+    pt_begin_prelude(&prelude, p, &launch);
+    pt_define_sum(&prelude, step_uses_before(t));
+    pt_define_prefetches(&prelude, launch.parameter_count, sum->steps);
+    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, step_uses_after(p, t));
+    pt_define_signs(&prelude, sum->pool ? p->pool_at : 0);
+    pt_define(&prelude, "MAY_REALIGN", pt_may_realign(p));
+    pt_define(&prelude, "HAS_POOL", sum->pool);
+    pt_define(&prelude, "BIAS", sum->bias);
+    pt_define(&prelude, "MOMENTS", sum->moments);
+    pt_define(&prelude, "STORES", sum->output.where != PT_NOWHERE);
+    pt_define(&prelude, "WIDE", false);
+    pt_define(&prelude, "WEIGHT_PER_SAMPLE", p->weight.sample != 0);
+    pt_define(&prelude, "PEER_LINES", pt_gcd(p->in_channels, t->choice.stage_lines));
+    pt_define(&prelude, "STEP", p->axes[2].step);
+    pt_define(&prelude, "IN_STEP", p->axes[2].in_step);
+    define_row(&prelude, &t->row);
+    define_tiles(&prelude, t);
+    pt_define(&prelude, "WGMMA", program->gpu->wgmma);
+    if (program->gpu->wgmma) define_wgmma(&prelude.text, t->columns);
+    const pt_text *source = pt_end_prelude(&prelude, "cuda/tap_gemm/kernels/tap_gemm.cu");
+
+    explain(program, sum, t);
+    if (!t->choice.resident) {
+        const int64_t bytes =
+            t->weight_sets * t->choice.parts * t->most_stages * t->stage_weight_bytes;
+        launch.packed_weights = pt_reserve(program, bytes);
+        /* A pool's signs are packed with the weights, and may change while those do not. */
+        if (!sum->pool) program->packing = (pt_packed_form){layout_of(p, t, source), (size_t)bytes};
+        PT_TRY(add_packing(program, t, launch, source));
+    }
+    if (sum->input.where == PT_IN_WORKSPACE) {
+        PT_TRY(pt_add_realignment(program, launch, source));
+        launch.late = true;
+    }
+    launch.threads += pt_helpers(t);
+    PT_TRY(pt_add_launch(program, &launch, source, "pt_tap_gemm"));
+    if (t->choice.parts == 1) return POLYTAP_OK;
+    launch.blocks /= t->choice.parts;
+    launch.threads = 32 * t->choice.warps;
+    return pt_add_launch(program, &launch, source, "pt_join_parts");
+}

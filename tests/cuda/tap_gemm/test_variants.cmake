@@ -1,0 +1,25 @@
+# However many lengths a layer meets, it compiles at most four kernels. Of 1,000 lengths, this
+# takes one in ONE_IN.
+include(${CMAKE_CURRENT_LIST_DIR}/../../harness/expect.cmake)
+set(cache ${CMAKE_CURRENT_BINARY_DIR}/variants-test-${ONE_IN})
+set(ENV{POLYTAP_CACHE_DIR} ${cache})
+set(ENV{STANDIN_MULTIPROCESSORS} 132)
+unset(ENV{POLYTAP_CACHE_MB})
+
+function(expect_few_kernels dtype first layer)
+  file(REMOVE_RECURSE ${cache})
+  set(lines "")
+  foreach(i RANGE 1 1000 ${ONE_IN})
+    math(EXPR length "${first} + ${i} * ${i} / 2")
+    string(REPLACE LENGTH ${length} line "${layer}")
+    string(APPEND lines "${line}\n")
+  endforeach()
+  file(WRITE ${cache}/lengths.txt "${lines}")
+  expect(0 "kernel: " ${POLYTAP} explain --device cuda --dtype ${dtype} ${cache}/lengths.txt)
+  expect(0 "^(/[^\n]*\n)(/[^\n]*\n)?(/[^\n]*\n)?(/[^\n]*\n)?$" find ${cache} -name *.polytap)
+endfunction()
+
+expect_few_kernels(float32 20 "conv input=8x64xLENGTH out=96 kernel=7 padding=3 bias")
+expect_few_kernels(bfloat16 20 "conv_transpose input=1x128xLENGTH out=64 kernel=4 stride=2 bias")
+expect_few_kernels(float32 20 "conv input=32x64xLENGTH out=512 kernel=3 padding=1")
+expect_few_kernels(float32 100 "matmul batch=4 m=LENGTH k=64 n=LENGTH")

@@ -1,0 +1,87 @@
+/* Stands in for src/cuda/device/hardware.h, which says what each of these does. */
+#ifndef PT_HARDWARE_H
+#define PT_HARDWARE_H
+
+#include "lanes.h"
+
+#define DEVICE static inline
+#define OUT_OF_LINE static
+#define TABLE static const
+#define UNROLL
+#define NO_UNROLL
+#define UNROLL_SOME
+#define KERNEL(name, threads, blocks_per_multiprocessor)                                           \
+    void pt_##name(const void *args) { name(args); }
+
+#define thread_index lanes_thread
+#define block_index lanes_block
+#define sync_block() lanes_sync_threads(THREADS)
+#define sync_with_helpers() lanes_sync_threads(THREADS + HELPERS)
+#define LOWER_REGISTERS(count) ((void)0)
+#define RAISE_REGISTERS(count) ((void)0)
+#define sync_warp lanes_sync_warp
+#define from_lane_xor(v, mask) ((float)lanes_exchange(v, mask))
+#define double_from_lane_xor lanes_exchange
+#define shared_memory lanes_shared
+
+typedef union word {
+    float number;
+    uint32_t bits;
+} word;
+DEVICE uint32_t bits_of(float v) { return (word){.number = v}.bits; }
+DEVICE float float_of(uint32_t bits) { return (word){.bits = bits}.number; }
+DEVICE uint32_t multiply_high(uint32_t a, uint32_t b) { return (uint32_t)((uint64_t)a * b >> 32); }
+DEVICE uint32_t low_halves(uint32_t a, uint32_t b) { return (a & 0xFFFFU) | b << 16; }
+DEVICE uint32_t high_halves(uint32_t a, uint32_t b) { return a >> 16 | (b & 0xFFFF0000U); }
+
+DEVICE uint32_t round_to_tf32(float v) {
+    return isnan(v) ? 0x7FFFE000U : (bits_of(v) + 0xFFFU + (bits_of(v) >> 13 & 1U)) & ~0x1FFFU;
+}
+DEVICE uint32_t pack_bfloat16(float low, float high) {
+    return low_halves(lanes_to_16_bits(OF_BFLOAT16, low), lanes_to_16_bits(OF_BFLOAT16, high));
+}
+DEVICE uint32_t pack_float16(float low, float high) {
+    return low_halves(lanes_to_16_bits(OF_FLOAT16, low), lanes_to_16_bits(OF_FLOAT16, high));
+}
+DEVICE float widen_float16(uint16_t bits) { return lanes_from_16_bits(OF_FLOAT16, bits); }
+
+#define READ_ONLY(pointer) (*(pointer))
+DEVICE uint32_t load_if(bool real, int bytes, const void *from) {
+    return !real ? 0 : bytes == 4 ? *(const uint32_t *)from : *(const uint16_t *)from;
+}
+#define start_copy lanes_start_copy
+#define commit_copies lanes_commit_copies
+#define WAIT_FOR_COPIES lanes_wait_for_copies
+
+#define settled(pointer) (pointer)
+#define afresh(v) (v)
+
+/* It reads, so that a sanitizer sees an address outside the tensor. */
+DEVICE void prefetch(const void *from) { (void)*(const volatile char *)from; }
+
+#define init_signal lanes_init_signal
+#define signal_now lanes_signal_now
+#define signal_after_copies lanes_signal_after_copies
+#define wait_for_signal lanes_wait_for_signal
+#define start_bulk_copy lanes_start_bulk_copy
+
+#define cache_policy(evict_first) ((uint64_t)(evict_first))
+DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t policy, int lane,
+                             int lanes) {
+    (void)policy;
+    if (bytes % 16 != 0) __builtin_trap();
+    if (lane == lanes - 1) lanes_start_store(bytes, to, from);
+}
+#define commit_stores lanes_commit_stores
+#define wait_for_stores lanes_wait_for_stores
+
+#define begin_products() ((void)0)
+#define publish_shared() ((void)0)
+#define pin_sum(v) ((void)0)
+#define pin_operand(v) ((void)0)
+#define start_product(type, d, a, b, offset, keep)                                                 \
+    lanes_start_product(type, COLUMNS, d, a, (b) + (offset), keep)
+#define commit_products lanes_commit_products
+#define WAIT_FOR_PRODUCTS lanes_wait_for_products
+
+#endif
