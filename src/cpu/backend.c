@@ -81,7 +81,7 @@ static polytap_status plan(pt_work *work, size_t *workspace_size) {
 
     for (int a = 0; a < 3; a++) PT_TRY(pt_list_taps(&work->problem->axes[a], &work->taps[a]));
     work->phases = work->taps[0].phases * work->taps[1].phases * work->taps[2].phases;
-    pt_plan_passes(work);
+    pt_plan_sweeps(work);
     pt_plan_blocking(work);
     PT_TRY(pt_plan_workspace(work, workspace_size));
     return pt_list_terms(work);
@@ -102,14 +102,14 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
 
 static polytap_status cpu_run(const void *work, const pt_buffers *buffers, void *stream) {
     (void)stream;
-    pt_run_passes(work, buffers);
+    pt_run_sweeps(work, buffers);
     return POLYTAP_OK;
 }
 
 static void cpu_explain(const void *opaque, pt_text *lines) {
     const pt_work *work = opaque;
     const pt_blocking *b = &work->blocking;
-    const pt_pass *first = work->passes;
+    const pt_sweep *first = work->sweeps;
     const int64_t planes[3] = {b->packing[0].planes, b->packing[1].planes, b->packing[2].planes};
     if (b->groups_last || b->columns)
         pt_append(lines, "kernel: %s, %s by %d %s\n", work->kernels->name,
@@ -130,7 +130,7 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
         pt_append(lines, " (of %lld)", (long long)work->problem->in_channels);
     pt_append(lines, ", in %s planes; weights %s\n", pt_sizes(planes, 3).text,
               b->keeps_weights ? "kept between tiles" : "for each tile");
-    pt_append(lines, "passes: %d%s\n", work->pass_count,
+    pt_append(lines, "passes: %d%s\n", work->sweep_count,
               first->pool ? ", pooling in the first, so the full convolution is not stored" : "");
 }
 

@@ -1,8 +1,8 @@
 /* What prepare() decides and run() follows.
  *
- * A layer runs as one to three passes over tiles. The first computes the sums; GroupNorm, which
- * needs all of its input before it can give any output, starts another, and so does a very large
- * pool. A task is one tile of one pass. For the first pass it is
+ * A layer runs as one to three sweeps over its output's tiles. The first computes the sums;
+ * GroupNorm, which needs all of its input before it can give any output, starts another, and so
+ * does a very large pool. A task is one tile of one sweep. For the first sweep it is
  *
  *     pack.c       copy the input under the tile into dense float32 planes, padded and de-strided
  *     convolve.c   multiply, one band of output channels at a time, and interleave the phases
@@ -33,13 +33,13 @@ typedef struct pt_view {
 typedef struct pt_tap {
     int64_t phase, index; /* in the kernel */
     int64_t shift;
-    int64_t siblings; /* the taps of its phase */
-    int64_t order;    /* of its shift, among the distinct ones */
+    int64_t siblings; /* how many taps its phase has */
+    int64_t order;    /* its shift's index in pt_taps.shifts */
 } pt_tap;
 
 typedef struct pt_taps {
     int64_t step;
-    int64_t phases, count, most; /* `most` taps in one phase */
+    int64_t phases, count, most; /* `most` is the most taps that one phase has */
     pt_tap *at;
     int64_t distinct, *shifts; /* ascending */
     int64_t residues;          /* of the shifts, modulo in_step; they recur in this period */
@@ -52,7 +52,7 @@ typedef struct pt_packing {
     int64_t planes, halo, extent;
 } pt_packing;
 
-/* The blocking of the first pass. Its buffers are
+/* The blocking of the first sweep. Its buffers are
  *
  *     input    [group][input channel][planes of each axis][depth][height][sample][width]
  *     weights  [group][input channel][kernel][rows]
@@ -82,7 +82,7 @@ typedef enum pt_action {
     PT_MEASURE,
     PT_NORMALISE,
     PT_POOL,
-    PT_POOL_EARLY /* ahead of the monotone steps since GroupNorm */
+    PT_POOL_EARLY /* a max-pool taken before GroupNorm and the monotone steps that follow it */
 } pt_action;
 
 typedef struct pt_operation {
@@ -90,7 +90,7 @@ typedef struct pt_operation {
     const pt_step *step;
 } pt_operation;
 
-typedef struct pt_pass {
+typedef struct pt_sweep {
     int count;
     pt_operation operations[POLYTAP_MAX_STEPS + 1];
     const pt_step *pool; /* or null */
@@ -100,7 +100,7 @@ typedef struct pt_pass {
     int64_t size[PT_DIMS], pitch[PT_DIMS], reach[PT_DIMS], tiles[PT_DIMS], tasks;
     int64_t out_size[3];
     int64_t stage; /* where in the workspace its result goes, or -1 for the output */
-} pt_pass;
+} pt_sweep;
 
 /* A thread's buffers, and their offsets in its part of the workspace. */
 enum {
@@ -121,7 +121,7 @@ typedef struct pt_work {
     const pt_problem *problem;
     const pt_kernels *kernels;
     int threads;
-    int64_t cache; /* the floats that a task should keep to: about half of the second level */
+    int64_t cache; /* a task's working set, in floats: about half of the L2 cache */
 
     pt_taps taps[3];
     pt_blocking blocking;
@@ -130,19 +130,19 @@ typedef struct pt_work {
     int64_t *columns;       /* for each phase, its taps along the height */
     int64_t *taps_before;   /* for each phase and one more */
 
-    int pass_count;
-    pt_pass passes[3];
+    int sweep_count;
+    pt_sweep sweeps[3];
 
     /* The workspace, in floats. */
     int64_t moments, norms, queues, scratch;
     int64_t buffers[PT_BUFFERS + 1];
 } pt_work;
 
-/* One thread's state in one pass. */
+/* One thread's state in one sweep. */
 typedef struct pt_worker {
     const pt_work *work;
     const pt_buffers *tensors;
-    const pt_pass *pass;
+    const pt_sweep *sweep;
     pt_view source, target;
     pt_moments *moments; /* [sample][group and channel][tile] */
     pt_moments *norms;   /* [sample][GroupNorm's group] */
@@ -159,11 +159,11 @@ typedef struct pt_worker {
 polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps);
 polytap_status pt_list_terms(pt_work *work);
 
-/* passes.c */
-void pt_plan_passes(pt_work *work);
-void pt_set_tile(pt_pass *pass, int dim, int64_t pitch);
-int64_t pt_tile_unit(const pt_pass *pass, int axis, int64_t step);
-pt_box pt_task_box(const pt_pass *pass, int64_t task);
+/* sweeps.c */
+void pt_plan_sweeps(pt_work *work);
+void pt_set_tile(pt_sweep *sweep, int dim, int64_t pitch);
+int64_t pt_tile_unit(const pt_sweep *sweep, int axis, int64_t step);
+pt_box pt_task_box(const pt_sweep *sweep, int64_t task);
 
 /* blocking.c */
 void pt_plan_blocking(pt_work *work);
@@ -177,7 +177,7 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes);
 void pt_ready_pages(const pt_worker *worker, pt_queue *queues);
 
 /* run.c */
-void pt_run_passes(const pt_work *work, const pt_buffers *tensors);
+void pt_run_sweeps(const pt_work *work, const pt_buffers *tensors);
 
 /* pack.c: `tile` gives the groups, input channels, samples and q's. */
 pt_box pt_input_under(const pt_work *work, const pt_box *tile);

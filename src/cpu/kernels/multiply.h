@@ -4,7 +4,8 @@
 
 #include "vector.h"
 
-/* The widest strip whose sums leave registers for the shorter side's factors and one more. */
+/* A strip is the vectors of pixels in a register tile. It is as wide as the registers allow: they
+ * hold the accumulators, the operands of the tile's shorter side, and one of the longer side. */
 #if REGISTERS == 32
 #define BEST_ROWS 8
 #define STRIP(rows) ((rows) <= 3 ? 8 : 24 / (rows))
@@ -24,8 +25,8 @@ PT_INLINE int64_t fetch_burst(const pt_ahead *ahead) {
 }
 
 /* In all of these functions the sizes of the tile are constants, so the arrays are registers. */
-PT_INLINE void add_term(vec sums[BEST_ROWS][MAX_STRIP], const float *x, const float *w, int rows,
-                        int width) {
+PT_INLINE void add_term(vec accumulators[BEST_ROWS][MAX_STRIP], const float *x, const float *w,
+                        int rows, int width) {
     const bool tall = rows >= width;
     const int shorter = tall ? width : rows, longer = tall ? rows : width;
     vec held[MAX_STRIP];
@@ -33,11 +34,11 @@ PT_INLINE void add_term(vec sums[BEST_ROWS][MAX_STRIP], const float *x, const fl
     for (int i = 0; i < shorter; i++) held[i] = tall ? load_once(x + i * LANES) : splat(w[i]);
     UNROLL
     for (int j = 0; j < longer; j++) {
-        const vec passing = tall ? splat(w[j]) : load_once(x + j * LANES);
+        const vec streamed = tall ? splat(w[j]) : load_once(x + j * LANES);
         UNROLL
         for (int i = 0; i < shorter; i++) {
-            vec *sum = tall ? &sums[j][i] : &sums[i][j];
-            *sum = multiply_add(held[i], passing, *sum);
+            vec *sum = tall ? &accumulators[j][i] : &accumulators[i][j];
+            *sum = multiply_add(held[i], streamed, *sum);
         }
     }
 }
@@ -47,9 +48,9 @@ PT_INLINE void store_sum(float *to, vec sum, bool accumulate, vec bias) {
 }
 
 PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows, int width) {
-    vec sums[BEST_ROWS][MAX_STRIP];
+    vec accumulators[BEST_ROWS][MAX_STRIP];
     UNROLL
-    for (int i = 0; i < rows * width; i++) sums[i / width][i % width] = splat(0);
+    for (int i = 0; i < rows * width; i++) accumulators[i / width][i % width] = splat(0);
 
     const float *input = product->input + first, *weight = product->weight;
     const pt_term *term = product->terms, *end = term + product->term_count;
@@ -61,7 +62,7 @@ PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows,
             fetch_line(ahead->lines[fetched++]);
             pause = term + pt_lesser(ahead->gap, end - term);
         }
-        do add_term(sums, input + term->input, weight + term->weight, rows, width);
+        do add_term(accumulators, input + term->input, weight + term->weight, rows, width);
         while (++term != pause);
     }
     ahead->fetched = fetched;
@@ -74,7 +75,8 @@ PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows,
     for (int r = 0; r < rows; r++, to += pitch) {
         const vec last = splat(bias ? bias[r] : 0);
         UNROLL
-        for (int v = 0; v < width; v++) store_sum(to + v * LANES, sums[r][v], accumulate, last);
+        for (int v = 0; v < width; v++)
+            store_sum(to + v * LANES, accumulators[r][v], accumulate, last);
     }
 }
 
@@ -82,7 +84,7 @@ PT_INLINE void multiply_rows(const pt_product *product, int64_t first, int rows)
     const int strip = STRIP(rows);
     const int64_t vectors = pt_ceil_div(product->pixels, LANES);
     while (first < vectors) {
-        /* The last two strips share what is left: a narrow one has too few sums to fill
+        /* The last two strips share what is left: a narrow one has too few accumulators to fill
          * the FMAs. */
         const int64_t left = vectors - first;
         const int64_t width = left >= 2L * strip ? strip : left > strip ? (left + 1) / 2 : left;
@@ -110,9 +112,9 @@ PT_INLINE vec load_factor(const float *from, bool groups) {
 /* With one row, every FMA would need a load of its own. So a tile is one vector from each of
  * several lines, and each load serves all the lines whose column of taps covers it. */
 PT_INLINE void multiply_column(const pt_product *product, int64_t first, int height, bool groups) {
-    vec sums[PT_COLUMN_LINES];
+    vec accumulators[PT_COLUMN_LINES];
     UNROLL
-    for (int i = 0; i < PT_COLUMN_LINES; i++) sums[i] = splat(0);
+    for (int i = 0; i < PT_COLUMN_LINES; i++) accumulators[i] = splat(0);
 
     const int64_t line = product->line * LANES, lane = groups ? first * LANES % product->pitch : 0;
     const pt_term *term = product->terms, *end = term + product->term_count;
@@ -128,11 +130,11 @@ PT_INLINE void multiply_column(const pt_product *product, int64_t first, int hei
         const float *x = product->input + first * LANES + term->input;
         UNROLL
         for (int j = 0; j < PT_COLUMN_LINES + height - 1; j++, x += line) {
-            const vec passing = load_once(x);
+            const vec streamed = load_once(x);
             UNROLL
             for (int t = 0; t < height; t++)
                 if (j >= t && j - t < PT_COLUMN_LINES)
-                    sums[j - t] = multiply_add(weights[t], passing, sums[j - t]);
+                    accumulators[j - t] = multiply_add(weights[t], streamed, accumulators[j - t]);
         }
     }
     ahead->fetched = fetched;
@@ -141,7 +143,8 @@ PT_INLINE void multiply_column(const pt_product *product, int64_t first, int hei
     const vec bias = product->bias ? load_factor(product->bias + lane, groups) : splat(0);
     const bool accumulate = product->accumulate;
     UNROLL
-    for (int i = 0; i < PT_COLUMN_LINES; i++) store_sum(to + i * line, sums[i], accumulate, bias);
+    for (int i = 0; i < PT_COLUMN_LINES; i++)
+        store_sum(to + i * line, accumulators[i], accumulate, bias);
 }
 
 /* Returns the first vector of the lines left over. */
@@ -183,9 +186,9 @@ static void multiply(const pt_product *product) {
 
 PT_INLINE void multiply_group_tile(const pt_product *product, int64_t first, int64_t lane,
                                    int width) {
-    vec sums[MAX_STRIP];
+    vec accumulators[MAX_STRIP];
     UNROLL
-    for (int i = 0; i < width; i++) sums[i] = splat(0);
+    for (int i = 0; i < width; i++) accumulators[i] = splat(0);
 
     const int64_t pitch = product->pitch, at = first * pitch + lane;
     const pt_term *term = product->terms, *end = term + product->term_count;
@@ -194,14 +197,14 @@ PT_INLINE void multiply_group_tile(const pt_product *product, int64_t first, int
         const float *x = product->input + term->input + at;
         UNROLL
         for (int i = 0; i < width; i++)
-            sums[i] = multiply_add(weight, load(x + i * pitch), sums[i]);
+            accumulators[i] = multiply_add(weight, load(x + i * pitch), accumulators[i]);
     }
 
     float *to = product->sums + at;
     const vec bias = product->bias ? load(product->bias + lane) : splat(0);
     const bool accumulate = product->accumulate;
     UNROLL
-    for (int i = 0; i < width; i++) store_sum(to + i * pitch, sums[i], accumulate, bias);
+    for (int i = 0; i < width; i++) store_sum(to + i * pitch, accumulators[i], accumulate, bias);
 }
 
 static void multiply_groups(const pt_product *product) {

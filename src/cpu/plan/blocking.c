@@ -1,4 +1,4 @@
-/* Choosing the first pass's tiles: the cheapest of a few hundred, by a model of what a task costs.
+/* Choosing the first sweep's tiles: the cheapest of a few hundred, by a model of what a task costs.
  * Costs are in vector FMAs, and sizes in floats. */
 #include "cpu/work.h"
 
@@ -7,7 +7,7 @@
 enum {
     CHUNK_TERMS = 256, /* short enough for a float32 sum, long enough to hide its store */
     CHUNK_CHANNELS = 128,
-    LEVEL_1 = 8 << 10, /* the first cache, which every recent core has at least */
+    LEVEL_1 = 8 << 10, /* every recent core has an L1 cache of at least this size */
     KEPT_WEIGHTS = 384 << 10,
     MAX_BAND = 256 << 10,
     MAX_CHANNELS = 256, /* in a task, so that it writes to few pages */
@@ -17,15 +17,48 @@ enum {
     THREADS_FOR_STATISTICS = 16
 };
 
+/* What things cost, where one vector FMA costs 1. */
+static const struct {
+    double task, product, term; /* to start one; a term's is for each register tile */
+    double least_term;          /* an FMA's latency, times the FMAs that can be in flight */
+    double column_term;         /* for each vector, where taps come in columns */
+    double run;                 /* the cache miss that starts a run of adjacent elements */
+    double element_read;        /* from a tensor */
+    double plane, band;         /* to start packing one, and to start finishing one */
+    double vector_copied;
+    double row_packed, row_finished;
+    double past_level_1, past_level_2; /* for each float that is fetched again from further away */
+    double weight_fetched;             /* for each kept weight that has left the cache */
+    double threads;                    /* to wake them */
+    double last_task;                  /* the share of a task by which threads finish apart */
+} COST = {.task = 600,
+          .product = 60,
+          .term = 2,
+          .least_term = 8,
+          .column_term = 1.2,
+          .run = 40,
+          .element_read = 0.7,
+          .plane = 150,
+          .band = 400,
+          .vector_copied = 4,
+          .row_packed = 6,
+          .row_finished = 10,
+          .past_level_1 = 0.03,
+          .past_level_2 = 0.25,
+          .weight_fetched = 0.2,
+          .threads = 10000,
+          .last_task = 0.25};
+
 typedef struct search {
     pt_work *work;
     int64_t threads;
-    pt_pass pass;
+    pt_sweep sweep;
     pt_blocking blocking;
     double least;
 } search;
 
-/* An odd number of cache lines, so that consecutive channels fall in different sets. */
+/* Rounds up to an odd number of cache lines, so that consecutive channels fall in different cache
+ * sets. */
 static int64_t odd_lines(int64_t size) { return (pt_ceil_div(size, PT_LINE) | 1) * PT_LINE; }
 
 static pt_packing pack_axis(const pt_taps *taps, int64_t in_step, int64_t count, bool unfold) {
@@ -68,14 +101,14 @@ static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfol
     b->sums[PT_CHANNEL] = odd_lines(b->phase * work->phases);
 }
 
-/* The tiles that have the same weights. */
-static int64_t count_sharers(const pt_problem *problem, const pt_pass *pass) {
-    return pt_volume(pass->tiles + PT_DEPTH) *
-           (problem->weight.sample ? 1 : pass->tiles[PT_SAMPLE]);
+/* Counts the tiles that use the same weights. */
+static int64_t count_sharers(const pt_problem *problem, const pt_sweep *sweep) {
+    return pt_volume(sweep->tiles + PT_DEPTH) *
+           (problem->weight.sample ? 1 : sweep->tiles[PT_SAMPLE]);
 }
 
-static void lay_out_channels(const pt_work *work, const pt_pass *pass, pt_blocking *b) {
-    const int64_t *reach = pass->reach;
+static void lay_out_channels(const pt_work *work, const pt_sweep *sweep, pt_blocking *b) {
+    const int64_t *reach = sweep->reach;
     const pt_problem *problem = work->problem;
     const int64_t channels = pt_greater(problem->in_channels, 1);
     const int64_t input =
@@ -89,7 +122,7 @@ static void lay_out_channels(const pt_work *work, const pt_pass *pass, pt_blocki
     b->band = b->rows;
     if (problem->output.channel == 1) b->band = pt_lesser(b->rows / pt_gcd(b->rows, 32) * 32, all);
     if (reach[PT_GROUP] > 1) b->band = all;
-    b->keeps_weights = count_sharers(problem, pass) > 1 &&
+    b->keeps_weights = count_sharers(problem, sweep) > 1 &&
                        reach[PT_GROUP] * all * channels * work->kernel <= KEPT_WEIGHTS;
 
     b->weights[PT_CHANNEL] = 1;
@@ -108,7 +141,7 @@ static double cost_of_runs(const pt_strides *strides, const int64_t *box_size) {
     int64_t size[PT_DIMS];
     memcpy(size, box_size, sizeof size);
     pt_take_run(&view, size);
-    return 40.0 * (double)pt_volume(size) * (double)pt_volume(size + PT_DEPTH);
+    return COST.run * (double)pt_volume(size) * (double)pt_volume(size + PT_DEPTH);
 }
 
 static double cost_of_products(const pt_work *work, const int64_t *reach, const pt_blocking *b) {
@@ -120,16 +153,18 @@ static double cost_of_products(const pt_work *work, const int64_t *reach, const 
     /* A strip takes as long as its FMAs, its loads or the FMA's latency, whichever is longest. */
     const double strips = (double)pt_ceil_div(vectors, work->kernels->strips[b->rows]);
     const double rows = (double)b->rows, width = (double)vectors / strips;
-    double term = strips * (fmax(fmax(rows * width, 2 * width + rows), 8) + 2);
+    double term =
+        strips * (fmax(fmax(rows * width, 2 * width + rows), COST.least_term) + COST.term);
     if (b->columns) {
         const int64_t lines = b->packing[1].extent - b->packing[1].halo,
                       left = lines % PT_COLUMN_LINES;
         const int64_t used = vectors - (lines - 1) * b->input[PT_HEIGHT] / lanes;
-        term = term * (double)left / (double)lines + (double)((lines - left) * used) * 1.2;
+        term = term * (double)left / (double)lines +
+               (double)((lines - left) * used) * COST.column_term;
     }
     const int64_t products =
         b->groups_last ? 1 : reach[PT_GROUP] * pt_ceil_div(reach[PT_CHANNEL], b->rows);
-    return (double)products * runs * (terms * term + (double)work->phases * 60);
+    return (double)products * runs * (terms * term + (double)work->phases * COST.product);
 }
 
 /* Reading the input under the tile, or as much of it as the taps touch. */
@@ -145,18 +180,18 @@ static double cost_of_reading(const pt_work *work, const int64_t *reach, const p
     }
     const double planes =
         (double)(b->packing[0].planes * b->packing[1].planes * b->packing[2].planes);
-    return 0.7 * (double)pt_volume(under) * (double)pt_volume(under + PT_DEPTH) +
-           cost_of_runs(&problem->input, under) + 150 * planes;
+    return COST.element_read * (double)pt_volume(under) * (double)pt_volume(under + PT_DEPTH) +
+           cost_of_runs(&problem->input, under) + COST.plane * planes;
 }
 
-/* How far a working set is past a cache, from 0 to 1. */
+/* The share of a working set that does not fit a cache, from 0 to 1. */
 static double spill(double size, double cache) { return size > cache ? 1 - cache / size : 0; }
 
-static double cost_of_pass(const search *s) {
+static double cost_of_sweep(const search *s) {
     const pt_work *work = s->work;
     const pt_problem *problem = work->problem;
     const pt_blocking *b = &s->blocking;
-    const int64_t *reach = s->pass.reach;
+    const int64_t *reach = s->sweep.reach;
     const double lanes = (double)work->kernels->lanes, cache = (double)work->cache;
     const double groups = b->groups_last ? 1 : (double)reach[PT_GROUP];
     const double blocks = fmax((double)problem->in_channels / (double)b->depth, 1);
@@ -165,40 +200,43 @@ static double cost_of_pass(const search *s) {
     const double band = groups * (double)b->band * (double)b->sums[PT_CHANNEL];
     const double row = (double)b->input[b->groups_last ? PT_WIDTH : PT_SAMPLE];
 
-    double cost = cost_of_products(work, reach, b) + 600;
-    cost += blocks * (cost_of_reading(work, reach, b) + block * (4 / lanes + 6 / row));
-    cost += cost_of_runs(&problem->output, reach) + 400 * blocks * sums / band +
-            sums * (4 / lanes + 10 / (row * (double)work->taps[2].phases));
+    double cost = cost_of_products(work, reach, b) + COST.task;
+    cost += blocks * (cost_of_reading(work, reach, b) +
+                      block * (COST.vector_copied / lanes + COST.row_packed / row));
+    cost += cost_of_runs(&problem->output, reach) + COST.band * blocks * sums / band +
+            sums * (COST.vector_copied / lanes +
+                    COST.row_finished / (row * (double)work->taps[2].phases));
 
     /* What does not stay in a cache is fetched again by each product, or for each block. */
     const double rows = groups * (double)b->depth * (double)b->weights[PT_SAMPLE];
     const double live = block + rows + (blocks > 1 ? sums : band);
     const double readers = (double)(pt_ceil_div(reach[PT_CHANNEL], b->rows) * work->phases) + 1;
     cost += blocks * (block * readers + 2 * sums) *
-            (0.03 * spill(block + band, LEVEL_1) + 0.25 * spill(live, 1.25 * cache));
+            (COST.past_level_1 * spill(block + band, LEVEL_1) +
+             COST.past_level_2 * spill(live, 1.25 * cache));
     cost *= fmax(live / (2 * cache), 1);
 
     /* Weights that are kept are packed once for all the tiles that a thread gives them. */
-    const double turns = (double)pt_ceil_div(s->pass.tasks, s->threads);
+    const double turns = (double)pt_ceil_div(s->sweep.tasks, s->threads);
     const double weights = (double)(reach[PT_GROUP] * reach[PT_CHANNEL]) *
                            (double)problem->in_channels * (double)work->kernel;
-    const int64_t tiles = count_sharers(problem, &s->pass);
+    const int64_t tiles = count_sharers(problem, &s->sweep);
     cost += weights * (1 / (b->keeps_weights ? fmin(turns, (double)tiles) : 1) +
-                       0.2 * spill(weights + live, cache));
+                       COST.weight_fetched * spill(weights + live, cache));
 
-    /* Threads take microseconds to start, and finish part of a task apart. */
-    return s->threads > 1 && s->pass.tasks > 1 ? cost * (turns + 0.25) + 10000 : cost * turns;
+    return s->threads > 1 && s->sweep.tasks > 1 ? cost * (turns + COST.last_task) + COST.threads
+                                                : cost * turns;
 }
 
 static void consider(search *s) {
     for (int unfold = 0; unfold < 2; unfold++) {
-        lay_out_pixels(s->work, s->pass.reach, unfold, &s->blocking);
-        lay_out_channels(s->work, &s->pass, &s->blocking);
-        const double cost = cost_of_pass(s);
+        lay_out_pixels(s->work, s->sweep.reach, unfold, &s->blocking);
+        lay_out_channels(s->work, &s->sweep, &s->blocking);
+        const double cost = cost_of_sweep(s);
         if (cost < s->least) {
             s->least = cost;
             s->work->blocking = s->blocking;
-            for (int i = 0; i < PT_DIMS; i++) pt_set_tile(s->work->passes, i, s->pass.pitch[i]);
+            for (int i = 0; i < PT_DIMS; i++) pt_set_tile(s->work->sweeps, i, s->sweep.pitch[i]);
         }
         if (s->blocking.packing[2].halo == 0) break;
     }
@@ -215,14 +253,14 @@ static limits limits_of(const search *s, int dim, int64_t pixels) {
     if (dim == PT_GROUP && s->blocking.groups_last)
         return (limits){lanes, pt_lesser(room, 4 * MAX_CHANNELS)};
     if (dim == PT_GROUP)
-        return (limits){1, s->pass.tiles[PT_CHANNEL] > 1 ? 1 : pt_lesser(room, MAX_CHANNELS)};
+        return (limits){1, s->sweep.tiles[PT_CHANNEL] > 1 ? 1 : pt_lesser(room, MAX_CHANNELS)};
     if (dim == PT_CHANNEL) return (limits){s->blocking.rows, MAX_CHANNELS};
     if (dim == PT_SAMPLE) {
-        const bool short_rows = s->pass.tiles[PT_WIDTH] == 1 && pixels <= 256;
+        const bool short_rows = s->sweep.tiles[PT_WIDTH] == 1 && pixels <= 256;
         return (limits){1, short_rows && work->problem->weight.sample == 0 ? room : 1};
     }
     const int64_t step = work->taps[dim - PT_DEPTH].step;
-    const int64_t unit = pt_tile_unit(&s->pass, dim - PT_DEPTH, step);
+    const int64_t unit = pt_tile_unit(&s->sweep, dim - PT_DEPTH, step);
     const bool in_vectors =
         dim == PT_WIDTH && !s->blocking.groups_last && unit * lanes <= MAX_PIXELS;
     return (limits){in_vectors ? unit * lanes / pt_gcd(lanes, unit / step) : unit, room * step};
@@ -236,17 +274,17 @@ static void try_sizes(search *s, int dim, int64_t pixels) {
         return;
     }
     const limits limit = limits_of(s, dim, pixels);
-    const int64_t units = pt_ceil_div(s->pass.size[dim], limit.unit);
+    const int64_t units = pt_ceil_div(s->sweep.size[dim], limit.unit);
     for (int64_t count = 1, tried = 0; tried < units;
          count += pt_ceil_div(count, dim >= PT_HEIGHT ? 2 : 1)) {
         if (tried > 0 && pt_lesser(count, units) * limit.unit > limit.most) break;
         const int64_t even = pt_ceil_div(units, pt_ceil_div(units, count));
         if (even == tried) continue;
         tried = even;
-        pt_set_tile(&s->pass, dim, even * limit.unit);
+        pt_set_tile(&s->sweep, dim, even * limit.unit);
         const int64_t step = dim >= PT_DEPTH ? s->work->taps[dim - PT_DEPTH].step : 1;
         try_sizes(s, dim - 1,
-                  dim < PT_SAMPLE ? pixels : pixels * pt_ceil_div(s->pass.reach[dim], step));
+                  dim < PT_SAMPLE ? pixels : pixels * pt_ceil_div(s->sweep.reach[dim], step));
     }
 }
 
@@ -255,7 +293,7 @@ static void try_sizes(search *s, int dim, int64_t pixels) {
 static bool suits_groups_last(const pt_work *work) {
     const pt_problem *p = work->problem;
     if (p->in_channels != 1 || p->out_channels != 1 || p->before.count > 0) return false;
-    const int64_t pixels = pt_volume(work->passes[0].size + PT_DEPTH) / work->phases;
+    const int64_t pixels = pt_volume(work->sweeps[0].size + PT_DEPTH) / work->phases;
     return p->groups >= work->kernels->lanes && (p->input.group == 1 || pixels <= 64);
 }
 
@@ -264,12 +302,13 @@ static bool suits_groups_last(const pt_work *work) {
 static bool suits_unpacked(const pt_work *work) {
     const pt_problem *p = work->problem;
     const pt_blocking *b = &work->blocking;
-    const pt_pass *pass = work->passes;
+    const pt_sweep *sweep = work->sweeps;
     for (int a = 0; a < 3; a++)
         if (!pt_axis_is_plain(&p->axes[a])) return false;
-    const bool one_row = pass->reach[PT_SAMPLE] * pass->size[PT_DEPTH] * pass->size[PT_HEIGHT] == 1;
+    const bool one_row =
+        sweep->reach[PT_SAMPLE] * sweep->size[PT_DEPTH] * sweep->size[PT_HEIGHT] == 1;
     return p->dtype == POLYTAP_FLOAT32 && p->before.count == 0 && one_row && p->in_channels > 0 &&
-           p->out_channels <= b->rows && !b->groups_last && !pass->pool && p->input.axis[2] == 1 &&
+           p->out_channels <= b->rows && !b->groups_last && !sweep->pool && p->input.axis[2] == 1 &&
            p->axes[2].in_size % work->kernels->lanes == 0 &&
            p->input.channel <= INT32_MAX / b->chunk;
 }
@@ -277,8 +316,8 @@ static bool suits_unpacked(const pt_work *work) {
 void pt_plan_blocking(pt_work *work) {
     const pt_problem *problem = work->problem;
     search s = {
-        work, work->threads, work->passes[0], {.groups_last = suits_groups_last(work)}, INFINITY};
-    if (s.pass.measures) s.threads = THREADS_FOR_STATISTICS;
+        work, work->threads, work->sweeps[0], {.groups_last = suits_groups_last(work)}, INFINITY};
+    if (s.sweep.measures) s.threads = THREADS_FOR_STATISTICS;
 
     const int64_t taps =
         pt_greater(work->taps[0].most * work->taps[1].most * work->taps[2].most, 1);

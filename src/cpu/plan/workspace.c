@@ -12,8 +12,8 @@ static int64_t take(int64_t *used, int64_t count, size_t bytes) {
 static void size_buffers(const pt_work *work, int64_t *size) {
     const pt_problem *problem = work->problem;
     const pt_blocking *b = &work->blocking;
-    const int64_t groups = work->passes[0].reach[PT_GROUP];
-    const int64_t outputs = pt_round_up(work->passes[0].reach[PT_CHANNEL], b->rows);
+    const int64_t groups = work->sweeps[0].reach[PT_GROUP];
+    const int64_t outputs = pt_round_up(work->sweeps[0].reach[PT_CHANNEL], b->rows);
     const int64_t blocks = pt_ceil_div(problem->in_channels, b->depth);
     if (!b->unpacked)
         size[PT_PACKED] = b->groups_last ? b->input[PT_CHANNEL] : groups * b->input[PT_GROUP];
@@ -24,15 +24,15 @@ static void size_buffers(const pt_work *work, int64_t *size) {
     size[PT_SUMS] =
         (b->groups_last ? 1 : groups) * (blocks > 1 ? outputs : b->band) * b->sums[PT_CHANNEL];
     size[PT_MASK] = size[PT_SPARE_A] = problem->before.count > 0 ? b->input[PT_CHANNEL] : 0;
-    for (int p = 0; p < work->pass_count; p++) {
-        const pt_pass *pass = &work->passes[p];
-        if (pass->count == 0 && problem->dtype == POLYTAP_FLOAT32) continue;
+    for (int p = 0; p < work->sweep_count; p++) {
+        const pt_sweep *sweep = &work->sweeps[p];
+        if (sweep->count == 0 && problem->dtype == POLYTAP_FLOAT32) continue;
         const int64_t channel =
-            pt_round_up(pass->reach[PT_SAMPLE] * pt_volume(pass->reach + PT_DEPTH), PT_LINE);
+            pt_round_up(sweep->reach[PT_SAMPLE] * pt_volume(sweep->reach + PT_DEPTH), PT_LINE);
         const int64_t all =
-            pass->reach[PT_GROUP] * (p == 0 ? b->band : pass->reach[PT_CHANNEL]) * channel;
+            sweep->reach[PT_GROUP] * (p == 0 ? b->band : sweep->reach[PT_CHANNEL]) * channel;
         size[PT_VALUES] = pt_greater(size[PT_VALUES], all);
-        if (pass->pool) size[PT_POOLED] = all;
+        if (sweep->pool) size[PT_POOLED] = all;
         size[PT_SPARE_A] = pt_greater(size[PT_SPARE_A], channel);
     }
     size[PT_SPARE_B] = size[PT_SPARE_A];
@@ -54,18 +54,18 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes) {
 
     const int64_t channels = problem->samples * problem->groups * problem->out_channels;
     int64_t most_tasks = 1;
-    for (int p = 0; p < work->pass_count; p++) {
-        pt_pass *pass = &work->passes[p];
-        most_tasks = pt_greater(most_tasks, pass->tasks);
-        const bool last = p == work->pass_count - 1;
+    for (int p = 0; p < work->sweep_count; p++) {
+        pt_sweep *sweep = &work->sweeps[p];
+        most_tasks = pt_greater(most_tasks, sweep->tasks);
+        const bool last = p == work->sweep_count - 1;
         const bool output_will_do = problem->dtype == POLYTAP_FLOAT32 &&
-                                    !problem->may_run_in_place && (last || !pass[1].pool);
-        pass->stage = last || output_will_do
-                          ? -1
-                          : take(&used, channels * pt_volume(pass->out_size), sizeof(float));
-        if (!pass->measures) continue;
+                                    !problem->may_run_in_place && (last || !sweep[1].pool);
+        sweep->stage = last || output_will_do
+                           ? -1
+                           : take(&used, channels * pt_volume(sweep->out_size), sizeof(float));
+        if (!sweep->measures) continue;
         work->moments =
-            take(&used, channels * pt_volume(pass->tiles + PT_DEPTH), sizeof(pt_moments));
+            take(&used, channels * pt_volume(sweep->tiles + PT_DEPTH), sizeof(pt_moments));
         work->norms = take(&used, problem->samples * problem->then.at[problem->norm_at].groups,
                            sizeof(pt_moments));
     }

@@ -1,14 +1,15 @@
-/* One task of the first pass: the sums of a tile, for some output channels of some groups. */
+/* One task of the first sweep: the sums of a tile, for some output channels of some groups. */
 #include "cpu/work.h"
 
 /* The most terms summed in one go, for kernels so large that even one channel has more. Every
  * height of column divides it. */
 enum { LONGEST_SUM = 420 };
 
-/* Between prefetches, in terms: a loop that branch predictors still count. */
+/* The most terms between two prefetches. Branch predictors still learn a loop of this length. */
 enum { LONGEST_GAP = 16 };
 
-/* A weight is seen with input channels in the place of samples, and taps in that of pixels. */
+/* Views the weight as a tensor whose samples are the input channels and whose pixels are the taps.
+ */
 static pt_view weight_view(const pt_worker *worker, const pt_box *tile) {
     const pt_problem *problem = worker->work->problem;
     const pt_view all = pt_view_of(worker->tensors->weight, problem->dtype, &problem->weight);
@@ -119,7 +120,7 @@ static void interleave(const pt_work *work, const pt_box *band, const float *sum
 }
 
 static void finish_band(const pt_worker *worker, const pt_box *band, const float *sums) {
-    const bool direct = worker->pass->count == 0 && worker->target.dtype == POLYTAP_FLOAT32;
+    const bool direct = worker->sweep->count == 0 && worker->target.dtype == POLYTAP_FLOAT32;
     const pt_view to = direct ? pt_view_from(&worker->target, band->start)
                               : pt_values_view(worker->buffers[PT_VALUES], band);
     interleave(worker->work, band, sums, &to);
@@ -164,7 +165,7 @@ typedef struct block {
 static bool can_write_directly(const pt_worker *worker, const pt_box *box) {
     const pt_work *work = worker->work;
     const pt_blocking *b = &work->blocking;
-    if (worker->pass->count > 0 || worker->target.dtype != POLYTAP_FLOAT32 || work->phases > 1 ||
+    if (worker->sweep->count > 0 || worker->target.dtype != POLYTAP_FLOAT32 || work->phases > 1 ||
         b->chunk < work->problem->in_channels || work->kernel > LONGEST_SUM || b->columns ||
         b->groups_last)
         return false;
@@ -279,8 +280,8 @@ static float *multiply_block(const pt_worker *worker, const block *k, float *wei
 void pt_convolve(pt_worker *worker, int64_t task) {
     const pt_work *work = worker->work;
     const int64_t inputs = work->problem->in_channels, depth = work->blocking.depth;
-    const pt_box box = pt_task_box(worker->pass, task);
-    const pt_box next = pt_task_box(worker->pass, (task + 1) % worker->pass->tasks);
+    const pt_box box = pt_task_box(worker->sweep, task);
+    const pt_box next = pt_task_box(worker->sweep, (task + 1) % worker->sweep->tasks);
     const bool has_weights = same_weights(worker, &box), has_padding = same_padding(worker, &box);
     if (work->problem->has_bias && !has_weights) pack_bias(worker, &box);
 

@@ -1,4 +1,4 @@
-/* Taking a box of values through a pass's operations, and storing it. */
+/* The epilogue: takes a box of sums through a sweep's operations, and stores it. */
 #include "cpu/work.h"
 
 /* Values are dense, except that each channel starts a cache line. */
@@ -35,7 +35,7 @@ static volume volume_at(const pt_box *box, int64_t i) {
         box->start[PT_GROUP] + g, box->start[PT_CHANNEL] + c, box->start[PT_SAMPLE] + n, {g, c, n}};
 }
 
-/* Its number among the channels of all groups and samples. */
+/* The volume's index among the channels of all groups and samples. */
 static int64_t number_of(const pt_problem *problem, const volume *v) {
     return (v->sample * problem->groups + v->group) * problem->out_channels + v->channel;
 }
@@ -47,15 +47,15 @@ static int64_t channels_per_norm(const pt_problem *problem) {
 /* Records the moments of the pixels that this tile owns; the next tile counts any overlap. */
 static void measure(const pt_worker *worker, const pt_box *tile, const pt_box *box,
                     const pt_view *values) {
-    const pt_pass *pass = worker->pass;
+    const pt_sweep *sweep = worker->sweep;
     pt_box own = {.size = {1, 1, 1}};
     int64_t index = 0;
     for (int i = PT_DEPTH; i < PT_DIMS; i++) {
-        own.size[i] = pt_lesser(box->size[i], pass->pitch[i]);
-        index = index * pass->tiles[i] + tile->start[i] / pass->pitch[i];
+        own.size[i] = pt_lesser(box->size[i], sweep->pitch[i]);
+        index = index * sweep->tiles[i] + tile->start[i] / sweep->pitch[i];
     }
     const int64_t pixels = pt_volume(own.size + PT_DEPTH),
-                  tiles = pt_volume(pass->tiles + PT_DEPTH);
+                  tiles = pt_volume(sweep->tiles + PT_DEPTH);
     for (int64_t i = 0; i < count_volumes(box); i++) {
         const volume v = volume_at(box, i);
         pt_view from = pt_view_from(values, v.place);
@@ -70,7 +70,7 @@ static void measure(const pt_worker *worker, const pt_box *tile, const pt_box *b
 
 void pt_merge_norm(const pt_worker *worker, int64_t norm) {
     const int64_t parts =
-        channels_per_norm(worker->work->problem) * pt_volume(worker->pass->tiles + PT_DEPTH);
+        channels_per_norm(worker->work->problem) * pt_volume(worker->sweep->tiles + PT_DEPTH);
     pt_moments total = {0, 0, 0};
     for (int64_t i = 0; i < parts; i++)
         total = pt_merge_moments(total, worker->moments[norm * parts + i]);
@@ -91,7 +91,8 @@ static void normalise(const pt_worker *worker, const pt_step *step, const pt_box
     }
 }
 
-/* -1 if the steps that an early pool overtakes turn this channel upside down. */
+/* -1 if the steps between GroupNorm and an early pool reverse the order of this channel's values.
+ */
 static float sign_of_gain(const pt_worker *worker, const volume *v) {
     const pt_problem *problem = worker->work->problem;
     float sign = 1;
@@ -106,15 +107,15 @@ static float sign_of_gain(const pt_worker *worker, const volume *v) {
 
 /* Replaces the box and its values by those of the windows that start in the tile. */
 static void pool(const pt_worker *worker, bool early, pt_box *box, pt_view *values) {
-    const pt_pass *pass = worker->pass;
-    pt_pool pool = {.average = pass->pool->kind == POLYTAP_STEP_AVG_POOL, .sign = 1};
+    const pt_sweep *sweep = worker->sweep;
+    pt_pool pool = {.average = sweep->pool->kind == POLYTAP_STEP_AVG_POOL, .sign = 1};
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
-        pool.window[a] = pass->pool->window[a];
-        pool.stride[a] = pass->pool->stride[a];
+        pool.window[a] = sweep->pool->window[a];
+        pool.stride[a] = sweep->pool->stride[a];
         pool.in_size[a] = box->size[dim];
-        box->start[dim] = pt_lesser(box->start[dim] / pool.stride[a], pass->out_size[a]);
+        box->start[dim] = pt_lesser(box->start[dim] / pool.stride[a], sweep->out_size[a]);
         box->size[dim] = pool.out_size[a] =
-            pt_lesser(pass->pitch[dim] / pool.stride[a], pass->out_size[a] - box->start[dim]);
+            pt_lesser(sweep->pitch[dim] / pool.stride[a], sweep->out_size[a] - box->start[dim]);
     }
     const pt_view pooled = pt_values_view(worker->buffers[PT_POOLED], box);
     for (int64_t i = 0; i < count_volumes(box) && pt_volume(pool.out_size) > 0; i++) {
@@ -128,10 +129,10 @@ static void pool(const pt_worker *worker, bool early, pt_box *box, pt_view *valu
 }
 
 void pt_fetch_for_finish(const pt_worker *worker, pt_ahead *ahead, const pt_box *tile) {
-    const pt_pass *pass = worker->pass;
-    if (pass->pool) return;
+    const pt_sweep *sweep = worker->sweep;
+    if (sweep->pool) return;
     pt_fetch_ahead(ahead, &worker->target, tile);
-    for (const pt_operation *o = pass->operations; o < pass->operations + pass->count; o++) {
+    for (const pt_operation *o = sweep->operations; o < sweep->operations + sweep->count; o++) {
         const pt_parameter *parameter = o->step->parameters;
         if (o->action != PT_POINTWISE || parameter->operand < 0 ||
             pt_parameter_is_per_channel(parameter))
@@ -143,10 +144,10 @@ void pt_fetch_for_finish(const pt_worker *worker, pt_ahead *ahead, const pt_box 
 }
 
 void pt_finish(const pt_worker *worker, const pt_box *tile) {
-    const pt_pass *pass = worker->pass;
+    const pt_sweep *sweep = worker->sweep;
     pt_box box = *tile;
     pt_view values = pt_values_view(worker->buffers[PT_VALUES], &box);
-    for (const pt_operation *o = pass->operations; o < pass->operations + pass->count; o++) {
+    for (const pt_operation *o = sweep->operations; o < sweep->operations + sweep->count; o++) {
         switch (o->action) {
         case PT_POINTWISE:
             pt_apply_step(worker, o->step, &box, values.data, values.stride[PT_CHANNEL], fetch_box);
@@ -161,7 +162,7 @@ void pt_finish(const pt_worker *worker, const pt_box *tile) {
 }
 
 void pt_continue(const pt_worker *worker, int64_t task) {
-    const pt_box box = pt_task_box(worker->pass, task);
+    const pt_box box = pt_task_box(worker->sweep, task);
     fetch_box(worker, &worker->source, &box, worker->buffers[PT_VALUES]);
     pt_finish(worker, &box);
 }

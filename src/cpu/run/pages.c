@@ -14,14 +14,14 @@ static void populate(const void *first, pt_tasks *tasks) {
 }
 
 void pt_ready_pages(const pt_worker *worker, pt_queue *queues) {
-    const pt_pass *pass = worker->pass;
+    const pt_sweep *sweep = worker->sweep;
     const pt_view *target = &worker->target;
     int64_t span = 1, count = 1, apart = 1;
     for (int i = 0; i < PT_DIMS; i++) {
-        const int64_t size = i < PT_DEPTH ? pass->size[i] : pass->out_size[i - PT_DEPTH];
+        const int64_t size = i < PT_DEPTH ? sweep->size[i] : sweep->out_size[i - PT_DEPTH];
         span += (size - 1) * target->stride[i];
         count *= size;
-        if (i < PT_DEPTH) apart *= pass->tiles[i];
+        if (i < PT_DEPTH) apart *= sweep->tiles[i];
     }
     const int64_t skip = (int64_t)(-(uintptr_t)target->data % HUGE_PAGE);
     const int64_t pages = (span * pt_dtype_bytes(target->dtype) - skip) / HUGE_PAGE;

@@ -1,26 +1,26 @@
-/* Running the passes, one after the other, each on all the threads. */
+/* Running the sweeps, one after the other, each on all the threads. */
 #include "cpu/work.h"
 
 #include <string.h>
 
 static pt_view target_of(const pt_worker *worker, float *workspace) {
     const pt_problem *problem = worker->work->problem;
-    const pt_pass *pass = worker->pass;
-    if (pass->stage < 0)
+    const pt_sweep *sweep = worker->sweep;
+    if (sweep->stage < 0)
         return pt_view_of(worker->tensors->output, problem->dtype, &problem->output);
-    const int64_t *size = pass->out_size, channel = pt_volume(size);
+    const int64_t *size = sweep->out_size, channel = pt_volume(size);
     const pt_strides dense = {problem->groups * problem->out_channels * channel,
                               problem->out_channels * channel,
                               channel,
                               {size[1] * size[2], size[2], 1}};
-    return pt_view_of(workspace + pass->stage, POLYTAP_FLOAT32, &dense);
+    return pt_view_of(workspace + sweep->stage, POLYTAP_FLOAT32, &dense);
 }
 
 /* `context` is a worker with the first thread's buffers. */
 static void run_tiles(const void *context, pt_tasks *tasks) {
     pt_worker worker = *(const pt_worker *)context;
     const pt_work *work = worker.work;
-    const bool sums = worker.pass == work->passes;
+    const bool sums = worker.sweep == work->sweeps;
     for (int i = 0; i < PT_BUFFERS; i++)
         worker.buffers[i] += tasks->thread * work->buffers[PT_BUFFERS];
 
@@ -37,7 +37,7 @@ static void merge_norms(const void *context, pt_tasks *tasks) {
     for (int64_t norm; (norm = pt_next_task(tasks)) >= 0;) pt_merge_norm(context, norm);
 }
 
-void pt_run_passes(const pt_work *work, const pt_buffers *tensors) {
+void pt_run_sweeps(const pt_work *work, const pt_buffers *tensors) {
     const pt_problem *problem = work->problem;
     char *start = tensors->workspace;
     float *workspace = (float *)(start + -(uintptr_t)start % (PT_LINE * sizeof(float)));
@@ -50,11 +50,12 @@ void pt_run_passes(const pt_work *work, const pt_buffers *tensors) {
     for (int i = 0; i < PT_BUFFERS; i++)
         worker.buffers[i] = workspace + work->scratch + work->buffers[i];
 
-    for (worker.pass = work->passes; worker.pass < work->passes + work->pass_count; worker.pass++) {
+    for (worker.sweep = work->sweeps; worker.sweep < work->sweeps + work->sweep_count;
+         worker.sweep++) {
         worker.target = target_of(&worker, workspace);
         pt_ready_pages(&worker, queues);
-        pt_share_tasks(work->threads, worker.pass->tasks, queues, run_tiles, &worker);
-        if (worker.pass->measures)
+        pt_share_tasks(work->threads, worker.sweep->tasks, queues, run_tiles, &worker);
+        if (worker.sweep->measures)
             pt_share_tasks(work->threads,
                            problem->samples * problem->then.at[problem->norm_at].groups, queues,
                            merge_norms, &worker);
