@@ -56,7 +56,7 @@ static polytap_status pack(const void *work, const pt_buffers *buffers, void *st
 static polytap_status enter(int index) {
     const pt_gpu *gpu;
     PT_TRY(pt_gpu_open(index, &gpu));
-    return pt_gpu_enter(gpu);
+    return pt_gpu_enter(gpu, NULL);
 }
 
 static polytap_status allocate(int index, size_t bytes, void **data) {

@@ -1,5 +1,6 @@
 """Threads, streams, graphs, the cache of jobs and the loading of libraries."""
 
+import contextlib
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,42 @@ def test_runs_on_the_current_stream():
         output = polytap.conv_norm_pool(late, weight, **CHAIN)
     torch.cuda.synchronize()
     assert_close(output, reference("conv_norm_pool", x, weight, **CHAIN))
+
+
+@contextlib.contextmanager
+def as_current_context(green):
+    green.set_context()
+    try:
+        yield
+    finally:
+        green.pop_context()
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # newer PyTorch prefers the stream
+@pytest.mark.usefixtures("both_allocators")
+@pytest.mark.parametrize(
+    "enter",
+    [as_current_context, lambda green: torch.cuda.stream(green.Stream())],
+    ids=["current", "stream"],
+)
+def test_runs_in_a_green_context(enter):
+    contexts = pytest.importorskip("torch.cuda.green_contexts")
+    green = contexts.GreenContext.create(num_sms=16, device_id=0)
+    # These weights take more than the 48 KB of shared memory that a kernel has by default.
+    x, weight = random(4, 64, 60, 60, device="cuda"), random(64, 64, 3, 3, device="cuda")
+    late = torch.zeros_like(x)
+    polytap.conv_norm_pool(late, weight, **CHAIN)
+    for _ in range(2):  # the first time round, an allocation may wait for the copy
+        late.zero_()
+        torch.cuda.synchronize()
+        with enter(green):
+            torch.cuda._sleep(200_000_000)  # in another context, the call would overtake the copy
+            late.copy_(x)
+            output = polytap.conv_norm_pool(late, weight, **CHAIN)
+            torch.cuda.current_stream().synchronize()
+        torch.cuda.synchronize()
+        assert_close(output, reference("conv_norm_pool", x, weight, **CHAIN))
 
 
 @needs_gpu

@@ -3,6 +3,7 @@
  * STANDIN_ARCHITECTURE (90) and STANDIN_MULTIPROCESSORS (2, so that small layers make long strips)
  * describe it. It loads a real NVRTC's output too, but cannot launch that. */
 #include "cuda/runtime/driver.h"
+#include "contexts.h"
 #include "image.h"
 #include "lanes.h"
 
@@ -27,8 +28,12 @@ typedef struct allocation {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allocation *allocations;
+static char real_code;
+
+enum { MOST_PUSHED = 8 };
+static _Thread_local standin_context *pushed[MOST_PUSHED];
 static _Thread_local int context_depth;
-static char the_context, real_code;
+standin_context standin_primary, standin_green, standin_other_gpu = {.device = 1};
 
 static int setting(const char *name, int otherwise) {
     const char *text = getenv(name);
@@ -78,18 +83,32 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
-    *context = &the_context;
+    *context = &standin_primary;
     return device == 0 ? 0 : INVALID_VALUE;
 }
 
 int cuCtxPushCurrent_v2(void *context) {
-    context_depth++;
-    return context == &the_context ? 0 : INVALID_CONTEXT;
+    if (!context || context_depth == MOST_PUSHED) return INVALID_CONTEXT;
+    pushed[context_depth++] = context;
+    return 0;
 }
 
 int cuCtxPopCurrent_v2(void **context) {
-    *context = &the_context;
-    return context_depth-- > 0 ? 0 : INVALID_CONTEXT;
+    if (in_context() != 0) return INVALID_CONTEXT;
+    *context = pushed[--context_depth];
+    return 0;
+}
+
+int cuCtxGetDevice(int *device) {
+    return in_context() != 0 ? INVALID_CONTEXT : answer(device, pushed[context_depth - 1]->device);
+}
+
+int cuStreamGetCtx(void *stream, void **context) {
+    standin_context *const all[] = {&standin_primary, &standin_green, &standin_other_gpu};
+    *context = context_depth > 0 ? pushed[context_depth - 1] : NULL;
+    for (size_t i = 0; i < sizeof all / sizeof(standin_context *); i++)
+        if (stream == &all[i]->stream) *context = all[i];
+    return *context ? 0 : INVALID_CONTEXT;
 }
 
 int cuStreamSynchronize(void *stream) { return stream ? 0 : in_context(); }
@@ -165,20 +184,37 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
     return *function ? 0 : NOT_FOUND;
 }
 
-int cuFuncSetAttribute(void *function, int attribute, int value) {
-    return function && attribute == 8 && value <= shared_per_block() ? 0 : INVALID_VALUE;
+int cuLibraryLoadData(void **library, const char *image, const int *jit_options, void **jit_values,
+                      unsigned jit_count, const int *options, void **values, unsigned count) {
+    if (jit_options || jit_values || jit_count || options || values || count) return NOT_SUPPORTED;
+    return cuModuleLoadData(library, image);
+}
+
+int cuLibraryGetKernel(void **kernel, void *library, const char *name) {
+    return cuModuleGetFunction(kernel, library, name);
+}
+
+int cuKernelGetFunction(void **function, void *kernel) {
+    *function = kernel;
+    return in_context();
+}
+
+int cuKernelSetAttribute(int attribute, int value, void *kernel, int device) {
+    const bool known = kernel && attribute == 8 && device == 0;
+    return known && value <= shared_per_block() ? 0 : INVALID_VALUE;
 }
 
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    void *stream, void **parameters, void **extra) {
-    (void)stream;
-    if (in_context() != 0) return INVALID_CONTEXT;
+    void *context;
+    if (cuStreamGetCtx(stream, &context) != 0) return INVALID_CONTEXT;
     if (function == &real_code || extra || grid_y * grid_z * block_y * block_z != 1)
         return NOT_SUPPORTED;
     void (*kernel)(const void *);
     memcpy(&kernel, &function, sizeof kernel);
     pthread_mutex_lock(&lock);
+    ((standin_context *)context)->launches++;
     lanes_launch(kernel, parameters[0], grid_x, block_x, shared_bytes);
     pthread_mutex_unlock(&lock);
     return 0;

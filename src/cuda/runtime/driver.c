@@ -15,6 +15,7 @@ enum { CU_MULTIPROCESSORS = 16, CU_MAJOR = 75, CU_MINOR = 76 };
 enum { CU_SHARED_PER_MULTIPROCESSOR = 81, CU_SHARED_PER_BLOCK = 97 };
 enum { CU_POINTER_MEMORY_TYPE = 2, CU_POINTER_IS_MANAGED = 8, CU_POINTER_DEVICE = 9 };
 enum { CU_HOST_MEMORY = 1 };
+enum { CU_STREAM_PER_THREAD = 2 }; /* the last of the handles that follow the current context */
 
 enum { MAX_GPUS = 64, OLDEST_ARCHITECTURE = 80 };
 
@@ -93,6 +94,7 @@ static polytap_status open_gpu(int index) {
     for (size_t i = 0; i < sizeof queries / sizeof *queries && result == 0; i++)
         result = pt_driver.device_attribute(queries[i].value, queries[i].attribute, device);
     PT_TRY(pt_driver_status(result, "query the GPU"));
+    gpu.device = device;
     gpu.architecture = 10 * major + minor;
     if (gpu.architecture < OLDEST_ARCHITECTURE)
         return pt_fail(POLYTAP_NO_DEVICE,
@@ -115,8 +117,27 @@ polytap_status pt_gpu_open(int index, const pt_gpu **gpu) {
     return status;
 }
 
-polytap_status pt_gpu_enter(const pt_gpu *gpu) {
-    return pt_driver_status(pt_driver.push_context(gpu->context), "use the GPU's context");
+static bool is_on_gpu(const pt_gpu *gpu, void *context) {
+    if (context == gpu->context) return true;
+    if (pt_driver.push_context(context) != 0) return false;
+    int device = 0;
+    const bool found = pt_driver.context_device(&device) == 0;
+    pt_gpu_leave();
+    return found && device == gpu->device;
+}
+
+polytap_status pt_gpu_enter(const pt_gpu *gpu, void *stream) {
+    void *context = NULL;
+    /* Some drivers do not name the context of a green context's stream. Its launches go there all
+     * the same, since kernels are loaded for every context. */
+    if (pt_driver.stream_context(stream, &context) != 0 || !context) context = gpu->context;
+    if (!is_on_gpu(gpu, context)) {
+        PT_REQUIRE((uintptr_t)stream <= CU_STREAM_PER_THREAD,
+                   "the stream (%p) belongs to another GPU, but the plan is for cuda:%d", stream,
+                   gpu->index);
+        context = gpu->context;
+    }
+    return pt_driver_status(pt_driver.push_context(context), "use the GPU's context");
 }
 
 void pt_gpu_leave(void) {

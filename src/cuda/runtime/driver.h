@@ -32,6 +32,8 @@ typedef struct pt_launch_config {
     X(retain_context, "cuDevicePrimaryCtxRetain", (void **, int))                                  \
     X(push_context, "cuCtxPushCurrent_v2", (void *))                                               \
     X(pop_context, "cuCtxPopCurrent_v2", (void **))                                                \
+    X(context_device, "cuCtxGetDevice", (int *))                                                   \
+    X(stream_context, "cuStreamGetCtx", (void *, void **))                                         \
     X(alloc, "cuMemAlloc_v2", (void **, size_t))                                                   \
     X(free, "cuMemFree_v2", (void *))                                                              \
     X(copy, "cuMemcpy", (void *, const void *, size_t))                                            \
@@ -39,16 +41,18 @@ typedef struct pt_launch_config {
     X(pointer_attributes, "cuPointerGetAttributes", (unsigned, int *, void **, const void *))      \
     X(is_capturing, "cuStreamIsCapturing", (void *, int *))                                        \
     X(swap_capture_mode, "cuThreadExchangeStreamCaptureMode", (int *))                             \
-    X(load_module, "cuModuleLoadData", (void **, const void *))                                    \
-    X(find_function, "cuModuleGetFunction", (void **, void *, const char *))                       \
-    X(set_function_attribute, "cuFuncSetAttribute", (void *, int, int))                            \
+    X(load_library, "cuLibraryLoadData",                                                           \
+      (void **, const void *, int *, void **, unsigned, int *, void **, unsigned))                 \
+    X(find_kernel, "cuLibraryGetKernel", (void **, void *, const char *))                          \
+    X(kernel_function, "cuKernelGetFunction", (void **, void *))                                   \
+    X(set_kernel_attribute, "cuKernelSetAttribute", (int, int, void *, int))                       \
     X(launch, "cuLaunchKernelEx", (const pt_launch_config *, void *, void **, void **))
 
 #define PT_FUNCTION_FIELD(field, symbol, parameters) int(*field) parameters; // NOLINT(*-macro-*)
 extern struct pt_driver { PT_DRIVER_FUNCTIONS(PT_FUNCTION_FIELD) } pt_driver;
 
 typedef struct pt_gpu {
-    int index;
+    int index, device; /* the second is its CUdevice */
     char name[128];
     void *context;    /* the primary one, which the CUDA runtime uses too; never released */
     int architecture; /* 90 for sm_90 */
@@ -61,8 +65,11 @@ typedef struct pt_gpu {
 /* pt_driver may be used once this has succeeded. The GPU's description lasts for ever. */
 polytap_status pt_gpu_open(int index, const pt_gpu **gpu);
 
-/* A fresh thread has no current context, so driver calls go between these two. */
-polytap_status pt_gpu_enter(const pt_gpu *gpu);
+/* Driver calls go between these two, which put them in the caller's context: the stream's, or for
+ * the null stream the thread's current one. Each context has a null stream of its own, so in any
+ * other we would race with the caller's kernels. The primary context serves a thread that has no
+ * context on this GPU. A stream of another GPU is refused. */
+polytap_status pt_gpu_enter(const pt_gpu *gpu, void *stream);
 void pt_gpu_leave(void);
 
 /* Turns a CUresult into a status, with the message "cannot <action>: <why>". */

@@ -16,10 +16,11 @@ typedef struct module {
     const pt_gpu *gpu;
     uint64_t hash;
     pthread_mutex_t loading; /* so that threads compile different sources at once, and each once */
-    void *handle;
+    void *handle;            /* a CUlibrary, which unlike a CUmodule serves every context */
     char source[];
 } module;
 
+static const char loading[] = "load a kernel (is the driver older than NVRTC?)";
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static module *modules;
 
@@ -41,10 +42,10 @@ static module *find_or_add(const pt_gpu *gpu, const char *source) {
 
 static polytap_status load_binary(module *m, pt_blob binary) {
     void *handle = NULL;
-    const int result = pt_driver.load_module(&handle, binary.data);
+    const int result = pt_driver.load_library(&handle, binary.data, NULL, NULL, 0, NULL, NULL, 0);
     free(binary.data);
     if (result == 0) m->handle = handle;
-    return pt_driver_status(result, "load a kernel (is the driver older than NVRTC?)");
+    return pt_driver_status(result, loading);
 }
 
 static polytap_status load_with_key(module *m, const pt_target *target, const char *key) {
@@ -69,9 +70,13 @@ static polytap_status load(module *m) {
 
 static polytap_status find_kernel(module *m, const char *entry, void **function) {
     if (!m->handle) PT_TRY(load(m));
-    PT_TRY(pt_driver_status(pt_driver.find_function(function, m->handle, entry), "find a kernel"));
-    return pt_driver_status(pt_driver.set_function_attribute(*function, CU_MAX_DYNAMIC_SHARED,
-                                                             m->gpu->shared_per_block),
+    PT_TRY(pt_driver_status(pt_driver.find_kernel(function, m->handle, entry), loading));
+    /* The driver loads lazily. Asking for the function spares the first launch that wait. */
+    void *in_this_context;
+    PT_TRY(pt_driver_status(pt_driver.kernel_function(&in_this_context, *function), loading));
+    return pt_driver_status(pt_driver.set_kernel_attribute(CU_MAX_DYNAMIC_SHARED,
+                                                           m->gpu->shared_per_block, *function,
+                                                           m->gpu->device),
                             "give a kernel its shared memory");
 }
 
@@ -79,7 +84,7 @@ polytap_status pt_load_kernel(const pt_gpu *gpu, const char *source, const char 
                               void **function) {
     module *m = find_or_add(gpu, source);
     if (!m) return pt_out_of_memory("a kernel");
-    PT_TRY(pt_gpu_enter(gpu));
+    PT_TRY(pt_gpu_enter(gpu, NULL));
     int mode = CU_CAPTURE_RELAXED; /* a layer's first call may come while a graph is captured */
     pt_driver.swap_capture_mode(&mode);
     pthread_mutex_lock(&m->loading);

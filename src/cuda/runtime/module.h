@@ -4,7 +4,8 @@
 
 #include "driver.h"
 
-/* Kernels stay loaded for the life of the process, since a captured graph may still launch them. */
+/* `function` is a CUkernel, which may be launched in any context of the GPU. Kernels stay loaded
+ * for the life of the process, since a captured graph may still launch them. */
 polytap_status pt_load_kernel(const pt_gpu *gpu, const char *source, const char *entry,
                               void **function);
 

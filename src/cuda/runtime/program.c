@@ -122,7 +122,7 @@ static int start(const pt_launch *launch, const pt_buffers *buffers, void *strea
 }
 
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream) {
-    PT_TRY(pt_gpu_enter(program->gpu));
+    PT_TRY(pt_gpu_enter(program->gpu, stream));
     int result = 0;
     const pt_launch *first = buffers->packed_weight ? program->launches->next : program->launches;
     for (const pt_launch *l = first; l && result == 0; l = l->next)
@@ -133,7 +133,7 @@ polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffe
 }
 
 polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffers, void *stream) {
-    PT_TRY(pt_gpu_enter(program->gpu));
+    PT_TRY(pt_gpu_enter(program->gpu, stream));
     int result = start(program->launches, buffers, stream, false);
     if (result == 0) result = pt_driver.wait_for_stream(stream);
     pt_gpu_leave();

@@ -1,6 +1,7 @@
 test_script(cache ${polytap} -DCHECK_LAYERS=$<TARGET_FILE:check_layers>)
 test_script(missing ${polytap})
 test_program(test_devices test_devices.c)
+target_link_libraries(test_devices PRIVATE standin_cuda)
 add_test(NAME devices COMMAND test_devices)
 foreach(test cache missing devices)
   use_standin(${test})
