@@ -64,13 +64,9 @@ static double element(const polytap_tensor *tensor, int rank, const position *wh
     return load_element(tensor->data, tensor->dtype, offset_of(tensor, rank, where));
 }
 
-static estimate pointwise(const reference *ref, const polytap_step *step, int rank,
-                          const position *where, estimate in) {
-    double parameters[2] = {step->values[0], step->values[1]};
-    for (int i = 0; i < 2 && i < step->operand_count; i++)
-        parameters[i] = element(&ref->args->operands[step->operands[i]], rank, where);
-    const double v = in.value, a = parameters[0], b = parameters[1];
-    switch (step->kind) {
+estimate reference_step(polytap_step_kind kind, estimate in, double a, double b) {
+    const double v = in.value;
+    switch (kind) {
     case POLYTAP_STEP_ADD: return (estimate){v + a, greater(in.scale, fabs(a))};
     case POLYTAP_STEP_MULTIPLY: return (estimate){v * a, in.scale * fabs(a)};
     case POLYTAP_STEP_CLAMP: return (estimate){lesser(greater(v, a), b), in.scale};
@@ -89,8 +85,26 @@ static estimate pointwise(const reference *ref, const polytap_step *step, int ra
     case POLYTAP_STEP_HARDSWISH: return (estimate){v * lesser(greater(v + 3, 0), 6) / 6, in.scale};
     case POLYTAP_STEP_SNAKE:
         return (estimate){v + b * pow(sin(a * v), 2), in.scale * (1 + fabs(a * b))};
+    case POLYTAP_STEP_SUBTRACT: return (estimate){v - a, greater(in.scale, fabs(a))};
+    case POLYTAP_STEP_SUBTRACT_FROM: return (estimate){a - v, greater(in.scale, fabs(a))};
+    case POLYTAP_STEP_DIVIDE: return (estimate){v / a, in.scale / fabs(a)};
+    case POLYTAP_STEP_DIVIDE_INTO: return (estimate){a / v, in.scale * fabs(a / v / v)};
+    case POLYTAP_STEP_GLU: return (estimate){v * sigmoid(a), in.scale * sigmoid(a)};
+    case POLYTAP_STEP_ABS: return (estimate){fabs(v), in.scale};
+    case POLYTAP_STEP_SQUARE: return (estimate){v * v, in.scale * 2 * fabs(v)};
+    case POLYTAP_STEP_SQRT: return (estimate){sqrt(v), v > 0 ? in.scale / sqrt(v) : in.scale};
+    case POLYTAP_STEP_EXP: return (estimate){exp(v), greater(in.scale, 1) * exp(v)};
+    case POLYTAP_STEP_SIN: return (estimate){sin(v), in.scale};
     default: abort(); /* a new step needs its definition here */
     }
+}
+
+static estimate pointwise(const reference *ref, const polytap_step *step, int rank,
+                          const position *where, estimate in) {
+    double parameters[2] = {step->values[0], step->values[1]};
+    for (int i = 0; i < 2 && i < step->operand_count; i++)
+        parameters[i] = element(&ref->args->operands[step->operands[i]], rank, where);
+    return reference_step(step->kind, in, parameters[0], parameters[1]);
 }
 
 /* ---- The operation ---- */

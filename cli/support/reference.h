@@ -29,4 +29,7 @@ shape reference_shape(const polytap_layer *layer, const polytap_args *args, size
 
 estimate reference_output(reference *ref, position where);
 
+/* One pointwise step, with its two parameters. */
+estimate reference_step(polytap_step_kind kind, estimate in, double a, double b);
+
 #endif

@@ -28,8 +28,8 @@ PT_INLINE float pt_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; 
 PT_INLINE float pt_reciprocal(float x) { return 1.0F / x; }
 #endif
 
-/* With PT_ROUGH, a GPU's own exp and sine serve. They are good to about 2^-21, which is far more
- * than TF32 or 16 bits keep. */
+/* With PT_ROUGH, a GPU's own exp, sine and division serve. They are good to about 2^-21, which is
+ * far more than TF32 or 16 bits keep. */
 #ifndef PT_ROUGH
 #define PT_ROUGH 0
 #endif
@@ -39,9 +39,14 @@ PT_INLINE float pt_rough_exp2(float x) {
     return x;
 }
 PT_INLINE float pt_rough_sine(float x) { return __sinf(x); }
+PT_INLINE float pt_rough_divide(float a, float b) {
+    asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
 #else
 PT_INLINE float pt_rough_exp2(float x) { return exp2f(x); }
 PT_INLINE float pt_rough_sine(float x) { return sinf(x); }
+PT_INLINE float pt_rough_divide(float a, float b) { return a / b; }
 #endif
 
 /* ---- Elementary functions. The polynomials are minimax fits, good to float32's rounding. ---- */
@@ -49,7 +54,7 @@ PT_INLINE float pt_rough_sine(float x) { return sinf(x); }
 /* Adding this to a small float leaves the nearest integer in the sum's lowest bits. */
 #define PT_ROUNDER 12582912.0F
 
-/* exp(x) - less, for x <= 0. The two cancel exactly where x is small. exp(x) is 0 below -87.7. */
+/* exp(x) - less, for x <= 88. The two cancel exactly where x is small. exp(x) is 0 below -87.7. */
 PT_INLINE float pt_exp_less(float x, float less) {
     if (PT_ROUGH && less == 0) return pt_rough_exp2(x * 1.44269502F);
     x = pt_max(x, -88.0F);
@@ -89,15 +94,45 @@ PT_INLINE float pt_normal_cdf(float x) {
     return x < 0 ? tail : 1 - tail;
 }
 
+/* For |r| up to a little over pi / 2. */
+PT_INLINE float pt_small_sine(float r) {
+    const float s = r * r;
+    const float p = ((2.6040193e-6F * s - 1.98088455e-4F) * s + 0.00833305623F) * s - 0.166666597F;
+    return p * s * r + r;
+}
+
+#ifdef __CUDACC_RTC__
+PT_INLINE float pt_sine(float x) { return sinf(x); }
+#else
+/* Right for any x, by Payne and Hanek's reduction. 1 / (2 pi) comes in pieces of 28 bits, so that
+ * each product with x is exact in double precision and its whole turns can be dropped. */
+PT_INLINE double pt_add_turns(double turns, double more) {
+    turns += more - rint(more);
+    return turns - rint(turns);
+}
+
+PT_INLINE float pt_sine(float x) {
+    const double size = fabsf(x);
+    double turns = pt_add_turns(0, size * 0x1.45f306cp-3);
+    turns = pt_add_turns(turns, size * 0x1.c9c882ap-31);
+    turns = pt_add_turns(turns, size * 0x1.4fe13a8p-61);
+    turns = pt_add_turns(turns, size * 0x1.f47d4dp-88);
+    turns = pt_add_turns(turns, size * 0x1.bb81b6cp-115);
+    turns = pt_add_turns(turns, size * 0x1.4acc9ep-145);
+    turns = pt_add_turns(turns, size * 0x1.0e4107cp-172);
+    const double near = fabs(turns), far = 0.5 - near; /* from the two zeros of the half turn */
+    const float sine = pt_small_sine((float)((near < far ? near : far) * 6.283185307179586));
+    return copysignf(sine, (float)turns) * copysignf(1.0F, x);
+}
+#endif
+
 /* Pi comes in three parts, whose multiples are exact up to an x of 25,000. Past that the error
  * grows as that of rounding x itself does, and the clamp keeps the result within 0 and 1. */
 PT_INLINE float pt_sine_squared(float x) {
     if (PT_ROUGH) return pt_rough_sine(x) * pt_rough_sine(x);
     const float n = x * 0.318309873F + PT_ROUNDER - PT_ROUNDER;
     const float rest = x - n * 3.140625F - n * 9.67502594e-4F - n * 1.50995799e-7F;
-    const float r = pt_min(fabsf(rest), 1.58F), s = r * r;
-    const float p = ((2.6040193e-6F * s - 1.98088455e-4F) * s + 0.00833305623F) * s - 0.166666597F;
-    const float sine = p * s * r + r;
+    const float sine = pt_small_sine(pt_min(fabsf(rest), 1.58F));
     return sine * sine;
 }
 
@@ -119,6 +154,21 @@ PT_STEP(gelu) { return v * pt_normal_cdf(v); }
 PT_STEP(gelu_tanh) { return v * pt_sigmoid(v * (1.59576912F + 0.0713548163F * v * v)); }
 PT_STEP(hardswish) { return v * (pt_min(pt_max(v + 3, 0.0F), 6.0F) * (1.0F / 6)); }
 PT_STEP(snake) { return v + b * pt_sine_squared(a * v); }
+PT_STEP(subtract) { return v - a; }
+PT_STEP(subtract_from) { return a - v; }
+PT_STEP(divide) { return PT_ROUGH ? pt_rough_divide(v, a) : v / a; }
+PT_STEP(divide_into) { return pt_step_divide(a, v, 0); }
+PT_STEP(glu) { return v * pt_sigmoid(a); }
+PT_STEP(abs) { return fabsf(v); }
+PT_STEP(square) { return v * v; }
+PT_STEP(sqrt) { return sqrtf(v); }
+PT_STEP(sin) { return pt_sine(v); }
+
+/* As the square of exp(v / 2), it overflows and underflows just where it should. */
+PT_STEP(exp) {
+    const float root = pt_exp_less(pt_min(0.5F * v, 45.0F), 0);
+    return root * root;
+}
 
 PT_STEP(tanh) {
     const float m = pt_exp_less(-2 * fabsf(v), 1);
@@ -149,6 +199,16 @@ enum pt_trend { PT_RISES, PT_FOLLOWS_SIGN_OF_A, PT_WANDERS };
     X(POLYTAP_STEP_GELU_TANH, gelu_tanh, 0, PT_WANDERS, 24)                                        \
     X(POLYTAP_STEP_MISH, mish, 0, PT_WANDERS, 26)                                                  \
     X(POLYTAP_STEP_HARDSWISH, hardswish, 0, PT_WANDERS, 5)                                         \
-    X(POLYTAP_STEP_SNAKE, snake, 2, PT_WANDERS, 16)
+    X(POLYTAP_STEP_SNAKE, snake, 2, PT_WANDERS, 16)                                                \
+    X(POLYTAP_STEP_SUBTRACT, subtract, 1, PT_RISES, 1)                                             \
+    X(POLYTAP_STEP_SUBTRACT_FROM, subtract_from, 1, PT_WANDERS, 1)                                 \
+    X(POLYTAP_STEP_DIVIDE, divide, 1, PT_WANDERS, 12)                                              \
+    X(POLYTAP_STEP_DIVIDE_INTO, divide_into, 1, PT_WANDERS, 12)                                    \
+    X(POLYTAP_STEP_GLU, glu, 1, PT_WANDERS, 21)                                                    \
+    X(POLYTAP_STEP_ABS, abs, 0, PT_WANDERS, 1)                                                     \
+    X(POLYTAP_STEP_SQUARE, square, 0, PT_WANDERS, 1)                                               \
+    X(POLYTAP_STEP_SQRT, sqrt, 0, PT_WANDERS, 12)                                                  \
+    X(POLYTAP_STEP_EXP, exp, 0, PT_RISES, 18)                                                      \
+    X(POLYTAP_STEP_SIN, sin, 0, PT_WANDERS, 120)
 
 #endif

@@ -12,7 +12,8 @@ enum { COUNT = 1 << 16, ROUNDINGS = 10, SKIPPED = 77 };
 static float inputs[COUNT], outputs[COUNT], one = 1;
 
 static void fill_inputs(void) {
-    const float special[] = {0, -0.0F, NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX, 3, -3, -88};
+    const float special[] = {0,  -0.0F, NAN,    INFINITY, -INFINITY, FLT_MAX,     -FLT_MAX,       3,
+                             -3, -88,   88.72F, 88.73F,   1e-40F,    (float)M_PI, 0x1.f37c8ap+96F /* very near a multiple of pi */};
     generator random = {1};
     for (int i = 0; i < COUNT; i++) {
         const int exponent =
@@ -49,7 +50,8 @@ static void run(const polytap_layer *layer, polytap_args args, polytap_device de
 /* In units of one rounding. GELU's lower tail is so steep that rounding v moves it v^2 times as
  * much. exp() gives 0 where float32 runs out of digits. */
 static double error_of(polytap_step_kind kind, double v, double got, double wanted) {
-    if (!isfinite(wanted)) return got == wanted || (isnan(got) && isnan(wanted)) ? 0 : INFINITY;
+    if (!isfinite((float)wanted))
+        return got == (float)wanted || (isnan(got) && isnan(wanted)) ? 0 : INFINITY;
     const bool gelu = kind == POLYTAP_STEP_GELU || kind == POLYTAP_STEP_GELU_TANH;
     const double steepness = gelu && v < 0 ? 1 + v * v : 1;
     const double error = fabs(got - wanted) / (FLT_EPSILON / 2 * fabs(wanted) * steepness + 1e-36);
@@ -64,7 +66,10 @@ static double rough_error_of(double got, double wanted) {
 }
 
 static void test_step(polytap_step_kind kind, polytap_math math, polytap_device device) {
-    const double a = step_parameters(kind) > 0 ? 0.5 : 0, b = step_parameters(kind) > 1 ? 2 : 0;
+    const double a = kind == POLYTAP_STEP_SNAKE  ? 0.5
+                     : step_parameters(kind) > 0 ? 0.75
+                                                 : 0,
+                 b = step_parameters(kind) > 1 ? 2 : 0;
     const polytap_step step = {kind, .values = {a, b}};
     polytap_layer layer = POLYTAP_LAYER_INIT;
     layer.math = math;
@@ -98,7 +103,7 @@ int main(int argc, char **argv) {
         return SKIPPED;
     }
     fill_inputs();
-    for (int kind = POLYTAP_STEP_ELU; kind <= POLYTAP_STEP_SNAKE; kind++)
+    for (int kind = POLYTAP_STEP_ELU; kind <= POLYTAP_STEP_SIN; kind++)
         test_step(kind, POLYTAP_MATH_FMA, device);
     test_step(POLYTAP_STEP_GELU, POLYTAP_MATH_TF32, device);
     return expectations_result();

@@ -73,6 +73,11 @@ int step_parameters(polytap_step_kind kind) {
     case POLYTAP_STEP_MULTIPLY:
     case POLYTAP_STEP_LEAKY_RELU:
     case POLYTAP_STEP_ELU:
+    case POLYTAP_STEP_SUBTRACT:
+    case POLYTAP_STEP_SUBTRACT_FROM:
+    case POLYTAP_STEP_DIVIDE:
+    case POLYTAP_STEP_DIVIDE_INTO:
+    case POLYTAP_STEP_GLU:
     case POLYTAP_STEP_GROUP_NORM: return 1;
     default: return 0;
     }
@@ -94,6 +99,16 @@ static void print_step(FILE *file, const polytap_step *step, int rank) {
         [POLYTAP_STEP_MISH] = "mish",
         [POLYTAP_STEP_HARDSWISH] = "hardswish",
         [POLYTAP_STEP_SNAKE] = "snake",
+        [POLYTAP_STEP_SUBTRACT] = "subtract",
+        [POLYTAP_STEP_SUBTRACT_FROM] = "subtract_from",
+        [POLYTAP_STEP_DIVIDE] = "divide",
+        [POLYTAP_STEP_DIVIDE_INTO] = "divide_into",
+        [POLYTAP_STEP_GLU] = "glu",
+        [POLYTAP_STEP_ABS] = "abs",
+        [POLYTAP_STEP_SQUARE] = "square",
+        [POLYTAP_STEP_SQRT] = "sqrt",
+        [POLYTAP_STEP_EXP] = "exp",
+        [POLYTAP_STEP_SIN] = "sin",
         [POLYTAP_STEP_GROUP_NORM] = "group_norm",
         [POLYTAP_STEP_MAX_POOL] = "max_pool",
         [POLYTAP_STEP_AVG_POOL] = "avg_pool",

@@ -64,6 +64,11 @@ static void test_meanings(void) {
           "group_norm(2,0.001) multiply(operand 0) add(operand 1) avg_pool(3x3,1x2) relu() "
           "add(-0.5) multiply(2) clamp(-inf,6)\n");
     MEANS(CONV "before=shift,leaky_relu(0.1)", "before: add(operand 0) leaky_relu(0.1)\n");
+    MEANS(
+        CONV
+        "then=subtract(1),subtract_from(2),divide(3),divide_into(4),glu(5),abs,square,sqrt,exp,sin",
+        "subtract(1) subtract_from(2) divide(3) divide_into(4) glu(5) abs() square() sqrt() exp() "
+        "sin()\n");
     MEANS(CONV "before=snake,elu(2) then=instance_norm,gelu,gelu_tanh,silu,mish,hardswish",
           "before: snake(operand 0,operand 1) elu(2)\n  then: group_norm(6,1e-05) "
           "multiply(operand 2) add(operand 3) gelu() gelu_tanh() silu() mish() hardswish()\n");
