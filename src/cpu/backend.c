@@ -1,6 +1,7 @@
 /* The CPU's table of functions. work.h says how a layer runs. */
 #include "core/backend.h"
 #include "core/error.h"
+#include "pass/passes.h"
 #include "work.h"
 
 #include <stdlib.h>
@@ -59,6 +60,7 @@ static void cpu_release(void *opaque) {
     free(work->terms);
     free(work->columns);
     free(work->taps_before);
+    free(work->network_passes);
     free(work);
 }
 
@@ -100,14 +102,36 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     return status;
 }
 
-static polytap_status cpu_run(const void *work, const pt_buffers *buffers, void *stream) {
+static polytap_status cpu_prepare_passes(const polytap_options *options, const pt_pass *passes,
+                                         int count, bool batch, void **opaque,
+                                         size_t *workspace_size) {
+    (void)batch;
+    const pt_kernels *kernels;
+    PT_TRY(choose_kernels(&kernels));
+    pt_work *work = calloc(1, sizeof *work);
+    if (!work) return pt_out_of_memory("a CPU job");
+    const polytap_status status =
+        pt_cpu_plan_passes(kernels, pt_count_threads(options->threads), passes, count,
+                           &work->network_passes, workspace_size);
+    if (status == POLYTAP_OK) *opaque = work;
+    else cpu_release(work);
+    return status;
+}
+
+static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, void *stream) {
     (void)stream;
-    pt_run_sweeps(work, buffers);
+    const pt_work *work = opaque;
+    if (work->network_passes) pt_cpu_run_passes(work->network_passes, buffers);
+    else pt_run_sweeps(work, buffers);
     return POLYTAP_OK;
 }
 
 static void cpu_explain(const void *opaque, pt_text *lines) {
     const pt_work *work = opaque;
+    if (work->network_passes) {
+        pt_cpu_explain_passes(work->network_passes, lines);
+        return;
+    }
     const pt_blocking *b = &work->blocking;
     const pt_sweep *first = work->sweeps;
     const int64_t planes[3] = {b->packing[0].planes, b->packing[1].planes, b->packing[2].planes};
@@ -155,6 +179,7 @@ static polytap_status cpu_copy(int index, void *to, const void *from, size_t byt
 
 const pt_backend pt_cpu_backend = {.name = cpu_name,
                                    .prepare = cpu_prepare,
+                                   .prepare_passes = cpu_prepare_passes,
                                    .run = cpu_run,
                                    .explain = cpu_explain,
                                    .release = cpu_release,

@@ -118,6 +118,8 @@ enum {
 };
 
 typedef struct pt_work {
+    struct pt_cpu_passes *network_passes; /* instead of all the rest; see pass/ */
+
     const pt_problem *problem;
     const pt_kernels *kernels;
     int threads;

@@ -1,6 +1,7 @@
 /* Compiled once for each instruction set, which PT_ISA names. */
 #include "copy.h"
 #include "multiply.h"
+#include "pass.h"
 #include "steps.h"
 
 #define DEFINE_KERNELS(isa)                                                                        \
@@ -16,6 +17,8 @@
         .keep = keep,                                                                              \
         .measure = measure,                                                                        \
         .normalise = normalise,                                                                    \
+        .gather = gather,                                                                          \
+        .total = total,                                                                            \
         .pool = pool_volume,                                                                       \
     }
 #define STRIP_OF(rows, unused) STRIP(rows)
