@@ -58,10 +58,10 @@ double class_rating(const outcome *chosen) {
 }
 
 __typeof__(pt_add_tap_gemm) __real_pt_add_tap_gemm;
-polytap_status __wrap_pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
-    const pt_problem *p = program->problem;
-    last_job = (outcome){true, key_of(p, t), program->gpu, *p, *sum, *t};
-    return __real_pt_add_tap_gemm(program, sum, t);
+polytap_status __wrap_pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_tiling *t) {
+    const pt_problem *p = builder->problem;
+    last_job = (outcome){true, key_of(p, t), builder->program->gpu, *p, *sum, *t};
+    return __real_pt_add_tap_gemm(builder, sum, t);
 }
 
 __typeof__(pt_load_kernel) __real_pt_load_kernel;

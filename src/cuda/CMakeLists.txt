@@ -1,6 +1,6 @@
 # The kernels' sources, and the headers that they share with the core, travel inside the library.
 # They include each other by their paths from src/.
-file(GLOB kernels CONFIGURE_DEPENDS device/*.h epilogue/*.h */kernels/*.cu */kernels/*.h)
+file(GLOB kernels CONFIGURE_DEPENDS device/*.h */kernels/*.cu */kernels/*.h)
 foreach(header portable axis pointwise)
   list(APPEND kernels ${PROJECT_SOURCE_DIR}/src/core/${header}.h)
 endforeach()

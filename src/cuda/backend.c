@@ -5,8 +5,6 @@
 #include "cuda/runtime/compiler.h"
 #include "family.h"
 
-#include <stdlib.h>
-
 static polytap_status name(int index, pt_text *text) {
     const pt_gpu *gpu;
     pt_target target;
@@ -20,14 +18,9 @@ static polytap_status prepare(const polytap_options *options, const pt_problem *
                               void **work, size_t *workspace_size) {
     const pt_gpu *gpu;
     PT_TRY(pt_gpu_open(options->device.index, &gpu));
-    pt_program *program = malloc(sizeof *program);
-    if (!program) return pt_out_of_memory("a job");
-    pt_problem copy = *problem;
-    *program = (pt_program){.gpu = gpu, .problem = &copy};
-    program->explanation =
-        pt_text_over(program->explanation_buffer, sizeof program->explanation_buffer);
-    const polytap_status status = pt_build_program(program);
-    program->problem = NULL;
+    pt_program *program;
+    PT_TRY(pt_create_program(gpu, &program));
+    const polytap_status status = pt_add_layer(program, problem);
     if (status != POLYTAP_OK) {
         pt_free_program(program);
         return status;
@@ -42,7 +35,7 @@ static polytap_status run(const void *work, const pt_buffers *buffers, void *str
 }
 
 static void explain(const void *work, pt_text *lines) {
-    pt_append(lines, "%s", ((const pt_program *)work)->explanation.data);
+    pt_print_draft(&((const pt_program *)work)->explanation, lines);
 }
 
 static void release(void *work) { pt_free_program(work); }

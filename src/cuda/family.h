@@ -1,62 +1,94 @@
-/* The launchers: each appends one family's kernels to a program. */
-#ifndef PT_LAUNCHERS_H
-#define PT_LAUNCHERS_H
+/* What a family of kernels gives route.c, and what the families share. */
+#ifndef PT_FAMILY_H
+#define PT_FAMILY_H
 
-#include "cuda/runtime/program.h"
+#include "epilogue/steps.h"
 
-/* The sum over taps, and what its kernel must do on the way out. */
+/* A tensor that a kernel reads or writes. */
+typedef struct pt_buffer {
+    pt_memory where;
+    size_t offset; /* into the workspace */
+    polytap_dtype dtype;
+    pt_strides strides;
+    int64_t size[3];
+} pt_buffer;
+
+/* The sum over taps, and the epilogue that its kernel must apply. */
 typedef struct pt_sum {
     pt_buffer input, output;
     bool bias;
     int steps;    /* this many `then` steps, but for a pool */
-    bool moments; /* gather GroupNorm's, of the raw sums */
-    bool pool;    /* take the problem's max-pool of the raw sums */
+    bool moments; /* gather GroupNorm's, of the accumulators */
+    bool pool;    /* take the problem's max-pool of the accumulators */
+
+    /* The sum runs twice, first for the moments alone and then with GroupNorm among its steps. That
+     * pays only if it needs no launch to prepare its weights or its input. */
+    bool twice;
 } pt_sum;
 
-/* Takes any sum without moments or a pool. */
-polytap_status pt_add_direct(pt_program *program, const pt_sum *sum);
+/* Whether the epilogue is only the bias and pointwise steps. */
+static inline bool pt_sum_is_plain(const pt_sum *sum) {
+    return !sum->moments && !sum->pool && !sum->twice;
+}
 
-enum { PT_MOST_DEPTHWISE_TAPS = 128 };
+/* One layer's program while it is built. */
+typedef struct pt_builder {
+    pt_program *program;
+    const pt_problem *problem;
 
-typedef struct pt_bands {
-    bool across; /* lanes go across the channels */
-    int patch[3], least_shift[3], most_shift[3];
-    int tap_phase[PT_MOST_DEPTHWISE_TAPS + 2], tap_shift[PT_MOST_DEPTHWISE_TAPS + 2];
-    pt_band_grid grid;
-    int64_t blocks, shared_bytes;
-} pt_bands;
+    /* Where in the workspace GroupNorm's kernels leave their results for each other. */
+    size_t moments, normalisers;
+    int64_t moment_parts;
+} pt_builder;
 
-/* False unless the depthwise kernel takes the sum, which has no moments or pool. */
-bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
-                     pt_bands *bands);
-polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt_bands *bands);
+enum { PT_MAX_PLAN_BYTES = 8192 };
 
-struct pt_tiling;
-polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum,
-                               const struct pt_tiling *tiling);
+typedef struct pt_family {
+    /* Whether the family takes the sum. If so, `plan` holds its choice of tiles, in a form of its
+     * own of up to PT_MAX_PLAN_BYTES. The output has no place in the workspace yet. */
+    bool (*applies)(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum, void *plan);
 
-/* Whether tap GEMM realigns this layer's input at some sizes. */
-bool pt_may_realign(const pt_problem *problem);
+    /* Appends the launches. */
+    polytap_status (*emit)(pt_builder *builder, const pt_sum *sum, const void *plan);
+} pt_family;
 
-/* If it pays at this size, turns `input` into the copy, which is yet to be reserved. */
-void pt_plan_realignment(const pt_gpu *gpu, const pt_problem *problem, pt_buffer *input);
-int64_t pt_realigned_bytes(const pt_problem *problem, const pt_sum *sum);
+extern const pt_family pt_tap_gemm_family, pt_depthwise_family, pt_direct_family;
 
-/* `launch` and `source` are tap GEMM's. */
-polytap_status pt_add_realignment(pt_program *program, pt_launch launch, const pt_text *source);
+/* Appends all that the problem needs; see route.c. */
+polytap_status pt_add_layer(pt_program *program, const pt_problem *problem);
 
-/* Applies `then` steps [from, to) to float32 values. A GroupNorm can only be the first of them.
- * With no steps at all, it only finds that GroupNorm's normalisers. */
-typedef struct pt_finish {
-    pt_buffer input, output;
-    int from, to;
-    bool pooled;       /* the input has been through the pool already */
-    bool bias_pending; /* and not through the bias */
-} pt_finish;
+/* ---- The workspace ---- */
 
-polytap_status pt_add_finish(pt_program *program, const pt_finish *finish);
+/* Gives a dense buffer its offset, if it lies in the workspace. */
+void pt_reserve_buffer(pt_builder *builder, pt_buffer *buffer);
 
-/* Appends all that the problem needs. */
-polytap_status pt_build_program(pt_program *program);
+/* Makes room for so many partial moments of each channel, and for the normalisers. */
+void pt_reserve_moments(pt_builder *builder, int64_t parts);
+
+/* ---- Arguments: each `args` is a field of the launch's ---- */
+
+void pt_set_view(pt_launch *launch, pt_view *view, const pt_buffer *buffer);
+void pt_set_layer_args(pt_launch *launch, pt_layer_args *args, const pt_problem *problem,
+                       const pt_buffer *input, const pt_buffer *output);
+void pt_set_norm_args(pt_launch *launch, pt_norm_args *args, const pt_builder *builder);
+
+pt_divisor pt_divisor_of(int64_t value);
+
+/* Indices below this leave room in 32 bits for the sums that kernels make of them. */
+#define PT_NARROW_LIMIT (INT64_C(1) << 30)
+
+/* ---- Preludes ---- */
+
+/* TYPE, OUTPUT_TYPE, FIRST_AXIS, NEAR_OPERANDS, PT_ROUGH and IN_PLACE. */
+void pt_define_layer(pt_prelude *prelude, const pt_problem *problem, const pt_buffer *output);
+
+/* What device/axes.h needs, and the `before` steps, which have about so many `uses`. */
+void pt_define_sum(pt_step_writer *writer, const pt_problem *problem, int64_t uses);
+
+/* The first axis that is more than a placeholder. */
+int pt_first_axis(const pt_problem *problem);
+
+/* Whether one channel's pixels follow each other in memory. */
+bool pt_pixels_adjoin(const pt_buffer *buffer);
 
 #endif

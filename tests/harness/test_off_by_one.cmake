@@ -16,7 +16,7 @@ foreach(fault multiply multiply_columns multiply_groups copy step keep measure n
   expect(1 ${caught} ${CMAKE_COMMAND} -E env FAULT=${fault} ${check})
 endforeach()
 
-# ---- The GPU: the stand-in changes a line of cuda/device/ as it compiles one kernel ----
+# ---- The GPU: the stand-in changes a line of src/cuda/device/ as it compiles one kernel ----
 
 function(expect_caught kernel old new layer)
   set(check ${CHECK_LAYERS} --device cuda --data signed ${layer})

@@ -37,9 +37,9 @@ typedef struct queue {
 
 typedef struct lane {
     resume_point paused;
-    enum { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_SIGNAL, DONE } state;
-    int company;      /* the threads that its block barrier is for */
-    uint64_t *signal; /* that it waits at, until this turn ends */
+    enum { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_MBARRIER, DONE } state;
+    int company;        /* the threads that its block barrier is for */
+    uint64_t *mbarrier; /* that it waits at, until this turn ends */
     int turn;
     double offered;
     queue copying, multiplying;
@@ -88,7 +88,7 @@ static void (*volatile switch_stacks)(resume_point, resume_point) = pause_and_re
 
 UNCHECKED static void pause_lane(int state) {
     me->state = state;
-    launch.events += state != AT_SIGNAL;
+    launch.events += state != AT_MBARRIER;
     switch_stacks(me->paused, scheduler);
 }
 
@@ -133,7 +133,7 @@ static bool run_warp(lane *warp, bool backwards) {
         int waiting = 0, done = 0;
         for (int i = 0; i < 32; i++) {
             me = warp + (backwards ? 31 - i : i);
-            if (me->state == READY || (me->state == AT_SIGNAL && !is_held_at_signal()))
+            if (me->state == READY || (me->state == AT_MBARRIER && !is_held_at_signal()))
                 switch_stacks(scheduler, me->paused);
             waiting += me->state == AT_WARP_BARRIER;
             done += me->state == DONE;
@@ -245,7 +245,7 @@ typedef struct signal_state {
 
 /* One that follows a bulk copy, or else a lane's first so many copies. */
 typedef struct arrival {
-    uint64_t *signal;
+    uint64_t *mbarrier;
     copy bulk;
     lane *from;
     int copies;
@@ -253,14 +253,14 @@ typedef struct arrival {
 
 static arrival arrivals[MOST_ARRIVALS];
 
-static signal_state *state_of(uint64_t *signal) { return (signal_state *)signal; }
+static signal_state *state_of(uint64_t *mbarrier) { return (signal_state *)mbarrier; }
 
-void lanes_init_signal(uint64_t *signal, int count) {
-    *state_of(signal) = (signal_state){(uint16_t)count, (uint16_t)count, 0};
+void lanes_mbarrier_init(uint64_t *mbarrier, int count) {
+    *state_of(mbarrier) = (signal_state){(uint16_t)count, (uint16_t)count, 0};
 }
 
-void lanes_signal_now(uint64_t *signal) {
-    signal_state *s = state_of(signal);
+void lanes_mbarrier_arrive(uint64_t *mbarrier) {
+    signal_state *s = state_of(mbarrier);
     launch.events++;
     if (--s->missing == 0) *s = (signal_state){s->count, s->count, s->turn + 1};
 }
@@ -271,21 +271,21 @@ static void put_off(arrival a) {
     arrivals[launch.arrival_count++] = a;
 }
 
-void lanes_signal_after_copies(uint64_t *signal) {
-    put_off((arrival){signal, .from = me, .copies = me->copying.started});
+void lanes_mbarrier_arrive_after_copies(uint64_t *mbarrier) {
+    put_off((arrival){mbarrier, .from = me, .copies = me->copying.started});
 }
 
-void lanes_start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal) {
+void lanes_start_bulk_copy(int bytes, void *to, const void *from, uint64_t *mbarrier) {
     require(((uintptr_t)to | (uintptr_t)from | (unsigned)bytes) % 16 == 0,
             "a misaligned bulk copy");
     memset(to, 0xFF, (size_t)bytes);
-    put_off((arrival){signal, .bulk = {to, from, bytes, 0}});
+    put_off((arrival){mbarrier, .bulk = {to, from, bytes, 0}});
 }
 
-static void let_arrive(uint64_t *signal) {
+static void let_arrive(uint64_t *mbarrier) {
     int kept = 0;
     for (const arrival *a = arrivals; a < arrivals + launch.arrival_count; a++) {
-        if (a->signal != signal) {
+        if (a->mbarrier != mbarrier) {
             arrivals[kept++] = *a;
             continue;
         }
@@ -293,21 +293,21 @@ static void let_arrive(uint64_t *signal) {
         else
             for (queue *q = &a->from->copying; q->finished < a->copies; q->finished++)
                 finish_copy(&a->from->copies[q->finished % QUEUE]);
-        lanes_signal_now(signal);
+        lanes_mbarrier_arrive(mbarrier);
     }
     launch.arrival_count = kept;
 }
 
 static bool is_held_at_signal(void) {
-    if (state_of(me->signal)->turn == me->turn) let_arrive(me->signal);
-    return state_of(me->signal)->turn == me->turn;
+    if (state_of(me->mbarrier)->turn == me->turn) let_arrive(me->mbarrier);
+    return state_of(me->mbarrier)->turn == me->turn;
 }
 
-void lanes_wait_for_signal(uint64_t *signal, int turn) {
-    me->signal = signal;
+void lanes_mbarrier_wait(uint64_t *mbarrier, int turn) {
+    me->mbarrier = mbarrier;
     me->turn = turn;
-    if (is_held_at_signal()) pause_lane(AT_SIGNAL);
-    require(state_of(signal)->turn == turn + 1, "a wait for the wrong turn of a signal");
+    if (is_held_at_signal()) pause_lane(AT_MBARRIER);
+    require(state_of(mbarrier)->turn == turn + 1, "a wait for the wrong turn of a mbarrier");
 }
 
 /* ---- Numbers ---- */
@@ -382,16 +382,16 @@ static void multiply(int slot) {
     }
 }
 
-void lanes_start_product(enum operands type, int columns, float *d, const uint32_t *a,
-                         const uint32_t *b, bool keep) {
+void lanes_start_mma(enum operands type, int columns, float *d, const uint32_t *a,
+                     const uint32_t *b, bool keep) {
     require((uintptr_t)b % 128 == 0, "misaligned weights");
     me->products[enqueue(&me->multiplying)] =
         (product){type, columns, me->multiplying.commits, d, {a[0], a[1], a[2], a[3]}, b, keep};
 }
 
-void lanes_commit_products(void) { me->multiplying.commits++; }
+void lanes_commit_mmas(void) { me->multiplying.commits++; }
 
-void lanes_wait_for_products(int pending) {
+void lanes_wait_for_mmas(int pending) {
     lanes_sync_warp(); /* the other lanes hold the rest of each row */
     for (queue *q = &me->multiplying; q->finished < q->started; q->finished++) {
         if (me->products[q->finished % QUEUE].group >= q->commits - pending) break;

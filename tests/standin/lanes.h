@@ -28,20 +28,20 @@ void lanes_start_copy(int bytes, void *to, const void *from, bool real);
 void lanes_commit_copies(void);
 void lanes_wait_for_copies(int pending);
 
-void lanes_init_signal(uint64_t *signal, int count);
-void lanes_signal_now(uint64_t *signal);
-void lanes_signal_after_copies(uint64_t *signal);
-void lanes_start_bulk_copy(int bytes, void *to, const void *from, uint64_t *signal);
-void lanes_wait_for_signal(uint64_t *signal, int turn);
+void lanes_mbarrier_init(uint64_t *mbarrier, int count);
+void lanes_mbarrier_arrive(uint64_t *mbarrier);
+void lanes_mbarrier_arrive_after_copies(uint64_t *mbarrier);
+void lanes_start_bulk_copy(int bytes, void *to, const void *from, uint64_t *mbarrier);
+void lanes_mbarrier_wait(uint64_t *mbarrier, int turn);
 
 void lanes_start_store(int bytes, void *to, const void *from);
 void lanes_commit_stores(void);
 void lanes_wait_for_stores(void);
 
-void lanes_start_product(enum operands type, int columns, float *d, const uint32_t *a,
-                         const uint32_t *b, bool keep);
-void lanes_commit_products(void);
-void lanes_wait_for_products(int pending);
+void lanes_start_mma(enum operands type, int columns, float *d, const uint32_t *a,
+                     const uint32_t *b, bool keep);
+void lanes_commit_mmas(void);
+void lanes_wait_for_mmas(int pending);
 
 /* IEEE rounding to nearest even. */
 uint32_t lanes_to_16_bits(enum operands type, float v);

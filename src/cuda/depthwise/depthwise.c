@@ -1,7 +1,7 @@
 /* Launches kernels/depthwise.cu and depthwise_across.cu. */
 #include "core/arithmetic.h"
 #include "cuda/family.h"
-#include "cuda/runtime/prelude.h"
+#include "kernels/arguments.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,6 +11,17 @@ enum { STAGED_STEP_USES = 5 }; /* a loop unrolled four times, and its remainder 
 
 /* Four blocks at once hide each other's waits, and a multiprocessor should get many in turn. */
 enum { LEAST_BAND_BYTES = 4 * 1024, MOST_BAND_BYTES = 54 * 1024, BANDS_IN_TURN = 16 };
+
+enum { PT_MOST_DEPTHWISE_TAPS = 128 };
+
+typedef struct pt_bands {
+    bool across; /* lanes go across the channels */
+    int patch[3], least_shift[3], most_shift[3];
+    int tap_phase[PT_MOST_DEPTHWISE_TAPS + 2], tap_shift[PT_MOST_DEPTHWISE_TAPS + 2];
+    pt_band_grid grid;
+    int64_t blocks, shared_bytes;
+} pt_bands;
+_Static_assert(sizeof(pt_bands) <= PT_MAX_PLAN_BYTES, "the plan is too large");
 
 static void list_taps(const pt_problem *p, pt_bands *b) {
     for (int a = 0, first = 0; a < 3; first += (int)p->axes[a++].kernel) {
@@ -168,8 +179,9 @@ static int64_t fullest(int64_t most, int64_t patches_each) {
     return best;
 }
 
-bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
-    if (!suits(p, sum)) return false;
+static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, void *plan) {
+    pt_bands *b = plan;
+    if (!pt_sum_is_plain(sum) || !suits(p, sum)) return false;
     list_taps(p, b);
     b->across = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
     choose_patch(p, b);
@@ -198,22 +210,27 @@ bool pt_choose_bands(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
            gpu->shared_per_block / 2;
 }
 
-polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt_bands *b) {
-    const pt_problem *p = program->problem;
-    pt_launch launch;
-    pt_start_launch(program, &sum->input, &sum->output, &launch);
-    launch.args.grid.bands = b->grid;
-    launch.threads = THREADS;
-    launch.blocks = b->blocks;
-    launch.shared_bytes = (int)b->shared_bytes;
+static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *plan) {
+    const pt_bands *b = plan;
+    const pt_problem *p = builder->problem;
+    pt_depthwise_args args;
+    pt_open_launch open;
+    pt_launch *launch = pt_start_launch(&open, &args, offsetof(pt_depthwise_args, parameters));
+    pt_set_layer_args(launch, &args.layer, p, &sum->input, &sum->output);
+    args.grid = b->grid;
+    launch->threads = THREADS;
+    launch->blocks = b->blocks;
+    launch->shared_bytes = (int)b->shared_bytes;
 
     pt_prelude prelude;
-    pt_begin_prelude(&prelude, p, &launch);
+    pt_step_writer steps = {&prelude, launch, args.parameters, 0};
+    pt_begin_prelude(&prelude, builder->program->gpu, THREADS);
+    pt_define_layer(&prelude, p, &sum->output);
     const pt_axis *axes = p->axes;
     const int pixels = b->patch[1] * b->patch[2];
     const int64_t reads = pixels * axes[0].kernel * axes[1].kernel * axes[2].kernel;
-    pt_define_sum(&prelude, b->across ? reads : STAGED_STEP_USES);
-    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps,
+    pt_define_sum(&steps, p, b->across ? reads : STAGED_STEP_USES);
+    pt_define_steps(&steps, "THEN_STEPS", p->then.at, sum->steps,
                     pixels * axes[0].step * axes[1].step * axes[2].step);
     pt_define(&prelude, "BIAS", sum->bias);
     pt_define(&prelude, "WIDE", false);
@@ -222,10 +239,10 @@ polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         const char name = "DHW"[a];
-        pt_append(&prelude.text,
-                  "#define KERNEL_%c %" PRId64 "\n#define STEP_%c %" PRId64
-                  "\n#define PATCH_%c %d\n",
-                  name, axis->kernel, name, axis->step, name, b->patch[a]);
+        pt_write(&prelude.text,
+                 "#define KERNEL_%c %" PRId64 "\n#define STEP_%c %" PRId64
+                 "\n#define PATCH_%c %d\n",
+                 name, axis->kernel, name, axis->step, name, b->patch[a]);
         padded |= b->least_shift[a] < 0 ||
                   (axis->count - 1) * axis->in_step + b->most_shift[a] >= axis->in_size;
         taps += (int)axis->kernel;
@@ -237,14 +254,15 @@ polytap_status pt_add_depthwise(pt_program *program, const pt_sum *sum, const pt
     pt_define_list(&prelude, "LEAST_SHIFTS", b->least_shift, 3);
     pt_define_list(&prelude, "MOST_SHIFTS", b->most_shift, 3);
 
-    pt_append(&program->explanation,
-              "kernel: depthwise%s\ntiles: %d by %d pixels a thread; %" PRId64
-              " blocks, with %d bytes shared\n",
-              b->across ? ", across the channels" : "", b->patch[1], b->patch[2], b->blocks,
-              launch.shared_bytes);
-    return pt_add_launch(program, &launch,
-                         pt_end_prelude(&prelude, b->across
-                                                      ? "cuda/depthwise/kernels/depthwise_across.cu"
-                                                      : "cuda/depthwise/kernels/depthwise.cu"),
-                         "pt_depthwise");
+    pt_write(&builder->program->explanation,
+             "kernel: depthwise%s\ntiles: %d by %d pixels a thread; %" PRId64
+             " blocks, with %d bytes shared\n",
+             b->across ? ", across the channels" : "", b->patch[1], b->patch[2], b->blocks,
+             launch->shared_bytes);
+    pt_end_steps(&steps);
+    if (b->across) pt_end_prelude(&prelude, "cuda/depthwise/kernels/depthwise_across.cu");
+    else pt_end_prelude(&prelude, "cuda/depthwise/kernels/depthwise.cu");
+    return pt_add_launch(builder->program, launch, &prelude, "pt_depthwise");
 }
+
+const pt_family pt_depthwise_family = {applies, emit};

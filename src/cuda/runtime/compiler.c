@@ -94,7 +94,7 @@ polytap_status pt_compiler_target(const pt_gpu *gpu, pt_target *target) {
     target->version = version;
     target->ptx = nearest != gpu->architecture;
     snprintf(target->architecture, sizeof target->architecture, "--gpu-architecture=%s_%d%s",
-             target->ptx ? "compute" : "sm", nearest, gpu->wgmma ? "a" : "");
+             target->ptx ? "compute" : "sm", nearest, gpu->wgmma || gpu->setmaxnreg ? "a" : "");
     return POLYTAP_OK;
 }
 

@@ -67,7 +67,7 @@ static void apply_portable_setting(pt_gpu *gpu) {
     enum { SMALLEST_SHARED = 100 * 1024, RESERVED = 1024 };
     const char *setting = getenv("POLYTAP_PORTABLE");
     if (!setting || !*setting || strcmp(setting, "0") == 0) return;
-    gpu->wgmma = gpu->overlaps_launches = false;
+    gpu->wgmma = gpu->bulk_copy = gpu->setmaxnreg = gpu->overlaps_launches = false;
     gpu->shared_per_multiprocessor = SMALLEST_SHARED;
     gpu->shared_per_block = SMALLEST_SHARED - RESERVED;
 }
@@ -100,7 +100,7 @@ static polytap_status open_gpu(int index) {
         return pt_fail(POLYTAP_NO_DEVICE,
                        "cuda:%d (%s) is sm_%d, but polytap needs sm_%d or newer: use the cpu",
                        index, gpu.name, gpu.architecture, OLDEST_ARCHITECTURE);
-    gpu.wgmma = gpu.architecture == 90;
+    gpu.wgmma = gpu.bulk_copy = gpu.setmaxnreg = gpu.architecture == 90;
     /* Older drivers cannot capture such launches in a graph. */
     gpu.overlaps_launches = gpu.architecture >= 90 && version >= 12030;
     apply_portable_setting(&gpu);

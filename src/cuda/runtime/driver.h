@@ -58,8 +58,13 @@ typedef struct pt_gpu {
     int architecture; /* 90 for sm_90 */
     int multiprocessors;
     int shared_per_block, shared_per_multiprocessor; /* bytes */
-    bool wgmma;
-    bool overlaps_launches; /* see take_turn() in kernels/hardware.h */
+
+    /* What kernels may use; each has a file in device/. The first three are tuned on sm_90 alone.
+     */
+    bool wgmma;             /* warpgroup MMAs */
+    bool bulk_copy;         /* cp.async.bulk, and mbarriers */
+    bool setmaxnreg;        /* moving registers between warpgroups */
+    bool overlaps_launches; /* programmatic dependent launch */
 } pt_gpu;
 
 /* pt_driver may be used once this has succeeded. The GPU's description lasts for ever. */

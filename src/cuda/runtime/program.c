@@ -2,11 +2,30 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "memo.h"
 #include "module.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* ---- Building ---- */
+
+polytap_status pt_create_program(const pt_gpu *gpu, pt_program **program) {
+    pt_program *made = *program = malloc(sizeof *made);
+    if (!made) return pt_out_of_memory("a job");
+    *made = (pt_program){
+        .gpu = gpu, .explanation = pt_draft_over(made->explanation_words, PT_EXPLANATION_WORDS)};
+    return POLYTAP_OK;
+}
+
+void pt_free_program(pt_program *program) {
+    for (pt_launch *l = program->launches, *next; l; l = next) {
+        next = l->next;
+        free(l);
+    }
+    free(program);
+}
 
 size_t pt_reserve(pt_program *program, int64_t bytes) {
     const size_t offset = program->workspace_size;
@@ -14,111 +33,115 @@ size_t pt_reserve(pt_program *program, int64_t bytes) {
     return offset;
 }
 
-void pt_reserve_moments(pt_program *program, int64_t parts) {
-    const pt_problem *p = program->problem;
-    const int64_t planes = p->samples * p->groups * p->out_channels;
-    program->moment_parts = parts;
-    program->moments = pt_reserve(program, planes * parts * (int64_t)sizeof(pt_moments));
-    program->normalisers = pt_reserve(program, planes * (int64_t)sizeof(pt_normaliser));
+pt_launch *pt_start_launch(pt_open_launch *open, void *args, size_t bytes) {
+    memset(args, 0, bytes);
+    open->launch = (pt_launch){.args = args, .args_bytes = bytes, .pointers = open->pointers};
+    return &open->launch;
 }
 
-pt_divisor pt_divisor_of(int64_t value) {
-    pt_divisor divisor = {value, 0, 0};
-    if (value < 1 || value > INT32_MAX) return divisor; /* only wide kernels see these */
-    while (INT64_C(1) << divisor.shift < value) divisor.shift++;
-    divisor.magic = (uint32_t)((((INT64_C(1) << divisor.shift) - value) << 32) / value + 1);
-    return divisor;
+void pt_point(pt_launch *launch, const void *field, pt_address to) {
+    if (launch->pointer_count < PT_MAX_POINTERS)
+        launch->pointers[launch->pointer_count] =
+            (pt_pointer){(size_t)((const char *)field - (char *)launch->args), to};
+    launch->pointer_count++;
 }
 
-bool pt_pixels_adjoin(const pt_buffer *buffer) {
-    int64_t stride = 1;
-    for (int a = 2; a >= 0; a--) {
-        if (buffer->size[a] > 1 && buffer->strides.axis[a] != stride) return false;
-        stride *= buffer->size[a];
+static polytap_status print_and_load(const pt_gpu *gpu, const pt_draft *source, const char *entry,
+                                     void **function) {
+    char buffer[16384];
+    pt_text text = pt_text_over(buffer, sizeof buffer);
+    pt_print_draft(source, &text);
+    if (text.cut)
+        return pt_fail(POLYTAP_UNSUPPORTED, "the layer's description passes %zu bytes",
+                       sizeof buffer);
+    return pt_load_kernel(gpu, buffer, entry, function);
+}
+
+static polytap_status find_kernel(const pt_gpu *gpu, const pt_draft *source, const char *entry,
+                                  void **function) {
+    static pt_memo loaded;
+    pt_draft named = *source; /* the key goes on past the source's end */
+    pt_write(&named, "%s %" PRId64, entry, (int64_t)(intptr_t)gpu);
+    if (named.cut) return print_and_load(gpu, source, entry, function);
+    const pt_key key = pt_key_of(named.words, named.length);
+    void *const *known = pt_recall(&loaded, &key);
+    if (known) {
+        *function = *known;
+        return POLYTAP_OK;
     }
-    return true;
+    PT_TRY(print_and_load(gpu, source, entry, function));
+    if (*function) pt_remember(&loaded, &key, function, sizeof *function);
+    return POLYTAP_OK;
 }
 
-static size_t args_bytes(const pt_launch *launch) {
-    return offsetof(pt_kernel_args, parameters) +
-           (size_t)pt_greater(launch->parameter_count, 1) * sizeof(pt_kernel_parameter);
-}
-
-void pt_start_launch(const pt_program *program, const pt_buffer *input, const pt_buffer *output,
-                     pt_launch *launch) {
-    const pt_problem *p = program->problem;
-    *launch = (pt_launch){.input = *input,
-                          .output = *output,
-                          .moments = program->moments,
-                          .normalisers = program->normalisers,
-                          .operands = {-1}};
-    pt_kernel_args *args = &launch->args;
-    args->input.strides = input->strides;
-    args->output.strides = output->strides;
-    args->weight.strides = p->weight;
-    args->weight_in_channel = p->weight_in_channel;
-    args->bias.strides = p->bias;
-    args->groups = p->groups;
-    args->out_channels = p->out_channels;
-    args->moment_parts = program->moment_parts;
-    memcpy(args->in_size, input->size, sizeof args->in_size);
-    memcpy(args->out_size, output->size, sizeof args->out_size);
-}
-
-polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, const pt_text *source,
+polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, pt_prelude *source,
                              const char *entry) {
     if (launch->blocks > INT32_MAX)
         return pt_fail(POLYTAP_UNSUPPORTED, "the layer needs %" PRId64 " blocks, past CUDA's limit",
                        launch->blocks);
-    if (source->cut)
-        return pt_fail(POLYTAP_UNSUPPORTED, "the layer's description passes %zu bytes",
-                       source->capacity);
+    if (launch->args_bytes > PT_MAX_ARGUMENT_BYTES || launch->pointer_count > PT_MAX_POINTERS)
+        return pt_fail(POLYTAP_UNSUPPORTED, "%s has too many arguments: %zu bytes, %d pointers",
+                       entry, launch->args_bytes, launch->pointer_count);
     void *function;
-    PT_TRY(pt_load_kernel(program->gpu, source->data, entry, &function));
-    const size_t bytes = offsetof(pt_launch, args) + args_bytes(launch);
-    pt_launch *copy = malloc(bytes), **last = &program->launches;
+    PT_TRY(find_kernel(program->gpu, &source->text, entry, &function));
+
+    const size_t pointer_bytes = (size_t)launch->pointer_count * sizeof *launch->pointers;
+    pt_launch *copy = malloc(sizeof *copy + pointer_bytes + launch->args_bytes);
     if (!copy) return pt_out_of_memory("a launch");
-    memcpy(copy, launch, bytes);
+    *copy = *launch;
+    copy->function = function;
+    copy->next = NULL;
+    copy->pointers = memcpy(copy + 1, launch->pointers, pointer_bytes);
+    copy->args = memcpy(copy->pointers + copy->pointer_count, launch->args, launch->args_bytes);
+    pt_launch **last = &program->launches;
     while (*last) last = &(*last)->next;
     *last = copy;
-    (*last)->function = function;
     return POLYTAP_OK;
 }
 
-static void *in_workspace(const pt_buffers *buffers, size_t offset) {
-    return buffers->workspace ? (char *)buffers->workspace + offset : NULL;
+/* ---- Running ---- */
+
+static const void *start_of(pt_memory memory, const pt_buffers *buffers) {
+    switch (memory) {
+    case PT_NOWHERE: return NULL;
+    case PT_THE_INPUT: return buffers->input;
+    case PT_THE_WEIGHT: return buffers->weight;
+    case PT_THE_BIAS: return buffers->bias;
+    case PT_THE_OUTPUT: return buffers->output;
+    case PT_IN_WORKSPACE:
+    case PT_PACKED_WEIGHT: return buffers->workspace;
+    default: return buffers->operands[memory - PT_FIRST_OPERAND];
+    }
 }
 
-static void *address_of(const pt_buffer *buffer, const pt_buffers *buffers) {
-    return buffer->where == PT_THE_INPUT    ? (void *)buffers->input
-           : buffer->where == PT_THE_OUTPUT ? buffers->output
-                                            : in_workspace(buffers, buffer->offset);
+static const void *resolve(const pt_address *address, const pt_buffers *buffers) {
+    buffers += address->set;
+    if (address->memory == PT_PACKED_WEIGHT && buffers->packed_weight)
+        return buffers->packed_weight;
+    const char *start = start_of(address->memory, buffers);
+    return start ? start + address->offset : NULL;
 }
 
-static int start(const pt_launch *launch, const pt_buffers *buffers, void *stream, bool early) {
+void pt_fill_arguments(const pt_launch *launch, const pt_buffers *buffers, void *args) {
+    memcpy(args, launch->args, launch->args_bytes);
+    for (int i = 0; i < launch->pointer_count; i++) {
+        const void *pointer = resolve(&launch->pointers[i].to, buffers);
+        memcpy((char *)args + launch->pointers[i].field, &pointer, sizeof pointer);
+    }
+}
+
+static int start(const pt_launch *launch, const pt_buffers *buffers, void *stream, bool overlap) {
     static const pt_launch_attribute programmatic_stream_serialization = {6, {1}};
-    pt_kernel_args args;
-    memcpy(&args, &launch->args, args_bytes(launch));
-    args.input.data = address_of(&launch->input, buffers);
-    args.output.data = address_of(&launch->output, buffers);
-    args.weight.data = (void *)buffers->weight;
-    args.bias.data = (void *)buffers->bias;
-    args.packed_weights = buffers->packed_weight ? buffers->packed_weight
-                                                 : in_workspace(buffers, launch->packed_weights);
-    args.partial_sums = in_workspace(buffers, launch->partial_sums);
-    args.moments = in_workspace(buffers, launch->moments);
-    args.normalisers = in_workspace(buffers, launch->normalisers);
-    for (int i = 0; i < launch->parameter_count; i++)
-        if (launch->operands[i] >= 0)
-            args.parameters[i].operand.data = (void *)buffers->operands[launch->operands[i]];
-    void *pointers[] = {&args};
+    _Alignas(16) char args[PT_MAX_ARGUMENT_BYTES];
+    pt_fill_arguments(launch, buffers, args);
+    void *parameters[] = {args};
     const pt_launch_config config = {.blocks = {(unsigned)launch->blocks, 1, 1},
                                      .threads = {(unsigned)launch->threads, 1, 1},
                                      .shared_bytes = (unsigned)launch->shared_bytes,
                                      .stream = stream,
                                      .attributes = &programmatic_stream_serialization,
-                                     .attribute_count = early};
-    return pt_driver.launch(&config, launch->function, pointers, NULL);
+                                     .attribute_count = overlap};
+    return pt_driver.launch(&config, launch->function, parameters, NULL);
 }
 
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream) {
@@ -126,8 +149,8 @@ polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffe
     int result = 0;
     const pt_launch *first = buffers->packed_weight ? program->launches->next : program->launches;
     for (const pt_launch *l = first; l && result == 0; l = l->next)
-        result =
-            start(l, buffers, stream, l != first && !l->late && program->gpu->overlaps_launches);
+        result = start(l, buffers, stream,
+                       l != first && !l->never_overlaps && program->gpu->overlaps_launches);
     pt_gpu_leave();
     return pt_driver_status(result, "launch a kernel");
 }
@@ -138,12 +161,4 @@ polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffer
     if (result == 0) result = pt_driver.wait_for_stream(stream);
     pt_gpu_leave();
     return pt_driver_status(result, "pack a weight");
-}
-
-void pt_free_program(pt_program *program) {
-    for (pt_launch *l = program->launches, *next; l; l = next) {
-        next = l->next;
-        free(l);
-    }
-    free(program);
 }

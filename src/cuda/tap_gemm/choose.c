@@ -89,9 +89,9 @@ static void vary_threads(search *s) {
     } crews[] = {{8, 1, ALONE}, {8, 2, ALONE}, {4, 2, ALONE}, {4, 3, ALONE},
                  {4, 4, ALONE}, {8, 3, ALONE}, {8, 1, FED},   {4, 2, FED},
                  {8, 2, FED},   {8, 1, SENT},  {4, 2, SENT},  {8, 2, SENT}};
-    const unsigned most_help = !s->gpu->wgmma                          ? ALONE
-                               : s->trial.row.store == PT_STORE_STREAM ? SENT
-                                                                       : FED;
+    const unsigned most_help = !s->gpu->bulk_copy || !s->gpu->setmaxnreg ? ALONE
+                               : s->trial.row.store == PT_STORE_STREAM   ? SENT
+                                                                         : FED;
     pt_tile_choice *c = &s->trial.choice;
     const int window = s->trial.row.pool[2];
     for (int i = 0; i < PT_COUNT(crews) && crews[i].help <= most_help; i++)

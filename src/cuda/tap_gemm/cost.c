@@ -4,7 +4,6 @@
  * it alone, multiplying and then storing. The busiest unit, or the blocks' own pace, sets
  * the time. */
 #include "core/arithmetic.h"
-#include "cuda/runtime/prelude.h"
 #include "tiling.h"
 
 #include <math.h>

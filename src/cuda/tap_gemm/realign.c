@@ -42,21 +42,26 @@ void pt_plan_realignment(const pt_gpu *gpu, const pt_problem *p, pt_buffer *inpu
     input->strides = (pt_strides){p->groups * group, group, channel, {size[1] * pitch, pitch, 1}};
 }
 
-polytap_status pt_add_realignment(pt_program *program, pt_launch launch, const pt_text *source) {
-    const pt_problem *p = program->problem;
-    const pt_buffer copy = launch.input;
-    launch.output = copy;
-    launch.input.where = PT_THE_INPUT;
-    launch.args.input.strides = p->input;
-    launch.args.grid.copy = (pt_copy_grid){.words = (int32_t)(bytes_of_copy(p, &copy) / 4),
-                                           .row_words = pt_divisor_of(copy.strides.axis[1] / 2),
-                                           .height = pt_divisor_of(copy.size[1]),
-                                           .depth = pt_divisor_of(copy.size[0]),
-                                           .channels = pt_divisor_of(p->in_channels),
-                                           .groups = pt_divisor_of(p->groups)};
-    launch.blocks =
-        pt_ceil_div(launch.args.grid.copy.words, (int64_t)PT_REALIGNED_WORDS * launch.threads);
-    launch.shared_bytes = 0;
-    pt_append(&program->explanation, "input: copied into aligned rows first\n");
-    return pt_add_launch(program, &launch, source, "pt_realign");
+polytap_status pt_add_realignment(pt_builder *builder, const pt_buffer *copy, const pt_launch *main,
+                                  pt_prelude *source) {
+    const pt_problem *p = builder->problem;
+    pt_buffer input = *copy;
+    input.where = PT_THE_INPUT;
+    input.offset = 0;
+    input.strides = p->input;
+
+    pt_tap_gemm_args args;
+    pt_open_launch open;
+    pt_launch *launch = pt_start_launch(&open, &args, main->args_bytes);
+    pt_set_layer_args(launch, &args.layer, p, &input, copy);
+    args.copy = (pt_copy_grid){.words = (int32_t)(bytes_of_copy(p, copy) / 4),
+                               .row_words = pt_divisor_of(copy->strides.axis[1] / 2),
+                               .height = pt_divisor_of(copy->size[1]),
+                               .depth = pt_divisor_of(copy->size[0]),
+                               .channels = pt_divisor_of(p->in_channels),
+                               .groups = pt_divisor_of(p->groups)};
+    launch->threads = main->threads;
+    launch->blocks = pt_ceil_div(args.copy.words, (int64_t)PT_REALIGNED_WORDS * launch->threads);
+    pt_write(&builder->program->explanation, "input: copied into aligned rows first\n");
+    return pt_add_launch(builder->program, launch, source, "pt_realign");
 }

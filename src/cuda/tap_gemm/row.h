@@ -3,7 +3,7 @@
 #ifndef PT_ROW_H
 #define PT_ROW_H
 
-#include "cuda/family.h"
+#include "realign.h"
 
 enum { PT_MAX_BANKS = 16, PT_MAX_PRODUCTS = 32, PT_MAX_ROW_TAPS = 16 };
 

@@ -9,7 +9,6 @@
  *
  * Images and volumes come in few sizes, and may have any combination. */
 #include "core/arithmetic.h"
-#include "cuda/runtime/prelude.h"
 #include "tiling.h"
 
 enum { SHORT_SAMPLE = 512 }; /* pixels */

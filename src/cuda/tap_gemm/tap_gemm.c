@@ -1,8 +1,7 @@
 /* Launches kernels/tap_gemm.cu. */
 #include "core/arithmetic.h"
 #include "core/error.h"
-#include "cuda/runtime/cache.h"
-#include "cuda/runtime/prelude.h"
+#include "cuda/runtime/memo.h"
 #include "tiling.h"
 
 #include <inttypes.h>
@@ -42,49 +41,44 @@ static int packed_slices(const pt_tiling *t) {
 
 static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
-    const struct {
-        const char *name;
-        int64_t value;
-    } macros[] = {{"BLOCKS", c->blocks},
-                  {"LOADERS", c->fed * PT_LOADERS},
-                  {"SENDERS", c->sent * PT_SENDERS},
-                  {"HELPERS", pt_helpers(t)},
-                  {"SENDER_REGISTERS", t->sender_registers},
-                  {"REGISTERS", t->registers},
-                  {"LOADER_REGISTERS", t->loader_registers},
-                  {"IN_FLIGHT", t->in_flight},
-                  {"OWNED", c->owned},
-                  {"CHANNELS", c->channels},
-                  {"COLUMNS", t->columns},
-                  {"SPLIT", t->split},
-                  {"SPANS_SAMPLES", t->spans_samples},
-                  {"STAGE_LINES", c->stage_lines},
-                  {"STAGES", t->stages},
-                  {"MOST_STAGES", t->most_stages},
-                  {"RUN_STAGES", t->run_stages},
-                  {"STAGGER", t->stagger},
-                  {"RESIDENT", c->resident},
-                  {"SPAN", t->span},
-                  {"STAGE_PITCH", t->stage_pitch},
-                  {"STAGE_INPUT_BYTES", t->stage_input_bytes},
-                  {"PARTS", c->parts},
-                  {"PACKED_SLICES", packed_slices(t)},
-                  {"STREAM", t->row.store == PT_STORE_STREAM},
-                  {"MAPPED", t->row.store == PT_STORE_MAPPED},
-                  {"BULK", t->bulk},
-                  {"STORE_PIXELS", t->store_pixels},
-                  {"STORE_CHANNELS", t->store_channels},
-                  {"READ_WORDS", t->read_words},
-                  {"CONTIGUOUS", is_contiguous(t)},
-                  {"ROUND_CHANNELS", t->round_channels},
-                  {"PIECE", t->piece},
-                  {"ALIGN", c->align},
-                  {"STAGING_PITCH", t->staging_pitch},
-                  {"INPUT_OFFSET", t->input_offset},
-                  {"STAGING_OFFSET", t->staging_offset},
-                  {"CARRY_OFFSET", t->carry_offset},
-                  {"SIGNAL_OFFSET", t->signal_offset}};
-    for (int i = 0; i < PT_COUNT(macros); i++) pt_define(prelude, macros[i].name, macros[i].value);
+    pt_define(prelude, "BLOCKS", c->blocks);
+    pt_define(prelude, "LOADERS", c->fed * PT_LOADERS);
+    pt_define(prelude, "SENDERS", c->sent * PT_SENDERS);
+    pt_define(prelude, "EXTRA_THREADS", pt_helpers(t));
+    pt_define(prelude, "SENDER_REGISTERS", t->sender_registers);
+    pt_define(prelude, "REGISTERS", t->registers);
+    pt_define(prelude, "LOADER_REGISTERS", t->loader_registers);
+    pt_define(prelude, "IN_FLIGHT", t->in_flight);
+    pt_define(prelude, "OWNED", c->owned);
+    pt_define(prelude, "CHANNELS", c->channels);
+    pt_define(prelude, "SPLIT", t->split);
+    pt_define(prelude, "SPANS_SAMPLES", t->spans_samples);
+    pt_define(prelude, "STAGE_LINES", c->stage_lines);
+    pt_define(prelude, "STAGES", t->stages);
+    pt_define(prelude, "MOST_STAGES", t->most_stages);
+    pt_define(prelude, "RUN_STAGES", t->run_stages);
+    pt_define(prelude, "STAGGER", t->stagger);
+    pt_define(prelude, "RESIDENT", c->resident);
+    pt_define(prelude, "SPAN", t->span);
+    pt_define(prelude, "STAGE_PITCH", t->stage_pitch);
+    pt_define(prelude, "STAGE_INPUT_BYTES", t->stage_input_bytes);
+    pt_define(prelude, "PARTS", c->parts);
+    pt_define(prelude, "PACKED_SLICES", packed_slices(t));
+    pt_define(prelude, "STREAM", t->row.store == PT_STORE_STREAM);
+    pt_define(prelude, "MAPPED", t->row.store == PT_STORE_MAPPED);
+    pt_define(prelude, "BULK", t->bulk);
+    pt_define(prelude, "STORE_PIXELS", t->store_pixels);
+    pt_define(prelude, "STORE_CHANNELS", t->store_channels);
+    pt_define(prelude, "READ_WORDS", t->read_words);
+    pt_define(prelude, "CONTIGUOUS", is_contiguous(t));
+    pt_define(prelude, "ROUND_CHANNELS", t->round_channels);
+    pt_define(prelude, "PIECE", t->piece);
+    pt_define(prelude, "ALIGN", c->align);
+    pt_define(prelude, "STAGING_PITCH", t->staging_pitch);
+    pt_define(prelude, "INPUT_OFFSET", t->input_offset);
+    pt_define(prelude, "STAGING_OFFSET", t->staging_offset);
+    pt_define(prelude, "CARRY_OFFSET", t->carry_offset);
+    pt_define(prelude, "SIGNAL_OFFSET", t->signal_offset);
     pt_define_list(prelude, "LINE_THREADS", t->line_threads, 3);
 }
 
@@ -104,17 +98,6 @@ static int64_t step_uses_after(const pt_problem *p, const pt_tiling *t) {
     if (t->row.store == PT_STORE_MAPPED) return MAPPED_USES;
     const int64_t retired = t->row.slots > 1 ? p->axes[1].step : 1;
     return retired * t->choice.owned / t->row.pool[2] * t->row.banks * t->choice.channels / 4;
-}
-
-/* wgmma names each register of its sums, and C's preprocessor cannot count. */
-static void define_wgmma(pt_text *text, int columns) {
-    const int n = columns / 2;
-    pt_append(text, "#define WGMMA_SIZE \"m64n%d\"\n#define WGMMA_OPERANDS \"{", columns);
-    for (int i = 0; i < n; i++) pt_append(text, "%s%%%d", i ? "," : "", i);
-    pt_append(text, "}, {%%%d,%%%d,%%%d,%%%d}, %%%d\"\n", n, n + 1, n + 2, n + 3, n + 4);
-    pt_append(text, "#define WGMMA_KEEP \"%%%d\"\n#define WGMMA_SUMS(d)", n + 5);
-    for (int i = 0; i < n; i++) pt_append(text, "%s \"+f\"(d[%d])", i ? "," : "", i);
-    pt_append(text, "\n");
 }
 
 /* An output that floods L2 would push out the input between one reading of it and the next. */
@@ -163,67 +146,82 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
 
 static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
-    pt_text *lines = &program->explanation;
+    pt_draft *lines = &program->explanation;
     const char *stores = sum->output.where == PT_NOWHERE   ? "nothing"
                          : t->row.store == PT_STORE_STREAM ? "a stream"
                          : t->row.store == PT_STORE_MAPPED ? "a mapped stream"
                          : t->row.store == PT_STORE_ROWS   ? "row vectors"
                          : t->store_channels > 1           ? "channel vectors"
                                                            : "single elements";
-    pt_append(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s%s%s%s\n",
-              program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
-              t->row.pixel_major ? "channels" : "rows", stores,
-              c->sent  ? ", loader and sender warps"
-              : c->fed ? ", loader warps"
-                       : "",
-              t->row.slots > 1 ? ", rolled rows" : "", c->parts > 1 ? ", split sums" : "",
-              sum->moments ? ", moments" : "", sum->pool ? ", max-pool" : "");
-    pt_append(lines,
-              "tiles: %d pixels by %d channels; %" PRId64 " blocks of %d warps, %d at once\n",
-              t->tile_pixels, c->channels, t->origins * t->strips * c->parts, c->warps, c->blocks);
-    pt_append(lines, "sum: %" PRId64 " lines of %d products, in a ring of %d stages of %d lines\n",
-              t->row.lines, t->row.products, t->stages, c->stage_lines);
-    pt_append(lines, "memory: %d-byte loads, stores aligned to %d bytes, %d bytes shared\n",
-              t->row.load_bytes,
-              (c->align ? c->align : t->store_pixels * t->store_channels) *
-                  (int)pt_dtype_bytes(sum->output.dtype),
-              t->shared_bytes);
+    pt_write(lines, "kernel: tap GEMM on %s, %s weights, loads along %s, stores %s%s%s%s%s%s\n",
+             program->gpu->wgmma ? "wgmma" : "mma.sync", c->resident ? "resident" : "streamed",
+             t->row.pixel_major ? "channels" : "rows", stores,
+             c->sent  ? ", loader and sender warps"
+             : c->fed ? ", loader warps"
+                      : "",
+             t->row.slots > 1 ? ", rolled rows" : "", c->parts > 1 ? ", split sums" : "",
+             sum->moments ? ", moments" : "", sum->pool ? ", max-pool" : "");
+    pt_write(lines, "tiles: %d pixels by %d channels; %" PRId64 " blocks of %d warps, %d at once\n",
+             t->tile_pixels, c->channels, t->origins * t->strips * c->parts, c->warps, c->blocks);
+    pt_write(lines, "sum: %" PRId64 " lines of %d products, in a ring of %d stages of %d lines\n",
+             t->row.lines, t->row.products, t->stages, c->stage_lines);
+    pt_write(lines, "memory: %d-byte loads, stores aligned to %d bytes, %d bytes shared\n",
+             t->row.load_bytes,
+             (c->align ? c->align : t->store_pixels * t->store_channels) *
+                 (int)pt_dtype_bytes(sum->output.dtype),
+             t->shared_bytes);
 }
 
-static uint64_t layout_of(const pt_problem *p, const pt_tiling *t, const pt_text *source) {
-    const int64_t sets[] = {t->channel_tiles, p->out_channels, p->groups, p->weight.group,
+static uint64_t layout_of(const pt_problem *p, const pt_tiling *t, const pt_prelude *source) {
+    const int64_t sets[] = {(int64_t)pt_key_of(source->words, source->text.length).hash,
+                            t->channel_tiles,
+                            p->out_channels,
+                            p->groups,
+                            p->weight.group,
                             p->weight.sample};
-    return pt_hash(pt_hash(PT_HASH_START, source->data, source->length), sets, sizeof sets);
+    return pt_key_of(sets, PT_COUNT(sets)).hash;
 }
 
-static polytap_status add_packing(pt_program *program, const pt_tiling *t, pt_launch launch,
-                                  const pt_text *source) {
-    const int slice_lines = launch.input.dtype == POLYTAP_FLOAT32 ? 8 : 16;
+static polytap_status add_packing(pt_builder *builder, const pt_tiling *t, pt_launch launch,
+                                  pt_prelude *source) {
+    pt_divisor *strips = &((pt_tap_gemm_args *)launch.args)->grid.strips, usual = *strips;
+    const int slice_lines = builder->problem->dtype == POLYTAP_FLOAT32 ? 8 : 16;
     const int64_t slices =
         (int64_t)t->choice.parts * t->most_stages * t->choice.stage_lines / slice_lines;
-    launch.args.grid.tiles.strips = pt_divisor_of(pt_ceil_div(slices, packed_slices(t)));
-    launch.blocks = t->weight_sets * launch.args.grid.tiles.strips.value;
+    *strips = pt_divisor_of(pt_ceil_div(slices, packed_slices(t)));
+    launch.blocks = t->weight_sets * strips->value;
     launch.shared_bytes = 0;
-    return pt_add_launch(program, &launch, source, "pt_pack_weights");
+    const polytap_status status =
+        pt_add_launch(builder->program, &launch, source, "pt_pack_weights");
+    *strips = usual;
+    return status;
 }
 
-polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_tiling *t) {
-    const pt_problem *p = program->problem;
-    if (sum->moments) pt_reserve_moments(program, t->strips * t->choice.warps);
-    pt_launch launch;
-    pt_start_launch(program, &sum->input, &sum->output, &launch);
-    launch.args.grid.tiles = grid_of(p, sum, t);
-    launch.threads = 32 * t->choice.warps;
-    launch.blocks = t->origins * t->strips * t->choice.parts;
-    launch.partial_sums = pt_reserve(program, pt_partial_bytes(t));
-    launch.shared_bytes = t->shared_bytes;
+polytap_status pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_tiling *t) {
+    const pt_problem *p = builder->problem;
+    pt_program *program = builder->program;
+    if (sum->moments) pt_reserve_moments(builder, t->strips * t->choice.warps);
+    pt_tap_gemm_args args;
+    pt_open_launch open;
+    pt_launch *launch = pt_start_launch(&open, &args, offsetof(pt_tap_gemm_args, parameters));
+    pt_set_layer_args(launch, &args.layer, p, &sum->input, &sum->output);
+    pt_set_norm_args(launch, &args.norm, builder);
+    args.grid = grid_of(p, sum, t);
+    launch->threads = 32 * t->choice.warps;
+    launch->blocks = t->origins * t->strips * t->choice.parts;
+    pt_point(launch, &args.partial_sums,
+             (pt_address){PT_IN_WORKSPACE, .offset = pt_reserve(program, pt_partial_bytes(t))});
+    launch->shared_bytes = t->shared_bytes;
 
     pt_prelude prelude;
-    pt_begin_prelude(&prelude, p, &launch);
-    pt_define_sum(&prelude, step_uses_before(t));
-    pt_define_prefetches(&prelude, launch.parameter_count, sum->steps);
-    pt_define_steps(&prelude, "THEN_STEPS", 0, sum->steps, step_uses_after(p, t));
-    pt_define_signs(&prelude, sum->pool ? p->pool_at : 0);
+    pt_step_writer steps = {&prelude, launch, args.parameters, 0};
+    pt_begin_prelude(&prelude, program->gpu, launch->threads);
+    pt_define_layer(&prelude, p, &sum->output);
+    pt_define_sum(&steps, p, step_uses_before(t));
+    pt_define_prefetches(&steps, p->then.at, sum->steps);
+    pt_define_steps(&steps, "THEN_STEPS", p->then.at, sum->steps, step_uses_after(p, t));
+    pt_define_signs(&steps, p->then.at, sum->pool ? p->pool_at : 0);
+    pt_end_steps(&steps);
     pt_define(&prelude, "MAY_REALIGN", pt_may_realign(p));
     pt_define(&prelude, "HAS_POOL", sum->pool);
     pt_define(&prelude, "BIAS", sum->bias);
@@ -236,27 +234,28 @@ polytap_status pt_add_tap_gemm(pt_program *program, const pt_sum *sum, const pt_
     pt_define(&prelude, "IN_STEP", p->axes[2].in_step);
     define_row(&prelude, &t->row);
     define_tiles(&prelude, t);
-    pt_define(&prelude, "WGMMA", program->gpu->wgmma);
-    if (program->gpu->wgmma) define_wgmma(&prelude.text, t->columns);
-    const pt_text *source = pt_end_prelude(&prelude, "cuda/tap_gemm/kernels/tap_gemm.cu");
+    pt_define_mma(&prelude, program->gpu, t->columns);
+    pt_end_prelude(&prelude, "cuda/tap_gemm/kernels/tap_gemm.cu");
 
     explain(program, sum, t);
     if (!t->choice.resident) {
         const int64_t bytes =
             t->weight_sets * t->choice.parts * t->most_stages * t->stage_weight_bytes;
-        launch.packed_weights = pt_reserve(program, bytes);
+        pt_point(launch, &args.packed_weights,
+                 (pt_address){PT_PACKED_WEIGHT, .offset = pt_reserve(program, bytes)});
         /* A pool's signs are packed with the weights, and may change while those do not. */
-        if (!sum->pool) program->packing = (pt_packed_form){layout_of(p, t, source), (size_t)bytes};
-        PT_TRY(add_packing(program, t, launch, source));
+        if (!sum->pool)
+            program->packing = (pt_packed_form){layout_of(p, t, &prelude), (size_t)bytes};
+        PT_TRY(add_packing(builder, t, *launch, &prelude));
     }
     if (sum->input.where == PT_IN_WORKSPACE) {
-        PT_TRY(pt_add_realignment(program, launch, source));
-        launch.late = true;
+        PT_TRY(pt_add_realignment(builder, &sum->input, launch, &prelude));
+        launch->never_overlaps = true;
     }
-    launch.threads += pt_helpers(t);
-    PT_TRY(pt_add_launch(program, &launch, source, "pt_tap_gemm"));
+    launch->threads += pt_helpers(t);
+    PT_TRY(pt_add_launch(program, launch, &prelude, "pt_tap_gemm"));
     if (t->choice.parts == 1) return POLYTAP_OK;
-    launch.blocks /= t->choice.parts;
-    launch.threads = 32 * t->choice.warps;
-    return pt_add_launch(program, &launch, source, "pt_join_parts");
+    launch->blocks /= t->choice.parts;
+    launch->threads = 32 * t->choice.warps;
+    return pt_add_launch(program, launch, &prelude, "pt_join_parts");
 }

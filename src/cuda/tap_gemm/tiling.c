@@ -222,7 +222,7 @@ bool pt_shape_stages(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, 
     t->tile_pixels = 8 * c->warps * c->owned;
     t->bank_columns = (int)pt_round_up((int64_t)t->row.slots * c->channels, 8);
     t->columns = t->bank_columns * (t->row.merged ? t->row.banks : 1);
-    t->bulk = gpu->wgmma && t->row.store == PT_STORE_STREAM;
+    t->bulk = gpu->bulk_copy && t->row.store == PT_STORE_STREAM;
     t->stagger = c->warps > 4 && c->blocks == 1 && !c->fed;
     if (t->columns > 256 || c->owned % t->row.pool[2] != 0) return false;
     return cut_into_stages(gpu, p, t) && fits_registers(sum, t) && lay_out_lines(p, t);

@@ -56,6 +56,9 @@ static inline int pt_loading_threads(const pt_tiling *t) {
 bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *problem, const pt_sum *sum,
                       pt_tiling *best);
 
+/* Appends the launches. The input has its place in the workspace, if it needs one. */
+polytap_status pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_tiling *tiling);
+
 bool pt_can_span_samples(const pt_problem *problem, const pt_sum *sum, const pt_row *row);
 
 /* These work out what follows from the first three fields, and are false if it does not fit. The

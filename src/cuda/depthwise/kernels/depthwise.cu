@@ -15,9 +15,10 @@ typedef struct band {
 } band;
 
 DEVICE band find_band(arguments args) {
-    const pt_band_grid *grid = &args->grid.bands;
+    const pt_band_grid *grid = &args->grid;
     const pt_axis *axis = &axes[FIRST_AXIS];
-    const int in_size = (int)args->in_size[FIRST_AXIS], out_size = (int)args->out_size[FIRST_AXIS];
+    const int in_size = (int)args->layer.in_size[FIRST_AXIS],
+              out_size = (int)args->layer.out_size[FIRST_AXIS];
     const int count = (int)grid->patches[FIRST_AXIS].value * patch[FIRST_AXIS];
     band b = {{0, 0, 0, {0, 0, 0}}, 0, 0, 0, in_size, 0, out_size};
     int rest = block_index();
@@ -99,7 +100,7 @@ DEVICE plane plane_of(const run *r, const int64_t size[3], int n, int begin, int
 DEVICE place place_of(arguments args, const band *b, int plane_number) {
     place at = b->first;
     int samples = at.group + plane_number;
-    at.group = peel(&samples, &args->grid.bands.groups);
+    at.group = peel(&samples, &args->grid.groups);
     at.sample += samples;
     return at;
 }
@@ -109,7 +110,7 @@ DEVICE void apply_before_steps(arguments args, const band *b, const run *in) {
     UNROLL_SOME
     for (int i = thread_index(); i < in->bytes / BYTES_OF(TYPE); i += THREADS) {
         int plane_number = i;
-        peel(&plane_number, &args->grid.bands.plane_inputs);
+        peel(&plane_number, &args->grid.plane_inputs);
         const place at = place_of(args, b, plane_number);
         store(TYPE, in->shared, i, before_steps(args, &at, load_in_place(TYPE, in->shared, i)));
     }
@@ -117,12 +118,12 @@ DEVICE void apply_before_steps(arguments args, const band *b, const run *in) {
 }
 
 DEVICE void depthwise(arguments args) {
-    const pt_band_grid *grid = &args->grid.bands;
+    const pt_band_grid *grid = &args->grid;
     const band b = find_band(args);
-    const run in =
-        run_of(&args->input, TYPE, args->in_size, &b, b.in_begin, b.in_end, grid->input_offset);
-    const run out =
-        run_of(&args->output, OUTPUT_TYPE, args->out_size, &b, b.out_begin, b.out_end, 0);
+    const run in = run_of(&args->layer.input, TYPE, args->layer.in_size, &b, b.in_begin, b.in_end,
+                          grid->input_offset);
+    const run out = run_of(&args->layer.output, OUTPUT_TYPE, args->layer.out_size, &b, b.out_begin,
+                           b.out_end, 0);
     copy_run(&in, TYPE, true);
     commit_copies();
     WAIT_FOR_COPIES(0);
@@ -139,8 +140,8 @@ DEVICE void depthwise(arguments args) {
             break;
 
         const place at = place_of(args, &b, n);
-        const plane input = plane_of(&in, args->in_size, n, b.in_begin, b.in_end);
-        const plane output = plane_of(&out, args->out_size, n, b.out_begin, b.out_end);
+        const plane input = plane_of(&in, args->layer.in_size, n, b.in_begin, b.in_end);
+        const plane output = plane_of(&out, args->layer.out_size, n, b.out_begin, b.out_end);
         float weights[TAPS];
         load_weights(args, &at, weights);
         const sums s = sum_patch(args, &at, &input, weights, q);
@@ -150,4 +151,4 @@ DEVICE void depthwise(arguments args) {
     copy_run(&out, OUTPUT_TYPE, false);
 }
 
-KERNEL(depthwise, THREADS, 4)
+KERNEL(depthwise, pt_depthwise_args, THREADS, 4)

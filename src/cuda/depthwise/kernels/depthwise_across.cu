@@ -15,7 +15,7 @@ DEVICE plane plane_of(const pt_view *view, int type, const int64_t size[3], cons
 }
 
 DEVICE void depthwise(arguments args) {
-    const pt_band_grid *grid = &args->grid.bands;
+    const pt_band_grid *grid = &args->grid;
     int rest = block_index() * THREADS + thread_index(), q[3] = {0, 0, 0};
     place at = {0, peel(&rest, &grid->groups), 0, {0, 0, 0}};
     UNROLL
@@ -25,16 +25,16 @@ DEVICE void depthwise(arguments args) {
     at.sample = rest;
     if (at.sample * grid->groups.value >= grid->planes) return;
 
-    const plane input = plane_of(&args->input, TYPE, args->in_size, &at);
-    const plane output = plane_of(&args->output, OUTPUT_TYPE, args->out_size, &at);
+    const plane input = plane_of(&args->layer.input, TYPE, args->layer.in_size, &at);
+    const plane output = plane_of(&args->layer.output, OUTPUT_TYPE, args->layer.out_size, &at);
     float weights[TAPS];
     load_weights(args, &at, weights);
     NO_UNROLL
     for (int i = 0; i < patches; i++, q[FIRST_AXIS] += patch[FIRST_AXIS]) {
-        const int here[3] = {afresh(q[0]), afresh(q[1]), afresh(q[2])};
+        const int here[3] = {opaque_int(q[0]), opaque_int(q[1]), opaque_int(q[2])};
         const sums s = sum_patch(args, &at, &input, weights, here);
         store_patch(args, at, &output, here, &s);
     }
 }
 
-KERNEL(depthwise, THREADS, 3)
+KERNEL(depthwise, pt_depthwise_args, THREADS, 3)

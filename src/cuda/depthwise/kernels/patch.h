@@ -4,7 +4,15 @@
 #ifndef PT_PATCH_H
 #define PT_PATCH_H
 
-#include "cuda/device/common.h"
+#include "cuda/depthwise/kernels/arguments.h"
+
+typedef const pt_depthwise_args *arguments;
+
+#include "cuda/device/axes.h"
+#include "cuda/epilogue/kernels/bias.h"
+
+STEPS(before_steps, BEFORE_STEPS)
+STEPS(then_steps, THEN_STEPS)
 
 TABLE int patch[3] = {PATCH_D, PATCH_H, PATCH_W};
 
@@ -35,7 +43,7 @@ DEVICE float read_pixel(arguments args, const place *at, const plane *input, con
         const bool safe = a == 2 && STAGED;
         offset[a] = (safe ? pixel[a] : clamped(pixel[a], input->begin[a], input->end[a] - 1)) *
                     input->strides[a];
-        real &= within(pixel[a], args->in_size[a]);
+        real &= within(pixel[a], args->layer.in_size[a]);
     }
     const char *row =
         input->data + (input->origin + offset[0] + offset[1]) * (int64_t)BYTES_OF(TYPE);
@@ -45,8 +53,8 @@ DEVICE float read_pixel(arguments args, const place *at, const plane *input, con
 }
 
 DEVICE void load_weights(arguments args, const place *at, float weights[TAPS]) {
-    const char *first = (const char *)args->weight.data +
-                        channel_offset(&args->weight.strides, at) * BYTES_OF(TYPE);
+    const char *first = (const char *)args->layer.weight.data +
+                        channel_offset(&args->layer.weight.strides, at) * BYTES_OF(TYPE);
     UNROLL
     for (int k = 0; k < TAPS; k++) weights[k] = load(TYPE, first, k);
 }
@@ -86,16 +94,16 @@ DEVICE void store_patch(arguments args, place at, const plane *output, const int
         UNROLL
         for (int a = FIRST_AXIS; a < 3; a++) {
             pixel[a] = q[a] * (int)axes[a].step + (int)axes[a].origin + within_patch[a];
-            at.pixel[a] = clamped(pixel[a], 0, (int)args->out_size[a] - 1);
+            at.pixel[a] = clamped(pixel[a], 0, (int)args->layer.out_size[a] - 1);
             start += pixel[a] * output->strides[a];
-            real &= a == 2 || within(pixel[a], args->out_size[a]);
+            real &= a == 2 || within(pixel[a], args->layer.out_size[a]);
         }
         UNROLL
         for (int i = 0; i < PATCH_W * STEP_W; i++) {
-            at.pixel[2] = clamped(pixel[2] + i, 0, (int)args->out_size[2] - 1);
+            at.pixel[2] = clamped(pixel[2] + i, 0, (int)args->layer.out_size[2] - 1);
             const float v =
                 then_steps(args, &at, with_bias(s->of[within_patch[0]][within_patch[1]][i], bias));
-            if (real & within(pixel[2] + i, args->out_size[2]))
+            if (real & within(pixel[2] + i, args->layer.out_size[2]))
                 store(OUTPUT_TYPE, output->data, (int64_t)start + i * output->strides[2], v);
         }
     }

@@ -4,7 +4,15 @@
  * they share their weights, and a whole row of lanes apart, so that neighbouring lanes read and
  * write neighbouring elements. Where rows are short, a warp spans rows and channels. Where channels
  * lie innermost, neighbouring lanes take neighbouring groups instead. */
-#include "cuda/device/common.h"
+#include "cuda/direct/kernels/arguments.h"
+
+typedef const pt_direct_args *arguments;
+
+#include "cuda/device/axes.h"
+#include "cuda/epilogue/kernels/bias.h"
+
+STEPS(before_steps, BEFORE_STEPS)
+STEPS(then_steps, THEN_STEPS)
 
 /* Rounding errors pile up in one long sum, so it is cut into runs whose totals are added. */
 #define RUN 128
@@ -39,12 +47,12 @@ DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], co
         UNROLL
         for (int a = FIRST_AXIS; a < 3; a++) {
             const index_t along = a == 2 ? i * spacing * (index_t)axes[2].in_step : 0;
-            from[i].pixel[a] = padded(pixel[a] + along, args->in_size[a]);
-            real[i] &= within(from[i].pixel[a], args->in_size[a]);
+            from[i].pixel[a] = padded(pixel[a] + along, args->layer.in_size[a]);
+            real[i] &= within(from[i].pixel[a], args->layer.in_size[a]);
         }
     }
-    const int64_t first_weight =
-        channel_offset(&args->weight.strides, out) + pixel_offset(&args->weight.strides, tap);
+    const int64_t first_weight = channel_offset(&args->layer.weight.strides, out) +
+                                 pixel_offset(&args->layer.weight.strides, tap);
 
     UNROLL_SOME
     for (int ci = 0; ci < IN_CHANNELS; ci++) {
@@ -54,15 +62,16 @@ DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], co
             from[i].channel = ci;
             x[i] = 0.0F;
             if (!real[i]) continue;
-            x[i] = load(TYPE, args->input.data, offset_of(&args->input.strides, &from[i]));
+            x[i] =
+                load(TYPE, args->layer.input.data, offset_of(&args->layer.input.strides, &from[i]));
             x[i] = before_steps(args, &from[i], x[i]);
         }
         UNROLL
         for (int c = 0; c < CHANNELS; c++) {
-            const int64_t channel = LESSER(c, args->out_channels - 1 - out->channel);
-            const float w = load(TYPE, args->weight.data,
-                                 first_weight + channel * args->weight.strides.channel +
-                                     ci * args->weight_in_channel);
+            const int64_t channel = LESSER(c, args->layer.out_channels - 1 - out->channel);
+            const float w = load(TYPE, args->layer.weight.data,
+                                 first_weight + channel * args->layer.weight.strides.channel +
+                                     ci * args->layer.weight_in_channel);
             UNROLL
             for (int i = 0; i < PIXELS; i++) s->run[c][i] += w * x[i];
         }
@@ -102,7 +111,7 @@ DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, sums
 }
 
 DEVICE void compute_outputs(arguments args, index_t thread) {
-    const pt_direct_grid *grid = &args->grid.direct;
+    const pt_direct_grid *grid = &args->grid;
     const index_t lanes = (index_t)grid->lanes.value; /* whole steps, or the whole row */
     place first;
     if (GROUPS_FASTEST) first.group = peel(&thread, &grid->groups);
@@ -120,13 +129,14 @@ DEVICE void compute_outputs(arguments args, index_t thread) {
     for (int c = 0; c < CHANNELS; c++) {
         place at = first;
         at.channel += c;
-        if (at.channel >= args->out_channels) break;
+        if (at.channel >= args->layer.out_channels) break;
         const float bias = bias_of(args, &at);
         UNROLL
         for (int i = 0; i < PIXELS; i++) {
             at.pixel[2] = first.pixel[2] + i * lanes;
-            if (at.pixel[2] < args->out_size[2])
-                store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at),
+            if (at.pixel[2] < args->layer.out_size[2])
+                store(OUTPUT_TYPE, args->layer.output.data,
+                      offset_of(&args->layer.output.strides, &at),
                       then_steps(args, &at, s.total[c][i] + bias));
         }
     }
@@ -134,7 +144,7 @@ DEVICE void compute_outputs(arguments args, index_t thread) {
 
 DEVICE void direct(arguments args) {
     const int64_t thread = (int64_t)block_index() * THREADS + thread_index();
-    if (thread < args->grid.direct.threads) compute_outputs(args, (index_t)thread);
+    if (thread < args->grid.threads) compute_outputs(args, (index_t)thread);
 }
 
-KERNEL(direct, THREADS, 1)
+KERNEL(direct, pt_direct_args, THREADS, 1)

@@ -5,17 +5,24 @@
  *   finish           INNER_STEPS, pool, THEN_STEPS; each where the layer has it
  *
  * In the first and the last a warp takes one run of one channel's pixels. */
-#include "cuda/epilogue/moments.h"
+#include "cuda/norm_pool/kernels/arguments.h"
+
+typedef const pt_norm_pool_args *arguments;
+
+#include "cuda/epilogue/kernels/bias.h"
+#include "cuda/epilogue/kernels/moments.h"
+#include "cuda/epilogue/kernels/normalise.h"
+
+STEPS(then_steps, THEN_STEPS)
+STEPS(inner_steps, INNER_STEPS)
 
 #define NO_POOL 0
 #define MAX_POOL 1
 #define AVG_POOL 2
 
-STEPS(inner_steps, INNER_STEPS)
-
 /* Finds this warp's channel, and returns the number of its run; -1 past the end. */
 DEVICE index_t find_run(arguments args, place *at, index_t *plane) {
-    const pt_plane_grid *grid = &args->grid.planes;
+    const pt_plane_grid *grid = &args->grid;
     const int64_t warp = (int64_t)block_index() * (THREADS / 32) + warp_index();
     if (warp >= grid->warps) return -1;
     index_t rest = (index_t)warp;
@@ -28,10 +35,8 @@ DEVICE index_t find_run(arguments args, place *at, index_t *plane) {
 }
 
 DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
-    pixel[2] = FIRST_AXIS < 2 ? peel(&number, &args->grid.planes.width) : number;
-    pixel[1] = FIRST_AXIS < 1   ? peel(&number, &args->grid.planes.height)
-               : FIRST_AXIS < 2 ? number
-                                : 0;
+    pixel[2] = FIRST_AXIS < 2 ? peel(&number, &args->grid.width) : number;
+    pixel[1] = FIRST_AXIS < 1 ? peel(&number, &args->grid.height) : FIRST_AXIS < 2 ? number : 0;
     pixel[0] = FIRST_AXIS < 1 ? number : 0;
 }
 
@@ -46,21 +51,21 @@ DEVICE void gather_moments(arguments args) {
     index_t plane;
     const index_t run = find_run(args, &at, &plane);
     if (run < 0) return;
-    const index_t end = (index_t)LESSER(args->grid.planes.pixels, (run + 1) * (int64_t)MOMENT_RUN);
+    const index_t end = (index_t)LESSER(args->grid.pixels, (run + 1) * (int64_t)MOMENT_RUN);
     pivoted_sums sums = {0.0F, 0.0F, 0.0F};
     float count = 0.0F;
     UNROLL_SOME
     for (index_t i = run * MOMENT_RUN + lane_index(); i < end; i += 32) {
         find_pixel(args, i, at.pixel);
-        const float v =
-            load_in_place(FLOAT32, args->input.data, dense_or_strided(&args->input, &at, i));
+        const float v = load_in_place(FLOAT32, args->layer.input.data,
+                                      dense_or_strided(&args->layer.input, &at, i));
         if (count == 0.0F) sums.pivot = v;
         add_value(&sums, v);
         count += 1.0F;
     }
     const merger all_lanes = plan_merge(count, 1);
     const pt_moments moments = merge_lanes(&all_lanes, &sums);
-    if (lane_index() == 0) args->moments[plane * args->moment_parts + run] = moments;
+    if (lane_index() == 0) args->norm.moments[plane * args->norm.moment_parts + run] = moments;
 }
 
 /* The same total in each of a team's threads, from a tree of fixed shape. A team is a warp or the
@@ -80,24 +85,24 @@ DEVICE double sum_over_team(double v, int team) {
 /* The sums leave out the bias when GroupNorm comes first, so that a large one costs no digits. */
 DEVICE double bias_of_plane(arguments args, index_t plane) {
     place at;
-    at.channel = peel(&plane, &args->grid.planes.channels);
-    at.group = peel(&plane, &args->grid.planes.groups);
+    at.channel = peel(&plane, &args->grid.channels);
+    at.group = peel(&plane, &args->grid.groups);
     return bias_of(args, &at);
 }
 
 /* A team takes one of GroupNorm's groups in one sample. Its pivot is the first part's mean. */
 DEVICE void merge_moments(arguments args) {
-    const pt_plane_grid *grid = &args->grid.planes;
+    const pt_plane_grid *grid = &args->grid;
     const int team = grid->norm_team, me = thread_index() & (team - 1);
     const int64_t group =
         team == 32 ? (int64_t)block_index() * (THREADS / 32) + warp_index() : block_index();
     if (group >= grid->norm_groups) return;
     const index_t channels = (index_t)grid->norm_channels, first = (index_t)group * channels;
-    const pt_moments *moments = args->moments + first * args->moment_parts;
+    const pt_moments *moments = args->norm.moments + first * args->norm.moment_parts;
     const double pivot = moments->mean + bias_of_plane(args, first);
     double sum = 0, squares = 0;
-    for (index_t i = me; i < channels * args->moment_parts; i += team) {
-        const double bias = bias_of_plane(args, first + i / (index_t)args->moment_parts);
+    for (index_t i = me; i < channels * args->norm.moment_parts; i += team) {
+        const double bias = bias_of_plane(args, first + i / (index_t)args->norm.moment_parts);
         const double gap = moments[i].mean + bias - pivot;
         sum += moments[i].count * gap;
         squares += moments[i].spread + moments[i].count * gap * gap;
@@ -107,13 +112,13 @@ DEVICE void merge_moments(arguments args) {
     const double variance = sum_over_team(squares, team) * per_value - drift * drift;
     const double gain = 1 / sqrt((variance < 0 ? 0 : variance) + grid->epsilon);
     for (index_t plane = first + me; plane < first + channels; plane += team) {
-        args->normalisers[plane].centre = (float)(pivot + drift - bias_of_plane(args, plane));
-        args->normalisers[plane].gain = (float)gain;
+        args->norm.normalisers[plane].centre = (float)(pivot + drift - bias_of_plane(args, plane));
+        args->norm.normalisers[plane].gain = (float)gain;
     }
 }
 
 DEVICE float inner_value(arguments args, const place *at, int64_t offset) {
-    return inner_steps(args, at, load_in_place(FLOAT32, args->input.data, offset));
+    return inner_steps(args, at, load_in_place(FLOAT32, args->layer.input.data, offset));
 }
 
 DEVICE float pool_window(arguments args, const place *out) {
@@ -127,7 +132,7 @@ DEVICE float pool_window(arguments args, const place *out) {
                 at.pixel[0] = out->pixel[0] * stride[0] + d;
                 at.pixel[1] = out->pixel[1] * stride[1] + h;
                 at.pixel[2] = out->pixel[2] * stride[2] + w;
-                const float v = inner_value(args, &at, offset_of(&args->input.strides, &at));
+                const float v = inner_value(args, &at, offset_of(&args->layer.input.strides, &at));
                 best = pt_max(best, v);
                 sum += v;
             }
@@ -149,8 +154,8 @@ DEVICE void finish(arguments args) {
 
     /* The input may be the output, so only by hand can the loads all go before the first store. A
      * lane past an end repeats that end's pixel: with no branch, a channel's operands load once. */
-    const index_t first = run * FINISH_RUN + lane_index() - skew_of(&args->output, &at);
-    const index_t last = (index_t)args->grid.planes.pixels - 1;
+    const index_t first = run * FINISH_RUN + lane_index() - skew_of(&args->layer.output, &at);
+    const index_t last = (index_t)args->grid.pixels - 1;
     float v[EACH];
     UNROLL
     for (int i = 0; i < EACH; i++) {
@@ -158,7 +163,7 @@ DEVICE void finish(arguments args) {
         find_pixel(args, number, at.pixel);
         v[i] = POOL != NO_POOL
                    ? pool_window(args, &at)
-                   : inner_value(args, &at, dense_or_strided(&args->input, &at, number));
+                   : inner_value(args, &at, dense_or_strided(&args->layer.input, &at, number));
         v[i] = then_steps(args, &at, v[i]);
     }
     UNROLL
@@ -166,10 +171,11 @@ DEVICE void finish(arguments args) {
         const index_t number = first + 32 * i;
         if (!within(number, last + 1)) continue;
         find_pixel(args, number, at.pixel);
-        store(OUTPUT_TYPE, args->output.data, dense_or_strided(&args->output, &at, number), v[i]);
+        store(OUTPUT_TYPE, args->layer.output.data,
+              dense_or_strided(&args->layer.output, &at, number), v[i]);
     }
 }
 
-KERNEL(gather_moments, THREADS, 1)
-KERNEL(merge_moments, THREADS, 1)
-KERNEL(finish, THREADS, 1)
+KERNEL(gather_moments, pt_norm_pool_args, THREADS, 1)
+KERNEL(merge_moments, pt_norm_pool_args, THREADS, 1)
+KERNEL(finish, pt_norm_pool_args, THREADS, 1)

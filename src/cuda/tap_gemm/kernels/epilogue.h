@@ -10,11 +10,11 @@ TABLE int bank_phase[BANKS] = {BANK_PHASES};
 DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *at) {
     *at = owned_window(args, tile, j / BANKS);
     at->pixel[2] = column_of(args, at) + bank_phase[j % BANKS];
-    bool real = !SPANS_SAMPLES || at->sample < args->grid.tiles.samples;
+    bool real = !SPANS_SAMPLES || at->sample < args->grid.samples;
     UNROLL
     for (int a = FIRST_AXIS; a < 3; a++) {
         if (a < 2) at->pixel[a] = output_row(args, b, a, at->pixel[a]);
-        real &= within(at->pixel[a], args->out_size[a]);
+        real &= within(at->pixel[a], args->layer.out_size[a]);
     }
     return real;
 }
@@ -28,11 +28,11 @@ DEVICE void prefetch_operands(arguments args, const block *b, int tile) {
     if (!HAS_FULL_OPERANDS || !find_result(args, b, tile, 0, &at)) return;
     at.sample += b->origin.sample;
     at.group = b->origin.group;
-    const int first = afresh(thread_index() / 4 % SHARERS);
+    const int first = opaque_int(thread_index() / 4 % SHARERS);
     UNROLL
     for (int i = 0; i < OWNED_CHANNELS; i += SHARERS) {
         at.channel =
-            LESSER(b->origin.channel + owned_channel(first + i), (int)args->out_channels - 1);
+            LESSER(b->origin.channel + owned_channel(first + i), (int)args->layer.out_channels - 1);
         PREFETCH_STEPS
     }
 }
@@ -40,7 +40,7 @@ DEVICE void prefetch_operands(arguments args, const block *b, int tile) {
 /* Dead pixels and channels read a real one's operands. With no branch and no store in between, the
  * loads of a residual are all in flight together. */
 DEVICE void finish_results(arguments args, const block *b, int tile, results *r) {
-    const int first_channel = afresh(b->origin.channel + owned_channel(0));
+    const int first_channel = opaque_int(b->origin.channel + owned_channel(0));
     place at[WINDOWS * BANKS];
     UNROLL
     for (int j = 0; j < WINDOWS * BANKS; j++) {
@@ -54,7 +54,7 @@ DEVICE void finish_results(arguments args, const block *b, int tile, results *r)
     for (int i = 0; i < OWNED_CHANNELS; i++) {
         place channel = b->origin;
         channel.channel =
-            LESSER(first_channel + channel_of_lane(0, i), (int)args->out_channels - 1);
+            LESSER(first_channel + channel_of_lane(0, i), (int)args->layer.out_channels - 1);
         const float bias = bias_of(args, &channel);
         UNROLL
         for (int j = 0; j < WINDOWS * BANKS; j++) {

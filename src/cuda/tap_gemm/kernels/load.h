@@ -21,14 +21,15 @@ typedef struct cursor {
 } cursor;
 
 DEVICE cursor first_cursor(arguments args, const block *b) {
-    const pt_strides *strides = &args->input.strides;
+    const pt_strides *strides = &args->layer.input.strides;
     const int64_t offset = b->origin.sample * strides->sample + b->origin.group * strides->group;
-    const cursor c = {settled((const char *)args->input.data + offset * BYTES_OF(TYPE)),
-                      first_tile(args, b),
-                      0,
-                      0,
-                      0,
-                      0};
+    const cursor c = {
+        opaque_pointer((const char *)args->layer.input.data + offset * BYTES_OF(TYPE)),
+        first_tile(args, b),
+        0,
+        0,
+        0,
+        0};
     return c;
 }
 
@@ -41,7 +42,7 @@ DEVICE uint64_t *full_signal(int i) { return (uint64_t *)(shared_memory() + SIGN
  * idle threads to have one too, at whatever address their registers hold. */
 DEVICE void init_ring_signals(uint64_t *first, int count) {
     UNROLL
-    for (int i = 0; i < STAGES; i++) init_signal(first + i, count);
+    for (int i = 0; i < STAGES; i++) mbarrier_init(first + i, count);
 }
 
 DEVICE void advance(arguments args, const block *b, cursor *c) {
@@ -58,17 +59,18 @@ DEVICE void request_weights(arguments args, const block *b, const cursor *c) {
     if (RESIDENT) return;
     const uint32_t *from = packed_slice(args, b, (b->first_stage + c->stage) * STAGE_SLICES);
     uint32_t *to = weight_buffer(c->buffer);
-    if (WGMMA && loader_index() == 0)
+    if (HAS_BULK_COPY && loader_index() == 0)
         start_bulk_copy(4 * STAGE_WEIGHT_WORDS, to, from, full_signal(c->buffer));
     UNROLL
-    for (int first = 0; first < STAGE_WEIGHT_WORDS && !WGMMA; first += 4 * LOADING_THREADS) {
+    for (int first = 0; first < STAGE_WEIGHT_WORDS && !HAS_BULK_COPY;
+         first += 4 * LOADING_THREADS) {
         const int i = first + 4 * loader_index();
         if (i < STAGE_WEIGHT_WORDS) start_copy(16, to + i, from + i, true);
     }
 }
 
 DEVICE bool copies_are_asynchronous(arguments args) {
-    return TYPE == FLOAT32 || PIXEL_MAJOR || args->grid.tiles.load_bytes > 2;
+    return TYPE == FLOAT32 || PIXEL_MAJOR || args->grid.load_bytes > 2;
 }
 
 DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
@@ -81,7 +83,7 @@ DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
         const float v = widen(TYPE, TYPE == FLOAT32 ? words[i] : words[i / 2] >> i % 2 * 16);
         /* The last vector of a realigned row runs on into the zeros after it. */
         const int pixel = at.pixel[2];
-        if (MAY_REALIGN) at.pixel[2] = LESSER(pixel, (int)args->in_size[2] - 1);
+        if (MAY_REALIGN) at.pixel[2] = LESSER(pixel, (int)args->layer.in_size[2] - 1);
         const uint32_t element = narrow(TYPE, before_steps(args, &at, v));
         elements[i] = at.pixel[2] == pixel ? element : 0;
     }
@@ -96,8 +98,8 @@ DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
  * the work. */
 DEVICE void visit_vector(arguments args, const block *b, const cursor *c, enum visit why, int bytes,
                          int pixel, int number, int peer, int further) {
-    const pt_tile_grid *grid = &args->grid.tiles;
-    const pt_strides *strides = &args->input.strides;
+    const pt_tile_grid *grid = &args->grid;
+    const pt_strides *strides = &args->layer.input.strides;
     const int first_line = (b->first_stage + c->stage) * STAGE_LINES;
     const line l = line_numbered(b, first_line + number, first_line + peer);
     place at = unflatten(c->tile * TILE_PIXELS * IN_STEP + pixel, &grid->in_pitch, &grid->rows,
@@ -113,8 +115,8 @@ DEVICE void visit_vector(arguments args, const block *b, const cursor *c, enum v
                               ? at.pixel[a] + LINE_SHIFT
                               : row_in_pass(args, a, at.pixel[a], c->pass) * (int)axes[a].in_step +
                                     b->first_shift[a % 2];
-        at.pixel[a] = padded(first + l.tap[a] * (int)axes[a].shift_step, args->in_size[a]);
-        real &= within(at.pixel[a], args->in_size[a]);
+        at.pixel[a] = padded(first + l.tap[a] * (int)axes[a].shift_step, args->layer.in_size[a]);
+        real &= within(at.pixel[a], args->layer.in_size[a]);
         offset += at.pixel[a] * (a == 2 && !PIXEL_MAJOR && LOAD_BYTES > BYTES_OF(TYPE)
                                      ? 1
                                      : (uint32_t)strides->axis[a]);
@@ -171,7 +173,7 @@ DEVICE void visit_lines(arguments args, const block *b, const cursor *c, enum vi
 
 /* Alignment comes and goes with the length of the rows, so one kernel has every width of vector. */
 DEVICE void visit_stage(arguments args, const block *b, const cursor *c, enum visit why) {
-    const int along[3] = {LINE_THREADS}, bytes = args->grid.tiles.load_bytes;
+    const int along[3] = {LINE_THREADS}, bytes = args->grid.load_bytes;
     if (LOAD_BYTES >= 16 && bytes == 16) visit_lines(args, b, c, why, 16, along[0]);
     else if (TYPE == FLOAT32 || (LOAD_BYTES >= 4 && bytes == 4))
         visit_lines(args, b, c, why, 4, along[1]);

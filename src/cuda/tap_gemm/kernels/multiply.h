@@ -5,8 +5,8 @@
 #include "cuda/tap_gemm/kernels/weights.h"
 
 /* Each distinct shift's offset into a line, and which product each bank has there, or -1. Banks
- * that share all their shifts make one product, COLUMNS wide. */
-#define PRODUCT_GROUPS (BANKS * BANK_COLUMNS / COLUMNS)
+ * that share all their shifts make one product, MMA_COLUMNS wide. */
+#define PRODUCT_GROUPS (BANKS * BANK_COLUMNS / MMA_COLUMNS)
 TABLE int shift_offset[SHIFTS] = {SHIFT_OFFSETS};
 TABLE int product_at[SHIFTS * PRODUCT_GROUPS] = {PRODUCTS_AT};
 
@@ -71,7 +71,7 @@ DEVICE void start_products(operand a, int slice, int shift, const uint32_t *slab
     const enum operands type = TYPE == FLOAT32   ? OF_TF32
                                : TYPE == FLOAT16 ? OF_FLOAT16
                                                  : OF_BFLOAT16;
-    begin_products();
+    begin_mmas();
     UNROLL
     for (int bank = 0; bank < PRODUCT_GROUPS; bank++) {
         const int product = product_at[shift * PRODUCT_GROUPS + bank];
@@ -80,20 +80,20 @@ DEVICE void start_products(operand a, int slice, int shift, const uint32_t *slab
         const bool add = keep || slice > 0 || product_tap[product] > 0;
         UNROLL
         for (int m = 0; m < STACK; m++)
-            start_product(type, s->of[m] + bank * COLUMNS / 2, a.of[m], slabs, slab, add);
+            start_mma(type, s->of[m] + bank * MMA_COLUMNS / 2, a.of[m], slabs, slab, add);
         UNROLL
         for (int m = 0; m < STACK && SPLIT; m++)
-            start_product(OF_BFLOAT16, s->of[m] + bank * COLUMNS / 2, corrections.of[m], slabs,
-                          slab + SLAB_WORDS, true);
+            start_mma(OF_BFLOAT16, s->of[m] + bank * MMA_COLUMNS / 2, corrections.of[m], slabs,
+                      slab + SLAB_WORDS, true);
     }
-    commit_products();
+    commit_mmas();
 }
 
 DEVICE void pin_sums(sums *s) {
     UNROLL
     for (int m = 0; m < STACK; m++) {
         UNROLL
-        for (int i = 0; i < PRODUCT_SUMS; i++) pin_sum(&s->of[m][i]);
+        for (int i = 0; i < PRODUCT_SUMS; i++) pin_accumulator(&s->of[m][i]);
     }
 }
 
@@ -114,11 +114,11 @@ DEVICE void multiply_stage(const char *stage, const uint32_t *slabs, bool keep, 
             for (int i = 0; i < SHIFTS_TOGETHER; i++) {
                 if (first + i >= SHIFTS) continue;
                 start_products(a[i], slice, first + i, slabs, keep, s);
-                WAIT_FOR_PRODUCTS(IN_FLIGHT); /* frees the registers of an earlier operand */
+                WAIT_FOR_MMAS(IN_FLIGHT); /* frees the registers of an earlier operand */
             }
         }
     }
-    WAIT_FOR_PRODUCTS(0);
+    WAIT_FOR_MMAS(0);
     pin_sums(s);
 }
 

@@ -5,7 +5,7 @@
 #ifndef PT_TILE_POOL_H
 #define PT_TILE_POOL_H
 
-#include "cuda/epilogue/moments.h"
+#include "cuda/epilogue/kernels/moments.h"
 #include "cuda/tap_gemm/kernels/tile.h"
 
 #define WINDOWS (OWNED / POOL_W)
@@ -16,7 +16,8 @@ DEVICE place owned_window(arguments args, int tile, int window) {
 
 /* A window's first column in the output. Those in rows that the pool drops get no column. */
 DEVICE int column_of(arguments args, const place *at) {
-    if (HAS_POOL && (at->pixel[0] >= args->out_size[0] || at->pixel[1] >= args->out_size[1]))
+    if (HAS_POOL &&
+        (at->pixel[0] >= args->layer.out_size[0] || at->pixel[1] >= args->layer.out_size[1]))
         return -1;
     return at->pixel[2] / POOL_W * STEP + (int)axes[2].origin;
 }
@@ -46,7 +47,7 @@ DEVICE uint64_t flipped_channels(arguments args, const block *b) {
     UNROLL
     for (int i = 0; i < OWNED_CHANNELS && HAS_POOL; i++) {
         place at = b->origin;
-        at.channel = LESSER(at.channel + owned_channel(i), (int)args->out_channels - 1);
+        at.channel = LESSER(at.channel + owned_channel(i), (int)args->layer.out_channels - 1);
         flipped |= (uint64_t)(sign_of(args, &at) < 0.0F) << i;
     }
     return flipped;
@@ -55,7 +56,7 @@ DEVICE uint64_t flipped_channels(arguments args, const block *b) {
 DEVICE void flip_back(results *r, uint64_t flipped) {
     UNROLL
     for (int i = 0; i < OWNED_CHANNELS; i++) {
-        const uint32_t sign = (uint32_t)afresh((int)(flipped >> i / 32 * 32)) >> i % 32 << 31;
+        const uint32_t sign = (uint32_t)opaque_int((int)(flipped >> i / 32 * 32)) >> i % 32 << 31;
         UNROLL
         for (int j = 0; j < WINDOWS; j++) r->of[j][0][i] = float_of(bits_of(r->of[j][0][i]) ^ sign);
     }
@@ -68,7 +69,7 @@ typedef struct tally {
 
 /* Every real pixel counts, those that the pool drops too. */
 DEVICE void add_to_tally(arguments args, tally *t, sums *s, int tile, int pass) {
-    const int32_t *size = args->grid.tiles.sum_size;
+    const int32_t *size = args->grid.sum_size;
     UNROLL
     for (int window = 0; window < WINDOWS; window++) {
         const place at = owned_window(args, tile, window);
@@ -97,7 +98,7 @@ DEVICE void add_to_tally(arguments args, tally *t, sums *s, int tile, int pass) 
 DEVICE void store_tally(arguments args, const block *b, const tally *t, uint64_t flipped) {
     const merger same_channels = plan_merge(t->count, 4);
     const int64_t first_plane =
-        (b->origin.sample * args->grid.tiles.groups.value + b->origin.group) * args->out_channels;
+        (b->origin.sample * args->grid.groups.value + b->origin.group) * args->layer.out_channels;
     UNROLL
     for (int first = 0; first < OWNED_CHANNELS; first += 8) {
         /* The eight lanes that share channels take one each. */
@@ -110,10 +111,10 @@ DEVICE void store_tally(arguments args, const block *b, const tally *t, uint64_t
         }
         place at = b->origin;
         at.channel += owned_channel(mine);
-        if (mine >= OWNED_CHANNELS || at.channel >= args->out_channels) continue;
+        if (mine >= OWNED_CHANNELS || at.channel >= args->layer.out_channels) continue;
         if (flipped >> mine & 1) moments.mean = -moments.mean;
-        args->moments[(first_plane + at.channel) * args->moment_parts + b->strip * WARPS +
-                      warp_index()] = moments;
+        args->norm.moments[(first_plane + at.channel) * args->norm.moment_parts + b->strip * WARPS +
+                           warp_index()] = moments;
     }
 }
 

@@ -7,14 +7,14 @@
 #include "cuda/tap_gemm/kernels/epilogue.h"
 
 DEVICE int row_position(arguments args, const place *at) {
-    const pt_tile_grid *grid = &args->grid.tiles;
+    const pt_tile_grid *grid = &args->grid;
     return grid->first_position + at->sample * grid->position_strides[0] +
            at->pixel[0] * grid->position_strides[1] + at->pixel[1] * grid->position_strides[2];
 }
 
 /* Where a tile's piece starts. It also takes the holes up to the next tile's. */
 DEVICE int tile_position(arguments args, int tile) {
-    const pt_tile_grid *grid = &args->grid.tiles;
+    const pt_tile_grid *grid = &args->grid;
     if (tile == 0) return 0;
     if (tile == tiles_before(args, (int)grid->strips.value)) return grid->positions;
     const place at = pixel_numbered(args, tile * TILE_PIXELS);
@@ -27,8 +27,7 @@ DEVICE bool find_in_piece(arguments args, int tile, int j, int from, int to, int
     const place at = owned_window(args, tile, j / BANKS);
     const int column = column_of(args, &at), phase = bank_phase[j % BANKS];
     *offset = row_position(args, &at) + column - from;
-    return within(column + phase, args->grid.tiles.width.value) &
-           within(*offset + phase, to - from);
+    return within(column + phase, args->grid.width.value) & within(*offset + phase, to - from);
 }
 
 #endif

@@ -12,14 +12,14 @@ typedef struct ring {
 
 /* Hopper counts groups of copies together with bulk stores, so that to wait for one is to wait for
  * the other. With BULK, copies are therefore followed by a signal instead. */
-#define SIGNALLED (WGMMA && (BULK || !RESIDENT))
+#define SIGNALLED (HAS_BULK_COPY && (BULK || !RESIDENT))
 
 DEVICE void request_stage(arguments args, const block *b, ring *r) {
     cursor *c = &r->next;
     if (c->tile < r->end_tile) {
         request_input(args, b, c);
         request_weights(args, b, c);
-        if (BULK) signal_after_copies(full_signal(c->buffer));
+        if (BULK) mbarrier_arrive_after_copies(full_signal(c->buffer));
     }
     if (!BULK) commit_copies();
     advance(args, b, c);
@@ -27,7 +27,7 @@ DEVICE void request_stage(arguments args, const block *b, ring *r) {
 
 DEVICE void wait_for_stage(int buffer, int lap) {
     if (!BULK) WAIT_FOR_COPIES(STAGES - 2);
-    if (SIGNALLED) wait_for_signal(full_signal(buffer), lap);
+    if (SIGNALLED) mbarrier_wait(full_signal(buffer), lap);
 }
 
 /* Applies the `before` steps to the stage that will be multiplied next. */
@@ -43,7 +43,7 @@ DEVICE ring open_ring(arguments args, const block *b) {
     ring r = {first_cursor(args, b), first_cursor(args, b), end_tile(args, b)};
     if (SIGNALLED && thread_index() == 0)
         init_ring_signals(full_signal(0), BULK * THREADS + !RESIDENT);
-    publish_shared();
+    fence_async_proxy();
     sync_block();
     NO_UNROLL
     for (int i = 0; i < STAGES - 1; i++) request_stage(args, b, &r);

@@ -17,11 +17,11 @@ DEVICE void init_signals(void) {
     if (thread_index() == 0) {
         init_ring_signals(full_signal(0), LOADERS + !RESIDENT);
         init_ring_signals(empty_signal(0), THREADS);
-        if (SENDERS) init_signal(staged_signal(), THREADS);
-        if (SENDERS) init_signal(sent_signal(), SENDERS);
+        if (SENDERS) mbarrier_init(staged_signal(), THREADS);
+        if (SENDERS) mbarrier_init(sent_signal(), SENDERS);
     }
-    publish_shared();
-    sync_with_helpers();
+    fence_async_proxy();
+    sync_all_threads();
 }
 
 /* ---- The loaders ---- */
@@ -31,19 +31,19 @@ DEVICE void init_signals(void) {
 #define STEPS_LAG ((STAGES - 1) / 2)
 
 DEVICE void request_stage(arguments args, const block *b, cursor *c) {
-    if (c->lap > 0) wait_for_signal(empty_signal(c->buffer), c->lap - 1);
+    if (c->lap > 0) mbarrier_wait(empty_signal(c->buffer), c->lap - 1);
     request_weights(args, b, c);
     request_input(args, b, c);
     if (!HAS_BEFORE_STEPS && copies_are_asynchronous(args))
-        signal_after_copies(full_signal(c->buffer));
-    else if (!HAS_BEFORE_STEPS) signal_now(full_signal(c->buffer));
+        mbarrier_arrive_after_copies(full_signal(c->buffer));
+    else if (!HAS_BEFORE_STEPS) mbarrier_arrive(full_signal(c->buffer));
     advance(args, b, c);
 }
 
 DEVICE void ready_stage(arguments args, const block *b, cursor *c) {
     WAIT_FOR_COPIES(STEPS_LAG);
     visit_stage(args, b, c, APPLY_STEPS);
-    signal_now(full_signal(c->buffer));
+    mbarrier_arrive(full_signal(c->buffer));
     advance(args, b, c);
 }
 
@@ -76,13 +76,13 @@ DEVICE ring open_ring(arguments args, const block *b) {
 }
 
 DEVICE int take_stage(UNUSED arguments args, UNUSED const block *b, const ring *r) {
-    wait_for_signal(full_signal(r->buffer), r->lap);
+    mbarrier_wait(full_signal(r->buffer), r->lap);
     return r->buffer;
 }
 
 /* One lane could arrive for its warp, but racecheck would not follow that. */
 DEVICE void leave_stage(UNUSED arguments args, UNUSED const block *b, ring *r) {
-    signal_now(empty_signal(r->buffer));
+    mbarrier_arrive(empty_signal(r->buffer));
     r->buffer = next_buffer(r->buffer);
     r->lap += r->buffer == 0;
 }

@@ -38,7 +38,7 @@ typedef struct writer {
 /* Of a position of channel + further. */
 DEVICE unsigned bytes_past_boundary(arguments args, const writer *w, int channel, int further,
                                     int position) {
-    const unsigned stride = (unsigned)args->output.strides.channel * ELEMENT;
+    const unsigned stride = (unsigned)args->layer.output.strides.channel * ELEMENT;
     const unsigned first =
         (unsigned)(uint64_t)w->output + (unsigned)position * ELEMENT + channel * stride;
     return (first + further * stride) % (ALIGN * ELEMENT);
@@ -52,8 +52,8 @@ DEVICE void fill_holes(const writer *w, int first_vector, int vectors) {
 }
 
 DEVICE writer find_strip(arguments args, const block *b) {
-    const int64_t offset = channel_offset(&args->output.strides, &b->origin);
-    const writer w = {(char *)args->output.data + offset * ELEMENT,
+    const int64_t offset = channel_offset(&args->layer.output.strides, &b->origin);
+    const writer w = {(char *)args->layer.output.data + offset * ELEMENT,
                       tile_position(args, first_tile(args, b)),
                       tile_position(args, end_tile(args, b)),
                       0,
@@ -66,7 +66,7 @@ DEVICE writer open_rows(arguments args, const block *b) {
     writer w = find_strip(args, b);
     if (!HOLES) return w;
     place at = b->origin;
-    at.channel = LESSER(at.channel + team_channel(), (int)args->out_channels - 1);
+    at.channel = LESSER(at.channel + team_channel(), (int)args->layer.out_channels - 1);
     w.hole = narrow(OUTPUT_TYPE, then_steps(args, &at, bias_of(args, &at)));
     if (ELEMENT == 2) w.hole = low_halves(w.hole, w.hole);
     fill_holes(&w, 0, (ALIGN + PIECE) * ELEMENT / 16);
@@ -124,18 +124,18 @@ DEVICE void send_row(arguments args, const block *b, writer *w, int from, int to
               start = from - (int)bytes_past_boundary(args, w, channel, 0, from) / ELEMENT;
     int first = GREATER(w->begin - start, 0), last = (to - start) & -ALIGN;
     w->sent = last / VECTOR;
-    if (!in_team() || b->origin.channel + channel >= (int)args->out_channels) return;
+    if (!in_team() || b->origin.channel + channel >= (int)args->layer.out_channels) return;
     if (to == w->end) last = to - start;
 
     const char *row = staged_row(channel);
-    char *output = w->output + (channel * args->output.strides.channel + start) * ELEMENT;
+    char *output = w->output + (channel * args->layer.output.strides.channel + start) * ELEMENT;
     NO_UNROLL
     while (first < last && first % VECTOR != 0) send_element(output, row, first++);
     NO_UNROLL
     while (first < last && last % VECTOR != 0) send_element(output, row, --last);
     if (first < last)
         start_bulk_store((last - first) * ELEMENT, output + first * ELEMENT, row + first * ELEMENT,
-                         cache_policy(args->grid.tiles.evict_output), team_lane(), TEAM);
+                         cache_policy(args->grid.evict_output), team_lane(), TEAM);
 }
 
 #if SENDERS
@@ -143,7 +143,7 @@ DEVICE void send_row(arguments args, const block *b, writer *w, int from, int to
  * to SENDERS more threads, and the multiplying warps only scatter. */
 DEVICE void send_strip(arguments args, const block *b) {
     writer w = open_rows(args, b);
-    signal_now(sent_signal());
+    mbarrier_arrive(sent_signal());
     int from = w.begin;
     NO_UNROLL
     for (int tile = first_tile(args, b); from < w.end; tile++) {
@@ -151,13 +151,13 @@ DEVICE void send_strip(arguments args, const block *b) {
         NO_UNROLL
         while (from < end) {
             const int to = LESSER(from + PIECE, end);
-            publish_shared();
+            fence_async_proxy();
             sync_warp();
-            wait_for_signal(staged_signal(), w.pieces++);
+            mbarrier_wait(staged_signal(), w.pieces++);
             send_row(args, b, &w, from, to);
             commit_stores();
             reset_rows(&w);
-            signal_now(sent_signal());
+            mbarrier_arrive(sent_signal());
             from = to;
         }
     }
@@ -167,10 +167,10 @@ DEVICE writer open_writer(arguments args, const block *b) { return find_strip(ar
 
 DEVICE void store_piece(arguments args, UNUSED const block *b, writer *w, int tile,
                         const results *r, int from, int to) {
-    wait_for_signal(sent_signal(), w->pieces++);
+    mbarrier_wait(sent_signal(), w->pieces++);
     scatter(args, w, tile, r, from, to);
-    publish_shared();
-    signal_now(staged_signal());
+    fence_async_proxy();
+    mbarrier_arrive(staged_signal());
 }
 
 #else
@@ -181,7 +181,7 @@ DEVICE void store_piece(arguments args, const block *b, writer *w, int tile, con
     reset_rows(w);
     sync_block();
     scatter(args, w, tile, r, from, to);
-    publish_shared();
+    fence_async_proxy();
     sync_block();
     send_row(args, b, w, from, to);
     commit_stores();

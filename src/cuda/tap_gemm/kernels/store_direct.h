@@ -14,8 +14,8 @@ typedef struct writer {
 } writer;
 
 DEVICE writer open_writer(arguments args, const block *b) {
-    const int64_t offset = channel_offset(&args->output.strides, &b->origin);
-    const writer w = {(char *)args->output.data + offset * BYTES_OF(OUTPUT_TYPE)};
+    const int64_t offset = channel_offset(&args->layer.output.strides, &b->origin);
+    const writer w = {(char *)args->layer.output.data + offset * BYTES_OF(OUTPUT_TYPE)};
     return w;
 }
 
@@ -29,17 +29,17 @@ DEVICE void store_vector(char *to, const float v[STORE_ELEMENTS]) {
 }
 
 DEVICE void store_tile(arguments args, const block *b, const writer *w, int tile, results *r) {
-    const pt_strides *strides = &args->output.strides;
+    const pt_strides *strides = &args->layer.output.strides;
     finish_results(args, b, tile, r);
     UNROLL
     for (int j = 0; j < WINDOWS * BANKS; j += STORE_PIXELS) {
         place at;
         if (!find_result(args, b, tile, j, &at)) continue;
-        at.channel = afresh(owned_channel(0));
+        at.channel = opaque_int(owned_channel(0));
         char *to = w->output + offset_of(strides, &at) * BYTES_OF(OUTPUT_TYPE);
         UNROLL
         for (int i = 0; i < OWNED_CHANNELS; i += STORE_CHANNELS) {
-            if (b->origin.channel + at.channel + 4 * i >= (int)args->out_channels) continue;
+            if (b->origin.channel + at.channel + 4 * i >= (int)args->layer.out_channels) continue;
             float v[STORE_ELEMENTS];
             UNROLL
             for (int e = 0; e < STORE_ELEMENTS; e++) {

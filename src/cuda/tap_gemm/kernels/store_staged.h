@@ -21,7 +21,7 @@ typedef struct writer {
 
 /* Completes `at`, which has the channel. False in a row that only other phases have. */
 DEVICE bool find_output(arguments args, const block *b, int position, place *at) {
-    const pt_tile_grid *grid = &args->grid.tiles;
+    const pt_tile_grid *grid = &args->grid;
     const place found = unflatten(position, &grid->width, &grid->stream_rows, &grid->stream_planes);
     bool real = true;
     at->sample = b->origin.sample + found.sample;
@@ -31,7 +31,7 @@ DEVICE bool find_output(arguments args, const block *b, int position, place *at)
         at->pixel[a] = found.pixel[a];
         if (CONTIGUOUS || a == 2 || step == 1) continue;
         at->pixel[a] = output_row(args, b, a, found.pixel[a]);
-        real &= at->pixel[a] < args->out_size[a];
+        real &= at->pixel[a] < args->layer.out_size[a];
     }
     return real;
 }
@@ -51,8 +51,8 @@ DEVICE row open_row(arguments args, const block *b, const float *staging, int ch
     r.at = b->origin;
     r.at.channel += channel;
     r.bias = bias_of(args, &r.at);
-    char *start = (char *)args->output.data +
-                  channel_offset(&args->output.strides, &r.at) * BYTES_OF(OUTPUT_TYPE);
+    char *start = (char *)args->layer.output.data +
+                  channel_offset(&args->layer.output.strides, &r.at) * BYTES_OF(OUTPUT_TYPE);
     const unsigned skew = CONTIGUOUS ? (unsigned)(uint64_t)start / BYTES_OF(OUTPUT_TYPE) : 0;
     const int carried = (int)((from + skew) % ALIGN);
     r.begin = from - carried;
@@ -72,7 +72,8 @@ DEVICE void write_value(arguments args, const block *b, const row *r, int i, flo
     place at = r->at;
     if (!find_output(args, b, r->begin + i, &at)) return;
     if (CONTIGUOUS) store(OUTPUT_TYPE, r->output, i, v);
-    else store(OUTPUT_TYPE, args->output.data, offset_of(&args->output.strides, &at), v);
+    else
+        store(OUTPUT_TYPE, args->layer.output.data, offset_of(&args->layer.output.strides, &at), v);
 }
 
 /* Writes 32 * lines positions of each row. The reads come first, so their latency is paid once. */
@@ -115,7 +116,8 @@ DEVICE void write_inner_rows(arguments args, const block *b, const float *stagin
 DEVICE void write_edge_rows(arguments args, const block *b, const writer *w, const float *staging,
                             int channel, int from, int to) {
     NO_UNROLL
-    for (int n = 0; n < WARP_ROWS && b->origin.channel + channel + n < args->out_channels; n++) {
+    for (int n = 0; n < WARP_ROWS && b->origin.channel + channel + n < args->layer.out_channels;
+         n++) {
         const row r = open_row(args, b, staging + n * STAGING_PITCH, channel + n, from, to);
         const int count = to == w->end ? to - r.begin : r.count;
         UNROLL_SOME
@@ -160,7 +162,7 @@ DEVICE void write_round(arguments args, const block *b, const writer *w, int fir
     move_carries(staging, STAGING_PITCH, carry, ALIGN);
     sync_warp();
     if (from >= w->begin + ALIGN && to < w->end &&
-        b->origin.channel + channel + WARP_ROWS <= (int)args->out_channels)
+        b->origin.channel + channel + WARP_ROWS <= (int)args->layer.out_channels)
         write_inner_rows(args, b, staging, channel, from, to);
     else write_edge_rows(args, b, w, staging, channel, from, to);
     move_carries(carry, ALIGN, staging + to - from, STAGING_PITCH);

@@ -65,7 +65,7 @@ DEVICE void join_parts(arguments args) {
     store_tile(args, &b, &out, b.strip, &r);
     close_writer();
 }
-KERNEL(join_parts, THREADS, 1)
+KERNEL(join_parts, pt_tap_gemm_args, THREADS, 1)
 
 #else
 DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
@@ -113,10 +113,10 @@ DEVICE void tap_gemm(arguments args) {
     walk_strip(args, &b, &stages);
 }
 
-KERNEL(tap_gemm, THREADS + HELPERS, BLOCKS)
+KERNEL(tap_gemm, pt_tap_gemm_args, THREADS + EXTRA_THREADS, BLOCKS)
 #if MAY_REALIGN
-KERNEL(realign, THREADS, 1)
+KERNEL(realign, pt_tap_gemm_args, THREADS, 1)
 #endif
 #if !RESIDENT
-KERNEL(pack_weights, THREADS, 1)
+KERNEL(pack_weights, pt_tap_gemm_args, THREADS, 1)
 #endif

@@ -9,7 +9,16 @@
 #ifndef PT_TILE_H
 #define PT_TILE_H
 
-#include "cuda/device/common.h"
+#include "cuda/tap_gemm/kernels/arguments.h"
+
+typedef const pt_tap_gemm_args *arguments;
+
+#include "cuda/device/axes.h"
+#include "cuda/epilogue/kernels/bias.h"
+#include "cuda/epilogue/kernels/normalise.h"
+
+STEPS(before_steps, BEFORE_STEPS)
+STEPS(then_steps, THEN_STEPS)
 
 #define WARPS (THREADS / 32)
 #define TILE_PIXELS (8 * WARPS * OWNED)
@@ -17,7 +26,7 @@
 /* A tile is multiplied in passes: one for each row of a pool's window, or of a rolled band. */
 #define ROLLED (SLOTS > 1)
 #define WARM_UP (CEIL_DIV(SLOTS, (int)axes[1].step) - 1)
-DEVICE int band_rows(arguments args) { return ROLLED ? args->grid.tiles.band_rows : 1; }
+DEVICE int band_rows(arguments args) { return ROLLED ? args->grid.band_rows : 1; }
 DEVICE int passes_of(arguments args) {
     return ROLLED ? WARM_UP + band_rows(args) : POOL_D * POOL_H;
 }
@@ -33,7 +42,7 @@ typedef struct block {
 
 /* Where tiles are too few to fill the GPU, PARTS blocks share each tile's stages. */
 DEVICE block find_block(arguments args, int number, int part) {
-    const pt_tile_grid *grid = &args->grid.tiles;
+    const pt_tile_grid *grid = &args->grid;
     const int phases[2] = {OUTER_PHASES}, only_phase[2] = {FIRST_OUTPUTS};
     block b;
     b.weight_set = peel(&number, &grid->channel_tiles);
@@ -70,16 +79,14 @@ DEVICE block find_block(arguments args, int number, int part) {
 #define CONSECUTIVE (STREAM || MAPPED)
 
 DEVICE int tiles_before(arguments args, int strip) {
-    return strip * args->grid.tiles.strip_tiles + LESSER(strip, args->grid.tiles.longer_strips);
+    return strip * args->grid.strip_tiles + LESSER(strip, args->grid.longer_strips);
 }
 DEVICE int first_tile(arguments args, const block *b) {
     return CONSECUTIVE ? tiles_before(args, b->strip) : b->strip;
 }
-DEVICE int tile_step(arguments args) {
-    return CONSECUTIVE ? 1 : (int)args->grid.tiles.strips.value;
-}
+DEVICE int tile_step(arguments args) { return CONSECUTIVE ? 1 : (int)args->grid.strips.value; }
 DEVICE int end_tile(arguments args, const block *b) {
-    return tiles_before(args, CONSECUTIVE ? b->strip + 1 : (int)args->grid.tiles.strips.value);
+    return tiles_before(args, CONSECUTIVE ? b->strip + 1 : (int)args->grid.strips.value);
 }
 
 /* Splits a number whose factors are a column, a row, a plane and a sample. The slowest factor that
@@ -96,7 +103,7 @@ DEVICE place unflatten(int number, const pt_divisor *columns, const pt_divisor *
 }
 
 DEVICE place pixel_numbered(arguments args, int number) {
-    const pt_tile_grid *grid = &args->grid.tiles;
+    const pt_tile_grid *grid = &args->grid;
     return unflatten(number, &grid->pitch, &grid->rows, &grid->planes);
 }
 

@@ -1,15 +1,15 @@
 /* Weights as the tensor cores read them.
  *
  * One product takes a slice of lines (eight, or sixteen of 16 bits) at one shift along the row, and
- * its weights are a slab of COLUMNS by eight words. With SPLIT, a second slab holds the bfloat16
- * corrections. Slabs lie in the order [slice][product], and a stage's are contiguous. */
+ * its weights are a slab of MMA_COLUMNS by eight words. With SPLIT, a second slab holds the
+ * bfloat16 corrections. Slabs lie in the order [slice][product], and a stage's are contiguous. */
 #ifndef PT_TILE_WEIGHTS_H
 #define PT_TILE_WEIGHTS_H
 
 #include "cuda/tap_gemm/kernels/tile.h"
 
 #define STAGE_SLICES (STAGE_LINES / SLICE_LINES)
-#define SLAB_WORDS (COLUMNS * 8)
+#define SLAB_WORDS (MMA_COLUMNS * 8)
 #define PRODUCT_WORDS (SLAB_WORDS * (SPLIT ? 2 : 1))
 #define SLICE_WORDS (PRODUCTS * PRODUCT_WORDS)
 #define STAGE_WEIGHT_WORDS (STAGE_SLICES * SLICE_WORDS)
@@ -34,7 +34,7 @@ DEVICE split_pair split(float first, float second) {
 }
 
 /* A slice is packed in items: words t and t + 4 of one column, in each of the slice's products. */
-#define SLICE_ITEMS (4 * COLUMNS)
+#define SLICE_ITEMS (4 * MMA_COLUMNS)
 #define ITEM_LINES (SLICE_LINES / 4)
 
 typedef struct item {
@@ -42,12 +42,12 @@ typedef struct item {
 } item;
 
 DEVICE item fetch_item(arguments args, const block *b, unsigned number) {
-    const int slice = (int)(number / SLICE_ITEMS), column = (int)(number / 4 % COLUMNS);
-    const pt_strides *strides = &args->weight.strides;
+    const int slice = (int)(number / SLICE_ITEMS), column = (int)(number / 4 % MMA_COLUMNS);
+    const pt_strides *strides = &args->layer.weight.strides;
     const int slot = sum_of_column(column) / OWNED_CHANNELS;
     place at = b->origin;
     at.channel += channel_of_lane(lane_of_column(column), sum_of_column(column) % OWNED_CHANNELS);
-    const bool real = at.channel < args->out_channels && slot < SLOTS;
+    const bool real = at.channel < args->layer.out_channels && slot < SLOTS;
     at.channel = real ? at.channel : 0;
     const uint32_t sign = sign_of(args, &at) < 0.0F ? 1U << (8 * BYTES_OF(TYPE) - 1) : 0;
 
@@ -60,12 +60,13 @@ DEVICE item fetch_item(arguments args, const block *b, unsigned number) {
         for (int a = 0; a < 3; a++)
             at.pixel[a] = (a < 2 ? b->first_tap[a % 2] : 0) + l.tap[a] * (int)axes[a].tap_step;
         if (ROLLED) at.pixel[1] = axes[1].tap_step > 0 ? SLOTS - 1 - slot : slot;
-        const int64_t first = offset_of(strides, &at) + l.channel * args->weight_in_channel;
+        const int64_t first = offset_of(strides, &at) + l.channel * args->layer.weight_in_channel;
         UNROLL
         for (int p = 0; p < PRODUCTS; p++) {
-            const int bank = product_bank[p] + (COLUMNS > BANK_COLUMNS ? column / BANK_COLUMNS : 0);
+            const int bank =
+                product_bank[p] + (MMA_COLUMNS > BANK_COLUMNS ? column / BANK_COLUMNS : 0);
             const int tap = bank_first_tap[bank] + product_tap[p] * (int)axes[2].tap_step;
-            w.of[p][j] = sign ^ load_bits_if(real & l.real, TYPE, args->weight.data,
+            w.of[p][j] = sign ^ load_bits_if(real & l.real, TYPE, args->layer.weight.data,
                                              first + tap * strides->axis[2]);
         }
     }
@@ -73,7 +74,7 @@ DEVICE item fetch_item(arguments args, const block *b, unsigned number) {
 }
 
 DEVICE void put_item(const item *w, unsigned number, uint32_t *slices) {
-    const unsigned column = number / 4 % COLUMNS;
+    const unsigned column = number / 4 % MMA_COLUMNS;
     uint32_t *word = slices + number / SLICE_ITEMS * SLICE_WORDS + column / 8 * 64 + number % 32;
     UNROLL
     for (int p = 0; p < PRODUCTS; p++, word += PRODUCT_WORDS) {
@@ -117,7 +118,7 @@ DEVICE uint32_t *weight_buffer(int i) {
 DEVICE void pack_resident_weights(arguments args, const block *b) {
     if (!RESIDENT) return;
     pack_slices(args, b, b->first_stage * STAGE_SLICES, b->stages * STAGE_SLICES, weight_buffer(0));
-    publish_shared();
+    fence_async_proxy();
 }
 
 /* Weights that do not stay in shared memory are packed into the workspace first. */

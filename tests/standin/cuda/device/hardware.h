@@ -2,6 +2,7 @@
 #ifndef PT_HARDWARE_H
 #define PT_HARDWARE_H
 
+#include "core/portable.h"
 #include "lanes.h"
 
 #define DEVICE static inline
@@ -10,13 +11,13 @@
 #define UNROLL
 #define NO_UNROLL
 #define UNROLL_SOME
-#define KERNEL(name, threads, blocks_per_multiprocessor)                                           \
-    void pt_##name(const void *args) { name(args); }
+#define KERNEL(name, args_type, threads, blocks_per_multiprocessor)                                \
+    void pt_##name(const args_type *args) { name(args); }
 
 #define thread_index lanes_thread
 #define block_index lanes_block
 #define sync_block() lanes_sync_threads(THREADS)
-#define sync_with_helpers() lanes_sync_threads(THREADS + HELPERS)
+#define sync_all_threads() lanes_sync_threads(THREADS + EXTRA_THREADS)
 #define LOWER_REGISTERS(count) ((void)0)
 #define RAISE_REGISTERS(count) ((void)0)
 #define sync_warp lanes_sync_warp
@@ -53,16 +54,16 @@ DEVICE uint32_t load_if(bool real, int bytes, const void *from) {
 #define commit_copies lanes_commit_copies
 #define WAIT_FOR_COPIES lanes_wait_for_copies
 
-#define settled(pointer) (pointer)
-#define afresh(v) (v)
+#define opaque_pointer(pointer) (pointer)
+#define opaque_int(v) (v)
 
 /* It reads, so that a sanitizer sees an address outside the tensor. */
 DEVICE void prefetch(const void *from) { (void)*(const volatile char *)from; }
 
-#define init_signal lanes_init_signal
-#define signal_now lanes_signal_now
-#define signal_after_copies lanes_signal_after_copies
-#define wait_for_signal lanes_wait_for_signal
+#define mbarrier_init lanes_mbarrier_init
+#define mbarrier_arrive lanes_mbarrier_arrive
+#define mbarrier_arrive_after_copies lanes_mbarrier_arrive_after_copies
+#define mbarrier_wait lanes_mbarrier_wait
 #define start_bulk_copy lanes_start_bulk_copy
 
 #define cache_policy(evict_first) ((uint64_t)(evict_first))
@@ -75,13 +76,13 @@ DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t pol
 #define commit_stores lanes_commit_stores
 #define wait_for_stores lanes_wait_for_stores
 
-#define begin_products() ((void)0)
-#define publish_shared() ((void)0)
-#define pin_sum(v) ((void)0)
+#define begin_mmas() ((void)0)
+#define fence_async_proxy() ((void)0)
+#define pin_accumulator(v) ((void)0)
 #define pin_operand(v) ((void)0)
-#define start_product(type, d, a, b, offset, keep)                                                 \
-    lanes_start_product(type, COLUMNS, d, a, (b) + (offset), keep)
-#define commit_products lanes_commit_products
-#define WAIT_FOR_PRODUCTS lanes_wait_for_products
+#define start_mma(type, d, a, b, offset, keep)                                                     \
+    lanes_start_mma(type, MMA_COLUMNS, d, a, (b) + (offset), keep)
+#define commit_mmas lanes_commit_mmas
+#define WAIT_FOR_MMAS lanes_wait_for_mmas
 
 #endif

@@ -1,0 +1,25 @@
+/* The arguments of the depthwise kernels. Shared by the host and the GPU.
+ * A grid lists the factors of an index, the fastest first. */
+#ifndef PT_DEPTHWISE_ARGUMENTS_H
+#define PT_DEPTHWISE_ARGUMENTS_H
+
+#include "cuda/device/arguments.h"
+
+typedef struct pt_band_grid {
+    pt_divisor bands;        /* of a block; then its planes, band_planes at a time */
+    pt_divisor groups;       /* of a plane; then the sample */
+    pt_divisor patches[3];   /* of a band's patch, from the last; then the plane */
+    pt_divisor plane_inputs; /* of a band's input element; then the plane */
+    int32_t planes, band_planes, plane_patches;
+    int32_t input_offset; /* into shared memory, where the output comes first */
+} pt_band_grid;
+
+typedef struct pt_depthwise_args {
+    pt_layer_args layer;
+    char unused[40];
+    pt_band_grid grid;
+    char unused_after[224 - sizeof(pt_band_grid)];
+    pt_kernel_parameter parameters[PARAMETERS];
+} pt_depthwise_args;
+
+#endif

@@ -1,0 +1,28 @@
+/* The arguments of the norm and pool kernels. Shared by the host and the GPU.
+ * A grid lists the factors of an index, the fastest first. */
+#ifndef PT_NORM_POOL_ARGUMENTS_H
+#define PT_NORM_POOL_ARGUMENTS_H
+
+#include "cuda/device/arguments.h"
+
+#define PT_MOST_SKEW 16 /* pixels; see norm_pool.cu */
+
+typedef struct pt_plane_grid {
+    int64_t warps, pixels;
+    pt_divisor runs, channels, groups;  /* of a warp; then the sample */
+    pt_divisor width, height;           /* of a pixel; then the depth */
+    int64_t norm_groups, norm_channels; /* GroupNorm's, over all the samples; and in one */
+    int32_t norm_team;                  /* the threads that merge one group's moments */
+    float epsilon;
+} pt_plane_grid;
+
+typedef struct pt_norm_pool_args {
+    pt_layer_args layer;
+    char unused[16];
+    pt_norm_args norm;
+    pt_plane_grid grid;
+    char unused_after[224 - sizeof(pt_plane_grid)];
+    pt_kernel_parameter parameters[PARAMETERS];
+} pt_norm_pool_args;
+
+#endif
