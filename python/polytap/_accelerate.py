@@ -4,8 +4,7 @@ from typing import Any, TypeVar
 
 from torch.nn import Module
 
-from ._classes import convolutions, module_obstacle, swap_class
-from ._optional import OURS, THEIRS
+from ._classes import convolutions, to_polytap, to_pytorch
 from ._survey import survey
 
 Model = TypeVar("Model", bound=Module)
@@ -14,8 +13,8 @@ Model = TypeVar("Model", bound=Module)
 def accelerate(model: Model, /, *example_inputs: Any, **example_keywords: Any) -> Model:
     """Runs the model's torch.nn convolutions on polytap's kernels. In place; returns the model.
 
-    Parameters, hooks and the state_dict stay as they are. Subclasses are left alone, and a call
-    that polytap cannot take, such as one in float64, goes to PyTorch.
+    Parameters, hooks and the state_dict stay as they are. A call goes to PyTorch if polytap cannot
+    take it, as in float64, or if a patch or a mode may have changed what it means.
 
     Given the arguments of one call of the model, it also compiles all the kernels at once, times
     each layer both ways, and leaves to PyTorch those that PyTorch runs faster.
@@ -25,13 +24,12 @@ def accelerate(model: Model, /, *example_inputs: Any, **example_keywords: Any) -
         findings = survey(model, example_inputs, example_keywords)
         slower = {finding.module for finding in findings if finding.pytorch_is_faster}
     for _, module in convolutions(model):
-        if not module_obstacle(module):
-            swap_class(module, THEIRS if module in slower else OURS)
+        (to_pytorch if module in slower else to_polytap)(module)
     return model
 
 
 def restore(model: Model, /) -> Model:
     """Undoes accelerate(). In place; returns the model."""
     for _, module in convolutions(model):
-        swap_class(module, THEIRS)
+        to_pytorch(module)
     return model

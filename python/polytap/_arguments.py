@@ -31,7 +31,7 @@ def number(name: str, value: Any) -> float:
 
 def per_axis(name: str, value: Any, rank: int) -> Sizes:
     """One integer, alone or in a sequence, stands for every axis."""
-    values = value if isinstance(value, tuple | list) else (value,)
+    values = value if isinstance(value, (tuple, list)) else (value,)
     sizes = tuple(integer(name, each) for each in values)
     if len(sizes) not in (1, rank):
         raise RuntimeError(f"{name} of {value} does not fit a {rank}-D convolution")

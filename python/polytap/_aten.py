@@ -1,4 +1,4 @@
-"""A layer in PyTorch's own operations: for gradients, for shapes, and to be timed against."""
+"""A layer in PyTorch's own operations: for gradients, shapes, exports and races."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -41,6 +41,13 @@ def pad(x: Tensor, start: Sizes, end: Sizes, mode: PaddingMode = PaddingMode.ZER
     return F.pad(x, amounts) if any(amounts) else x
 
 
+def with_padded_input(layer: Layer, x: Tensor) -> tuple[Layer, Tensor]:
+    """A convolution without its padding, and a copy of its input that has it."""
+    none = (0,) * layer.rank
+    unpadded = layer._replace(padding_mode=PaddingMode.ZEROS, padding=none, padding_end=none)
+    return unpadded, pad(x, layer.padding, layer.padding_end, layer.padding_mode)
+
+
 def split_padding(layer: Layer) -> tuple[Sizes, Sizes, Sizes]:
     """The padding that ATen can apply itself, and what is left over at the start and the end."""
     sides = list(zip(layer.padding, layer.padding_end, strict=True))
@@ -81,14 +88,13 @@ def compute(
     dtype = x.dtype
     for step in layer.before:
         x = _apply(step, x, operands)
-    plain = layer._replace(padding_mode=PaddingMode.ZEROS, before=(), then=())
+    plain = layer._replace(before=(), then=())
     if layer.padding_mode != PaddingMode.ZEROS:
-        x = pad(x, layer.padding, layer.padding_end, layer.padding_mode)
-        plain = plain._replace(padding=(0,) * layer.rank, padding_end=(0,) * layer.rank)
-    y = summer(plain, x.to(dtype), weight, bias)
+        plain, x = with_padded_input(plain, x)
+    y = summer(plain, x if x.dtype == dtype else x.to(dtype), weight, bias)
     for step in layer.then:
         y = _apply(step, y, operands)
-    return y.to(dtype)
+    return y if y.dtype == dtype else y.to(dtype)
 
 
 def _apply(step: Step, v: Tensor, operands: Sequence[Tensor]) -> Tensor:

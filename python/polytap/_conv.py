@@ -143,6 +143,11 @@ def transposed_layer(
     dilation: PerAxis,
     groups: int,
 ) -> Layer:
+    if isinstance(padding, tuple) and padding and isinstance(padding[0], str):
+        # torch.nn's modules have split the word into its letters.
+        raise TypeError(
+            f"a transposed convolution's padding takes integers, not {''.join(padding)!r}"
+        )
     padding = per_axis("padding", padding, rank)
     return Layer(
         Operation.CONV_TRANSPOSE,

@@ -3,13 +3,16 @@
 What is frozen is memory, not a tensor object: a view of it is frozen too, and a copy never is.
 """
 
+import functools
 import weakref
 from collections.abc import Hashable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
+from torch.utils.hooks import RemovableHandle, unserializable_hook
 
 from . import _C
 from ._jobs import DTYPES, PLAIN
@@ -25,7 +28,9 @@ def freeze(weights: Weights, /) -> Weights:
     """Promises that a tensor, or a model's parameters, will not change. Returns its argument.
 
     On a GPU a large weight is then rearranged once, not on every call, and the result is kept.
+    Training a weight unfreezes it.
     """
+    _watch_optimizers()
     for tensor in _tensors_of(weights):
         known = frozen.get(tensor.data_ptr())
         if not known or not known.holds(tensor):
@@ -45,6 +50,7 @@ class FrozenWeight:
         address = tensor.data_ptr()
         self.storage = weakref.ref(tensor.untyped_storage(), lambda _: _forget(address))
         self.version = 0
+        self.gradient_hook: RemovableHandle | None = None
         self.copies: Copies = {}
 
     def holds(self, tensor: Tensor) -> bool:
@@ -52,7 +58,7 @@ class FrozenWeight:
         return self.storage() is tensor.untyped_storage()
 
     def packed_for(self, job: "_C.Handle", weight: Tensor, stream: int) -> "_C.Packed | None":
-        if not self.holds(weight):
+        if not self.holds(weight) or (weight.requires_grad and self.is_in_training(weight)):
             return None
         version = 0 if weight.is_inference() else weight._version
         if version != self.version:  # as after load_state_dict()
@@ -66,6 +72,20 @@ class FrozenWeight:
         else:
             _C.pack(packed, job, weight.data_ptr(), stream)
         return packed
+
+    def is_in_training(self, weight: Tensor) -> bool:
+        """A fused optimizer, or an update through .data, leaves the weight's version as it was.
+        So no copy is trusted once the weight has a gradient."""
+        owner = weight if weight._base is None else weight._base
+        if owner.is_leaf and owner.grad is not None:
+            self.discard_copies()
+            return True
+        if not self.gradient_hook and owner.requires_grad and not owner.is_inference():
+            address = weight.data_ptr()
+            self.gradient_hook = owner.register_hook(
+                unserializable_hook(lambda _: _forget(address))
+            )
+        return False
 
     def discard_copies(self) -> None:
         copies, self.copies = self.copies, {}
@@ -85,6 +105,21 @@ def _tensors_of(weights: Module | Tensor) -> Iterator[Tensor]:
 def _forget(address: int) -> None:
     if weight := frozen.pop(address, None):
         weight.discard_copies()
+        if weight.gradient_hook:
+            weight.gradient_hook.remove()
+
+
+@functools.cache
+def _watch_optimizers() -> None:
+    register_optimizer_step_post_hook(_unfreeze_stepped)
+
+
+def _unfreeze_stepped(optimizer: Optimizer, *_: Any) -> None:
+    """For gradients that autograd did not compute, such as ones copied from another process."""
+    for group in optimizer.param_groups if frozen else ():
+        for parameter in group["params"]:
+            if parameter.grad is not None:
+                unfreeze(parameter)
 
 
 def _discard(copies: Copies) -> None:

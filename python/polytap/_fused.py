@@ -147,7 +147,7 @@ def _check_per_channel(name: str, tensor: Tensor | None, weight: Tensor) -> None
 
 
 def _bounds(clamp: tuple[float | None, float | None]) -> tuple[float, float]:
-    if not isinstance(clamp, tuple | list) or len(clamp) != 2:
+    if not isinstance(clamp, (tuple, list)) or len(clamp) != 2:
         raise TypeError(f"clamp must be (low, high), not {clamp!r}")
     low, high = clamp
     return (

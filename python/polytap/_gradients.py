@@ -14,15 +14,22 @@ Run = Callable[..., Tensor]  # (layer, input, weight, bias), on polytap's kernel
 Gradients = list[Tensor | None]
 
 
+def is_chain(layer: Layer) -> bool:
+    """Otherwise the layer's gradients need only its input and its weight."""
+    return bool(layer.before or layer.then or layer.padding_mode != PaddingMode.ZEROS)
+
+
 def gradients(
     run: Run, layer: Layer, tensors: Sequence[Any], gradient: Tensor, needed: Sequence[bool]
 ) -> Gradients:
     """Those of (input, weight, bias, *operands) that are `needed`, given the output's."""
     with torch.autocast(gradient.device.type, enabled=False):
         if layer.rank and tensors[0].numel() == 0:  # the dual may not be a valid layer
+            if not is_chain(layer):
+                tensors = *tensors[:2], gradient.new_empty(gradient.shape[-layer.rank - 1])
             pairs = zip(tensors, needed, strict=True)
             return [torch.zeros_like(tensor) if need else None for tensor, need in pairs]
-        if layer.before or layer.then or layer.padding_mode != PaddingMode.ZEROS:
+        if is_chain(layer):
             return _of_chain(run, layer, tensors, gradient, needed)
         if layer.operation == Operation.MATMUL:
             return _of_matmul(run, layer, tensors[0], tensors[1], gradient, needed)

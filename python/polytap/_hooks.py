@@ -26,6 +26,12 @@ _torch: Any = torch._C
 precision = getattr(_torch, "_get_fp32_precision_getter", _legacy_precision)
 
 
+def gpu_conv_precision() -> str:
+    """Without cuDNN, PyTorch convolves by matrix products, which follow their own switch."""
+    name: str = precision("cuda", "conv" if _torch._get_cudnn_enabled() else "matmul")
+    return name
+
+
 def _if_built(name: str) -> Any:
     """A PyTorch without CUDA lacks these, and has no tensor that needs them."""
     return getattr(_torch, name, None)
@@ -53,7 +59,7 @@ class Hooks(NamedTuple):
     # Inductor's way to a new tensor on the current device, which goes round the dispatcher.
     cpu_empty: _Empty = _torch._dynamo.guards._empty_strided_cpu
 
-    gpu_conv_precision: Callable[[], str] = partial(precision, "cuda", "conv")
+    gpu_conv_precision: Callable[[], str] = gpu_conv_precision
     gpu_matmul_precision: Callable[[], str] = partial(precision, "cuda", "matmul")
     gpu_current: Callable[[], int] = _if_built("_cuda_getDevice")
     gpu_stream: Callable[[int], int] = _if_built("_cuda_getCurrentRawStream")

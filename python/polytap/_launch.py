@@ -1,5 +1,6 @@
 """Hands tensors to the extension. Its launch() does the usual call, and comes here for the rest."""
 
+import os
 from collections.abc import Callable
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from . import _C
 from ._frozen import frozen
-from ._hooks import Hooks, JobKey, Tensors, precision
+from ._hooks import Hooks, JobKey, Tensors
 from ._jobs import Job, Signature, prepare, tensor_name
 from ._layer import Layer, Math, Operation
 
@@ -17,13 +18,18 @@ _warm_jobs: dict[JobKey, Job] = {}
 
 def settings(layer: Layer, on_gpu: bool) -> tuple[Math, int]:
     """The arithmetic and the thread count that PyTorch's switches ask for."""
-    operation = "matmul" if layer.operation == Operation.MATMUL else "conv"
-    math = _math(precision("cuda" if on_gpu else "mkldnn", operation))
-    return math, 0 if on_gpu else torch.get_num_threads()
+    is_matmul = layer.operation == Operation.MATMUL
+    if on_gpu:
+        ask = _HOOKS.gpu_matmul_precision if is_matmul else _HOOKS.gpu_conv_precision
+        return _math(ask()), 0
+    ask = _HOOKS.cpu_matmul_precision if is_matmul else _HOOKS.cpu_conv_precision
+    return _math(ask()), torch.get_num_threads()
 
 
 def _math(precision_name: str) -> Math:
-    return Math.TF32 if precision_name == "tf32" else Math.FP32
+    """NVIDIA's libraries obey the variable, whatever PyTorch asks of them."""
+    allowed = precision_name == "tf32" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    return Math.TF32 if allowed else Math.FP32
 
 
 def _add_job(key: JobKey, tensors: Tensors) -> Job | None:
@@ -40,7 +46,7 @@ def _add_job(key: JobKey, tensors: Tensors) -> Job | None:
 
 def _launch_slowly(layer: Layer, tensors: Tensors) -> Tensor:
     """For any tensors at all."""
-    tensors = _readable(layer, tensors)
+    tensors = readable(layer, tensors)
     job = prepare(layer, *settings(layer, tensors[0].is_cuda), *_signatures(tensors))
     return _run_slowly(job, tensors)
 
@@ -62,16 +68,34 @@ def _run_slowly(job: Job, tensors: Tensors) -> Tensor:
     return output
 
 
-def _readable(layer: Layer, tensors: Tensors) -> Tensors:
+def readable(layer: Layer, tensors: Tensors) -> Tensors:
     """The tensors, with copies for those whose memory the library cannot read as it is."""
     for position, tensor in enumerate(tensors):
         if not isinstance(tensor, Tensor) and (tensor is not None or position == 0):
             kind = None if tensor is None else type(tensor).__name__
             raise TypeError(f"{tensor_name(layer, position)} must be a Tensor, not {kind}")
+        if tensor is not None and (kind := _kind_without_memory(tensor)):
+            raise NotImplementedError(
+                f"{tensor_name(layer, position)} is {kind}; polytap takes plain, strided tensors"
+            )
     return tuple(
-        each.clone() if each is not None and (_is_misaligned(each) or each.is_neg()) else each
-        for each in tensors
+        each.clone() if each is not None and _needs_copy(each) else each for each in tensors
     )
+
+
+def _kind_without_memory(tensor: Tensor) -> str:
+    if tensor.layout != torch.strided:
+        return str(tensor.layout)
+    if tensor.is_nested:
+        return "nested"
+    if not torch._C._has_storage(tensor) or torch._is_functional_tensor(tensor):
+        return "a wrapper, as under vmap"
+    return ""
+
+
+def _needs_copy(tensor: Tensor) -> bool:
+    """A copy writes out the values that a ZeroTensor or a negated view only stands for."""
+    return tensor._is_zerotensor() or tensor.is_neg() or _is_misaligned(tensor)
 
 
 def _is_misaligned(tensor: Tensor) -> bool:

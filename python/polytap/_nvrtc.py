@@ -29,5 +29,8 @@ def preload(cuda_version: str | None) -> None:
     """The library opens NVRTC by name, which finds a copy that is already loaded first."""
     if os.environ.get("POLYTAP_LIBNVRTC") or not cuda_version:
         return
-    if compiler := find(cuda_version.split(".")[0]):
+    # PyTorch's own suits the driver. But a build for CUDA 11 brings one that is too old, and of
+    # the others 12 asks less of the driver.
+    major = cuda_version.split(".")[0]
+    if compiler := (int(major) >= 12 and find(major)) or find("12") or find("13"):
         ctypes.CDLL(str(compiler))

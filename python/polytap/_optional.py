@@ -1,104 +1,107 @@
-"""torch.nn's convolution modules as accelerate() leaves them: on polytap's kernels where those
-can run, and else on PyTorch's. Pickles name these classes, so they must stay where they are."""
+"""torch.nn's convolution modules as accelerate() leaves them. A call goes to polytap only if it is
+known to mean what torch.nn's own code means. Pickles name these classes, so they must stay here."""
 
+import warnings
 from typing import Any
 
-import torch
-from torch import Tensor
-from torch.autograd import forward_ad
+from torch import Tensor, is_grad_enabled
+from torch.compiler import is_dynamo_compiling
+from torch.nn.modules import conv  # a library may have rebound torch.nn's names to its own classes
 
-from . import _C, nn
-from ._jobs import DTYPES, PLAIN, device_code
+from . import _aten
+from ._kinds import Kind, kind_of, layer_of, on_pytorch, output_padding_of
+from ._memory_format import as_pytorch_would
+from ._obstacles import call_obstacle, limit_obstacle, patch_obstacle
 from ._run import run
-
-_device_obstacles: dict[torch.device, str] = {}
-_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
-
-
-def device_obstacle(device: torch.device) -> str:
-    """Why polytap cannot run on the device, or "" if it can."""
-    if device not in _device_obstacles:
-        try:
-            _C.device_name(device_code(device))
-            _device_obstacles[device] = ""
-        except RuntimeError as error:
-            _device_obstacles[device] = str(error)
-    return _device_obstacles[device]
-
-
-# What torch.compiler.assume_constant_result does, without the second it takes to import Dynamo.
-device_obstacle.__dict__["_dynamo_marked_constant"] = True
-
-
-def obstacle(tensor: Tensor) -> str:
-    """Why polytap cannot take the tensor, or "" if it can."""
-    if type(tensor) not in PLAIN:
-        return f"a tensor is a {type(tensor).__name__}"
-    if tensor.dtype not in DTYPES:
-        return f"polytap does not take {tensor.dtype}"
-    if tensor.layout != torch.strided or tensor.is_nested:
-        return "a tensor is not strided"
-    return device_obstacle(tensor.device)
-
-
-def _needs_pytorch() -> bool:
-    """Whether the call is being recorded or transformed by something that knows only ATen."""
-    if torch.compiler.is_compiling():
-        return _is_exporting() or torch._C._are_functorch_transforms_active()
-    return (
-        torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-    )
 
 
 class Optional:
-    """Tries polytap first. NotImplementedError means a layer past one of its limits."""
+    _polytap_kind: Kind
 
-    def _try(self, input: Tensor, weight: Tensor, bias: Any, size: Any = None) -> Tensor | None:
-        if obstacle(input) or type(weight) not in PLAIN or _needs_pytorch():
-            return None
-        try:
-            return run(nn._layer_of(self, input, weight, size), input, weight, bias)
-        except NotImplementedError:
-            return None
+    def _polytap_call(self, input: Tensor, weight: Tensor, bias: Any, output_padding: Any) -> Any:
+        failure = ""
+        if not call_obstacle(input, weight, bias):
+            try:
+                output = _on_polytap(self, input, weight, bias, output_padding)
+                if output is not None:
+                    return output
+            except NotImplementedError:  # past a limit, or a tensor without plain memory
+                pass
+            except (RuntimeError, TypeError, ValueError, MemoryError) as error:
+                failure = str(error)
+        # If the call itself is at fault, this raises PyTorch's own error.
+        output = on_pytorch(self, input, weight, bias, output_padding)
+        if failure:
+            warnings.warn(f"polytap left a layer to PyTorch: {failure}", stacklevel=1)
+        return output
+
+    def __prepare_scriptable__(self) -> Any:
+        """TorchScript compiles a class's source, so it must be given PyTorch's."""
+        from ._classes import to_pytorch
+
+        to_pytorch(self)  # type: ignore[arg-type]
+        return self
+
+
+def _on_polytap(module: Any, input: Tensor, weight: Tensor, bias: Any, output_padding: Any) -> Any:
+    layer = layer_of(module, weight, output_padding)
+    if is_dynamo_compiling() and limit_obstacle(layer):
+        return None
+    if (
+        is_grad_enabled()
+        and (module.padding_mode != "zeros" or layer.padding != layer.padding_end)
+        and any(each is not None and each.requires_grad for each in (input, weight, bias))
+    ):
+        # PyTorch keeps a padded copy for the backward pass, so its caller may overwrite the input.
+        layer, input = _aten.with_padded_input(layer, input)
+    output = run(layer, input, weight, bias)
+    if layer.rank > 1 and output.stride(-layer.rank - 1) == 1:
+        return as_pytorch_would(output, layer, input, weight, bias)
+    return output
+
+
+# A hook may keep these methods, bound, and call them after restore() has changed the class.
 
 
 class _Conv(Optional):
-    def _conv_forward(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
-        output = self._try(input, weight, bias)
-        return super()._conv_forward(input, weight, bias) if output is None else output  # type: ignore[misc]
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+        if isinstance(self, Optional) and not patch_obstacle(self):
+            return self._polytap_call(input, weight, bias, None)
+        return kind_of(self).module._conv_forward(self, input, weight, bias)
 
 
 class _ConvTranspose(Optional):
     def forward(self: Any, input: Tensor, output_size: list[int] | None = None) -> Any:
-        output = self._try(input, self.weight, self.bias, output_size)
-        return super().forward(input, output_size) if output is None else output  # type: ignore[misc]
+        if isinstance(self, Optional) and not patch_obstacle(self):
+            output_padding = output_padding_of(self, input, output_size)
+            module: Any = self
+            return self._polytap_call(input, module.weight, module.bias, output_padding)
+        given = () if output_size is None else (output_size,)  # a replacement may not take one
+        return kind_of(self).module.forward(self, input, *given)
 
 
-class Conv1d(_Conv, torch.nn.Conv1d):
-    pass
+class Conv1d(_Conv, conv.Conv1d):
+    _polytap_kind = Kind(1, transposed=False)
 
 
-class Conv2d(_Conv, torch.nn.Conv2d):
-    pass
+class Conv2d(_Conv, conv.Conv2d):
+    _polytap_kind = Kind(2, transposed=False)
 
 
-class Conv3d(_Conv, torch.nn.Conv3d):
-    pass
+class Conv3d(_Conv, conv.Conv3d):
+    _polytap_kind = Kind(3, transposed=False)
 
 
-class ConvTranspose1d(_ConvTranspose, torch.nn.ConvTranspose1d):
-    pass
+class ConvTranspose1d(_ConvTranspose, conv.ConvTranspose1d):
+    _polytap_kind = Kind(1, transposed=True)
 
 
-class ConvTranspose2d(_ConvTranspose, torch.nn.ConvTranspose2d):
-    pass
+class ConvTranspose2d(_ConvTranspose, conv.ConvTranspose2d):
+    _polytap_kind = Kind(2, transposed=True)
 
 
-class ConvTranspose3d(_ConvTranspose, torch.nn.ConvTranspose3d):
-    pass
+class ConvTranspose3d(_ConvTranspose, conv.ConvTranspose3d):
+    _polytap_kind = Kind(3, transposed=True)
 
 
-OURS: dict[type, type] = {getattr(torch.nn, name): globals()[name] for name in nn.__all__}
-THEIRS = {ours: theirs for theirs, ours in OURS.items()}
+CLASSES: list[Any] = [Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d]

@@ -4,8 +4,9 @@ from typing import Any
 
 from torch.nn import Module
 
+from ._classes import is_always_ours
 from ._optional import Optional
-from ._survey import Finding, is_always_ours, survey
+from ._survey import Finding, survey
 
 _HEADINGS = (
     "layer",
@@ -49,8 +50,14 @@ def report(model: Module, /, *example_inputs: Any, **example_keywords: Any) -> s
             )
         )
     total = _times(chosen_time, sum(finding.pytorch_time for finding in findings))
-    rows.append(("total", "", "", *total, "", "each timed layer on what runs it"))
+    rows.append(("total", "", "", *total, "", _scope_of_total(findings)))
     return _table(rows)
+
+
+def _scope_of_total(findings: list[Finding]) -> str:
+    untimed = sum(not finding.polytap_time for finding in findings)
+    layers = f"{untimed} of these {len(findings)} layers, and " if untimed else ""
+    return f"leaves out {layers}the rest of the model"
 
 
 def _verdict(finding: Finding, accelerated: bool) -> tuple[bool, str]:

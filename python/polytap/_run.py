@@ -1,6 +1,7 @@
 """Runs a layer under PyTorch's current modes: autocast, autograd and tracing."""
 
-from typing import Any, NoReturn
+import contextlib
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,22 +15,28 @@ from torch._C import (
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
-from . import _operator
-from ._gradients import gradients
+from . import _aten, _operator
+from ._gradients import gradients, is_chain
+from ._jobs import PLAIN
 from ._launch import launch
 from ._layer import Layer
+from ._modes import is_exporting, mode_obstacle
 
 
 def run(layer: Layer, *tensors: Tensor | None) -> Tensor:
     """The layer on (input, weight, bias, *operands)."""
     if _is_any_autocast_enabled():
         tensors = (*map(autocast, tensors[:3]), *tensors[3:])
+    if forward_ad._current_level >= 0:
+        _refuse_tangents(tensors)
     # The dispatcher takes longer than all the rest, so only what must see the call goes through it.
-    if is_compiling() or _len_torch_dispatch_stack():
+    if is_compiling():
+        return _aten.compute(layer, tensors) if is_exporting() else _operator.call(layer, *tensors)
+    if _len_torch_dispatch_stack():
         return _operator.call(layer, *tensors)
     if _is_tracing():
-        raise NotImplementedError("torch.jit.trace cannot record polytap's kernels")
-    if forward_ad._current_level >= 0 or (is_grad_enabled() and _any_requires_grad(*tensors)):
+        raise NotImplementedError("torch.jit.trace cannot record polytap's functions")
+    if is_grad_enabled() and _any_requires_grad(*tensors):
         output: Tensor = _Differentiable.apply(layer, *tensors)
         return output
     return launch(layer, tensors)
@@ -46,19 +53,34 @@ def autocast(tensor: Tensor | None) -> Tensor | None:
     return tensor
 
 
+def _refuse_tangents(tensors: tuple[Tensor | None, ...]) -> None:
+    """Dynamo traces a tensor without its tangent, so there any of them may have one."""
+    if is_compiling() or any(
+        isinstance(each, Tensor) and forward_ad.unpack_dual(each).tangent is not None
+        for each in tensors
+    ):
+        raise NotImplementedError("polytap computes no forward-mode gradients")
+
+
 class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, layer: Layer, *tensors: Tensor | None) -> Tensor:
         output = launch(layer, tensors)
         ctx.layer = layer
-        ctx.save_for_backward(*tensors)
+        # Like ATen, keep only what the gradients read: the bias may then be changed in place, and
+        # a checkpoint may be computed again by either library.
+        ctx.save_for_backward(*(tensors if is_chain(layer) else tensors[:2]))
         return output
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
         needed = ctx.needs_input_grad[1:]
-        return None, *gradients(run, ctx.layer, ctx.saved_tensors, gradient, needed)
+        return None, *gradients(_run_backward, ctx.layer, ctx.saved_tensors, gradient, needed)
 
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
-        raise NotImplementedError("polytap computes no forward-mode gradients")
+
+def _run_backward(layer: Layer, *tensors: Any) -> Tensor:
+    """The caller did not choose these tensors: autograd may pass a batched or a dual one, say."""
+    if type(tensors[0]) in PLAIN and type(tensors[1]) in PLAIN and not mode_obstacle():
+        with contextlib.suppress(NotImplementedError):
+            return run(layer, *tensors)
+    return _aten.sum_over_taps(layer, *tensors)

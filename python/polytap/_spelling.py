@@ -91,7 +91,7 @@ def _lower(step: Spelled, layer: Layer, weight: Tensor, operands: list[Any]) -> 
 def _pointwise(kind: StepKind, parameters: tuple[Any, ...], operands: list[Any]) -> Step:
     indices, values = [], []
     for parameter in parameters:
-        if isinstance(parameter, int | float):
+        if isinstance(parameter, (int, float)):
             values.append(number(kind.name.lower(), parameter))
         else:
             indices.append(len(operands))

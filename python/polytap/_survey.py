@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.nn.utils.parametrize import type_before_parametrizations
 
-from . import _aten, nn
-from ._classes import convolutions, module_obstacle, swap_class
+from . import _aten
+from ._classes import class_obstacle, convolutions, to_polytap, to_pytorch
 from ._jobs import Signature, prepare
-from ._launch import launch, settings
+from ._kinds import layer_of, on_pytorch
+from ._launch import launch, readable, settings
 from ._layer import Layer, Operation, PaddingMode
-from ._optional import OURS, THEIRS, Optional, obstacle
+from ._obstacles import call_obstacle, patch_obstacle
+from ._optional import Optional
 from ._run import autocast
 
 _TIE = 0.95  # PyTorch must win by more than the clock's noise
@@ -50,34 +51,24 @@ class Finding:
         return self.pytorch_time < _TIE * self.polytap_time
 
 
-def is_always_ours(module: Module) -> bool:
-    return type_before_parametrizations(module).__module__ == nn.__name__
-
-
 def survey(model: Module, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> list[Finding]:
-    findings = {module: Finding(name, module) for name, module in convolutions(model)}
-
-    def note(module: Any, arguments: tuple[Any, ...], named: dict[str, Any], _: Any) -> None:
-        _note(findings[module], *arguments, **named)
-
+    findings = [Finding(name, module) for name, module in convolutions(model)]
     with contextlib.ExitStack() as stack:
-        for module in findings:
-            stack.enter_context(module.register_forward_hook(note, with_kwargs=True))
+        for finding in findings:
+            stack.enter_context(_watched(finding))
         stack.enter_context(_undisturbed(model))
         model(*inputs, **keywords)
 
-    calls = {call for finding in findings.values() for call in finding.calls}
+    calls = {call for finding in findings for call in finding.calls}
     refusals = prepare_all(calls)
     times = {call: _race(call) for call in calls if call not in refusals}
-    for finding in findings.values():
-        if not is_always_ours(finding.module):
-            finding.obstacle = module_obstacle(finding.module) or finding.obstacle
+    for finding in findings:
         for call in finding.calls:
             finding.obstacle = finding.obstacle or refusals.get(call, "")
             ours, theirs = times.get(call, (0.0, 0.0))
             finding.polytap_time += ours
             finding.pytorch_time += theirs
-    return list(findings.values())
+    return findings
 
 
 def prepare_all(calls: Collection[Call]) -> dict[Call, str]:
@@ -119,39 +110,69 @@ class _Progress:
 
 @contextlib.contextmanager
 def _undisturbed(model: Module) -> Iterator[None]:
-    """Evaluates on PyTorch's kernels, leaving statistics and random numbers as they were."""
+    """Evaluates, leaving statistics and random numbers as they were."""
     modes = {module: module.training for module in model.modules()}
-    accelerated = [module for module in modes if isinstance(module, Optional)]
     gpus = {each.get_device() for each in model.parameters() if each.is_cuda}
     try:
         for module in modes:
             module.training = False
-        for module in accelerated:
-            swap_class(module, THEIRS)
         with torch.no_grad(), torch.random.fork_rng(gpus):
             yield
     finally:
         for module, mode in modes.items():
             module.training = mode
-        for module in accelerated:
-            swap_class(module, OURS)
 
 
-def _note(
-    finding: Finding, /, input: Any = None, output_size: Any = None, *_: Any, **__: Any
-) -> None:
-    module: Any = finding.module
-    if finding.input_sizes is None:
-        finding.input_sizes = tuple(input.shape) if type(input) is Tensor else ()
-    if module_obstacle(module) and not is_always_ours(module):
-        return
-    tensors = [autocast(each) for each in (input, module.weight, module.bias)]
-    reasons = [obstacle(each) for each in tensors if each is not None]
-    if any(reasons):
-        finding.obstacle = next(filter(None, reasons))
-        return
+@contextlib.contextmanager
+def _watched(finding: Finding) -> Iterator[None]:
+    """Notes the calls that would reach polytap, and runs them on PyTorch's kernels."""
+    module = finding.module
+    was_accelerated, inputs = isinstance(module, Optional), []
+
+    def note_input(_: Module, arguments: tuple[Any, ...]) -> None:
+        first = arguments[0] if arguments else None
+        inputs.append(tuple(first.shape) if type(first) is Tensor and not first.is_nested else ())
+
+    def convolve(*arguments: Any) -> Any:
+        output = on_pytorch(module, *arguments)
+        finding.obstacle = _note(finding, *arguments) or finding.obstacle
+        return output
+
+    try:
+        to_polytap(module)
+        vars(module)["_polytap_call"] = convolve
+        with module.register_forward_pre_hook(note_input):
+            yield
+        if inputs and not finding.calls and not finding.obstacle:
+            finding.obstacle = _why_not_reached(module)
+        finding.obstacle = class_obstacle(module) or finding.obstacle
+        finding.input_sizes = finding.input_sizes or next(iter(inputs), None)
+    finally:
+        vars(module).pop("_polytap_call", None)
+        if not was_accelerated:
+            to_pytorch(module)
+
+
+def _why_not_reached(module: Module) -> str:
+    if {"forward", "_conv_forward"} & vars(module).keys():
+        return "its forward has been replaced"
+    patched = isinstance(module, Optional) and patch_obstacle(module)
+    return patched or "its forward does not end in torch.nn's"
+
+
+def _note(finding: Finding, input: Any, weight: Any, bias: Any, output_padding: Any) -> str:
+    """Adds the call to the finding, or returns why polytap cannot take it."""
+    if obstacle := call_obstacle(input, weight, bias):
+        return obstacle
+    try:
+        layer = layer_of(finding.module, weight, output_padding)
+        tensors = readable(layer, tuple(map(autocast, (input, weight, bias))))
+    except (RuntimeError, TypeError, ValueError) as error:
+        return str(error)
     signatures = tuple(None if each is None else Signature.of(each) for each in tensors)
-    finding.calls.append(Call(nn._layer_of(module, input, module.weight, output_size), signatures))
+    finding.calls.append(Call(layer, signatures))
+    finding.input_sizes = finding.input_sizes or tuple(input.shape)
+    return ""
 
 
 def _race(call: Call) -> tuple[float, float]:

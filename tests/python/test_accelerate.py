@@ -5,17 +5,18 @@ import pickle
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch.nn.utils import parametrizations, parametrize
 
 import polytap
 from polytap import _survey
-from support import assert_close, exact, needs_gpu, random
+from support import assert_close, exact, needs_gpu, random, reference
 
 
 class OwnForward(nn.Conv1d):
     def forward(self, x):
-        return -super().forward(x)
+        return -torch.conv1d(x, self.weight, self.bias)
 
 
 def small_model():
@@ -87,6 +88,97 @@ def test_parametrized_copies_are_independent(launches):
     assert type(polytap.restore(twin)) is nn.Conv1d
 
 
+class Causal(nn.Conv3d):
+    """As the layers of Wan's autoencoder, which are given the frames that came before."""
+
+    def forward(self, x, earlier=None):
+        x = x if earlier is None else torch.cat([earlier, x], 2)
+        return super().forward(F.pad(x, (1, 1, 1, 1, 2 if earlier is None else 1, 0)))
+
+
+class Standardized(nn.Conv1d):
+    def _conv_forward(self, x, weight, bias):
+        return super()._conv_forward(x, weight - weight.mean((1, 2), keepdim=True), bias)
+
+
+class Trimming:
+    def forward(self, x):
+        return super().forward(x)[..., :-2]
+
+
+class Trimmed(Trimming, nn.ConvTranspose1d):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        (Causal, [(2, 3, 4, 5, 6)]),
+        (Causal, [(2, 3, 4, 5, 6), (2, 3, 1, 5, 6)]),
+        (Standardized, [(2, 3, 9)]),
+        (Trimmed, [(2, 3, 9)]),
+    ],
+)
+def test_a_subclass_that_ends_in_torch_nns_convolution(kind, sizes, launches):
+    module, inputs = kind(3, 4, 3), [random(*each) for each in sizes]
+    expected, text = copy.deepcopy(module).double()(*map(exact, inputs)), repr(module)
+    assert float(row(polytap.report(module, *inputs), "total").split()[1]) > 0
+    assert type(module) is kind
+    polytap.accelerate(module)
+    launches.clear()
+    for twin in (module, copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+        assert isinstance(twin, kind)
+        assert repr(twin) == text
+        assert_close(twin(*inputs), expected)
+        assert type(polytap.restore(twin)) is kind
+    assert len(launches) == 3
+
+
+def test_a_lazy_module(launches):
+    module, x = polytap.accelerate(nn.LazyConv1d(4, 3)), random(2, 3, 9)
+    for _ in range(2):
+        assert_close(module(x), reference("conv1d", x, module.weight, module.bias))
+    assert len(launches) == 2
+    assert type(polytap.restore(module)) is nn.Conv1d
+
+
+def test_subclasses_that_would_notice_keep_their_class():
+    registry = []
+
+    class Registering(nn.Conv1d):
+        def __init_subclass__(cls):
+            registry.append(cls)
+
+    class Recursing(nn.Conv1d):
+        def forward(self, x):
+            return super(type(self), self).forward(x)
+
+    class RecursingToo(nn.Conv1d):
+        def forward(self, x):
+            return super(self.__class__, self).forward(x)
+
+    for kind in (Registering, Recursing, RecursingToo):
+        module = polytap.accelerate(kind(3, 4, 3))
+        assert type(module) is kind
+        assert "cannot be subclassed safely" in polytap.report(module, random(2, 3, 9))
+    assert not registry
+
+
+@pytest.mark.parametrize("kind", [nn.Conv1d, nn.ConvTranspose1d, Standardized, Trimmed])
+def test_a_forward_wrapped_as_offloading_hooks_do(kind, launches):
+    module, x = kind(3, 4, 3), random(2, 3, 9)
+    expected = -copy.deepcopy(module).double()(exact(x))
+    old = polytap.accelerate(module).forward
+    module.forward = lambda x: -old(x)
+    assert float(row(polytap.report(module, x), "total").split()[1]) > 0
+    launches.clear()
+    assert_close(module(x), expected)
+    assert_close(polytap.restore(module)(x), expected)
+    assert len(launches) == 1
+    assert_close(polytap.accelerate(module)(x), expected)
+    assert len(launches) == 2
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
 def test_what_polytap_cannot_take_goes_to_pytorch(launches):
     module, x = polytap.accelerate(nn.Conv1d(3, 4, 3)), random(2, 3, 9)
@@ -103,9 +195,9 @@ def test_what_polytap_cannot_take_goes_to_pytorch(launches):
 
 def test_a_layer_past_a_limit_goes_to_pytorch():
     module, x = polytap.accelerate(nn.Conv1d(1, 1, 2, stride=2**30)), random(1, 1, 4)
-    assert_close(
-        module(x), torch.conv1d(exact(x[..., :2]), exact(module.weight), exact(module.bias))
-    )
+    expected = reference("conv1d", x[..., :2], module.weight, module.bias)
+    assert_close(module(x), expected)
+    assert_close(torch.compile(nn.Sequential(module), backend="eager")(x), expected)
     assert "past the limit" in polytap.report(module, x)
 
 
@@ -128,8 +220,9 @@ def test_report_says_who_and_why():
     table = polytap.report(model, x)
     assert row(table, 0).split()[-5:] == ["1000.000", "3000.000", "3.00", "polytap", "faster"]
     assert row(table, 3).endswith("PyTorch  PyTorch is faster")
-    assert "PyTorch  OwnForward is a subclass" in row(table, 4)
+    assert row(table, 4).endswith("PyTorch  its forward does not end in torch.nn's")
     assert row(table, "total").split()[1:4] == ["2000.000", "4000.000", "2.00"]
+    assert row(table, "total").endswith("leaves out 1 of these 3 layers, and the rest of the model")
     assert type(model[0]) is nn.Conv1d
     assert "polytap  slower" in row(polytap.report(polytap.accelerate(model), x), 3)
 

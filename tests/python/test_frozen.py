@@ -56,7 +56,36 @@ def a_reused_address_is_not_frozen(device):
     check("conv1d", x, new_storage_at_that_address())
 
 
-SCENES = [packed_copies_are_used_and_renewed, a_reused_address_is_not_frozen]
+def training_is_seen(device):
+    """None of these updates changes the weight's version."""
+    module, x = wide_layer(device)
+    weight = module.weight.requires_grad_()
+    optimizer = torch.optim.Adam([weight], lr=0.1, fused=True)
+
+    def by_a_fused_step():
+        weight.sum().backward()
+        optimizer.step()
+
+    def by_hand():
+        weight.data -= torch.autograd.grad(weight.sum(), weight)[0]
+
+    def with_a_gradient_from_elsewhere():
+        weight.grad = torch.ones_like(weight)
+        optimizer.step()
+
+    for update in (by_a_fused_step, by_hand, with_a_gradient_from_elsewhere):
+        polytap.freeze(module)(x)
+        update()
+        optimizer.zero_grad()
+        check("conv1d", x, weight)
+
+    weight.grad = torch.ones_like(weight)
+    polytap.freeze(module)(x)
+    weight.data -= weight.grad
+    check("conv1d", x, weight)
+
+
+SCENES = [packed_copies_are_used_and_renewed, a_reused_address_is_not_frozen, training_is_seen]
 
 
 @needs_gpu

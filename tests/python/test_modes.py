@@ -1,13 +1,25 @@
 """PyTorch's modes: autograd, autocast, tracing, TF32 and the thread count."""
 
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from torch.autograd import forward_ad
 
 import polytap
 from polytap import _launch
-from polytap._layer import Math
-from support import TF32_BOUND, assert_close, check, needs_gpu, precision, random, reference
+from polytap._layer import Layer, Math, Operation
+from support import (
+    TF32_BOUND,
+    assert_close,
+    check,
+    needs_gpu,
+    output_of,
+    precision,
+    random,
+    reference,
+)
 
 
 @pytest.fixture
@@ -57,9 +69,9 @@ def test_torch_compile_traces_it():
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
-def test_jit_trace_raises():
+def test_jit_trace_of_a_function_raises():
     with pytest.raises(NotImplementedError, match="trace"):
-        torch.jit._trace.trace(polytap.nn.Conv1d(4, 6, 3), random(2, 4, 9))
+        torch.jit._trace.trace(lambda x, w: polytap.conv1d(x, w), (random(4, 9), random(6, 4, 3)))
 
 
 @needs_gpu
@@ -73,6 +85,41 @@ def test_each_tf32_switch_governs_its_own_operation(requests):
         check("conv1d", x, weight)
         check("matmul", a, b, bound=TF32_BOUND)
     assert [math for math, _ in requests] == [Math.TF32, Math.FP32, Math.FP32, Math.TF32]
+
+
+def test_what_turns_tf32_off(monkeypatch):
+    layer = Layer(Operation.CONV)
+    with precision(conv="tf32", matmul="ieee"):
+        assert _launch.settings(layer, on_gpu=True) == (Math.TF32, 0)
+        with torch.backends.cudnn.flags(enabled=False):
+            assert _launch.settings(layer, on_gpu=True) == (Math.FP32, 0)
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    with precision(conv="tf32", matmul="tf32"):
+        assert _launch.settings(layer, on_gpu=True) == (Math.FP32, 0)
+        assert _launch.settings(Layer(Operation.MATMUL), on_gpu=True) == (Math.FP32, 0)
+
+
+@needs_gpu
+@pytest.mark.usefixtures("both_allocators")
+def test_without_cudnn_a_convolution_follows_the_matmul_switch(requests, monkeypatch):
+    x, weight = random(2, 16, 301, device="cuda"), random(24, 16, 3, device="cuda")
+    with precision(conv="tf32", matmul="ieee"):
+        check("conv1d", x, weight, bound=TF32_BOUND)
+        monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
+        check("conv1d", x, weight)
+    assert [math for math, _ in requests] == [Math.TF32, Math.FP32]
+
+
+@needs_gpu
+def test_nvidia_tf32_override():
+    code = """
+import torch
+from support import check, random
+torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
+check("conv1d", random(2, 16, 301, device="cuda"), random(24, 16, 3, device="cuda"))
+check("matmul", random(130, 32, device="cuda"), random(32, 203, device="cuda"))
+"""
+    output_of(sys.executable, "-c", code, cwd=Path(__file__).parent, NVIDIA_TF32_OVERRIDE="0")
 
 
 def test_cpu_follows_its_own_switches_and_thread_count(requests):

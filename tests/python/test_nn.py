@@ -48,6 +48,12 @@ def test_output_size_out_of_reach():
         polytap.nn.ConvTranspose1d(2, 2, 3, stride=2)(random(1, 2, 5), output_size=[13])
 
 
+@pytest.mark.parametrize("padding", ["same", "valid"])
+def test_a_transposed_module_names_the_padding_it_refuses(padding):
+    with pytest.raises(TypeError, match=f"not '{padding}'"):
+        polytap.nn.ConvTranspose2d(2, 2, 3, padding=padding)(random(1, 2, 5, 5))
+
+
 def test_copies_and_pickles():
     module, x = polytap.nn.ConvTranspose1d(3, 4, 4, stride=2), random(2, 3, 9)
     for twin in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import polytap
-from polytap import _launch
+from polytap import _launch, _nvrtc
 from polytap._jobs import prepare
 from support import assert_close, check, needs_gpu, random, reference
 
@@ -140,6 +140,34 @@ else:
     print(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
 """)
     assert initialised == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("cuda", "installed", "chosen"),
+    [
+        ("11.8", [11], None),
+        ("11.8", [11, 13], 13),
+        ("11.8", [11, 12, 13], 12),
+        ("12.8", [12, 13], 12),
+        ("13.0", [12, 13], 13),
+        ("13.0", [12], 12),
+    ],
+)
+def test_which_nvrtc_is_loaded(cuda, installed, chosen, tmp_path, monkeypatch):
+    paths = {
+        major: tmp_path / "nvidia" / wheel / "lib" / f"libnvrtc.so.{major}"
+        for major, wheel in ((11, "cuda_nvrtc"), (12, "cuda_nvrtc"), (13, "cu13"))
+    }
+    for major in installed:
+        paths[major].parent.mkdir(parents=True, exist_ok=True)
+        paths[major].touch()
+    loaded = []
+    monkeypatch.delenv("POLYTAP_LIBNVRTC", raising=False)
+    monkeypatch.setattr(torch.__spec__, "origin", str(tmp_path / "torch/__init__.py"))
+    monkeypatch.setattr(sys, "path", [])
+    monkeypatch.setattr(_nvrtc.ctypes, "CDLL", loaded.append)
+    _nvrtc.preload.__wrapped__(cuda)
+    assert loaded == ([str(paths[chosen])] if chosen else [])
 
 
 @pytest.mark.skipif(not torch.version.cuda, reason="this PyTorch has no CUDA")

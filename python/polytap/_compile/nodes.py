@@ -14,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.node import map_arg
 
 from .._jobs import DTYPES
-from .._optional import device_obstacle
+from .._obstacles import device_obstacle
 
 _Found = TypeVar("_Found")
 _HOMES = (torch, F, torch._C._nn, operator)
