@@ -246,7 +246,7 @@ POLYTAP_API void polytap_plan_destroy(polytap_plan *plan);
  * args->workspace_size. An absent args->output is given its type, sizes and strides: channels-last
  * if a 2-D or 3-D input or weight is, else row-major.
  *
- * No data is read, and pointers may still be null; but a job prepared with a null or 16-byte
+ * No data is read, and pointers may still be null; but a GPU job prepared with a null or 16-byte
  * aligned input, weight or output runs only on ones so aligned. The job may outlive the plan. */
 POLYTAP_API polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args,
                                            polytap_job **job);

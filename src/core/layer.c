@@ -36,13 +36,6 @@ static polytap_status check_geometry(const polytap_layer *layer) {
         PT_REQUIRE(transposed || extra == 0,
                    "output_padding is %s, but only a transposed convolution has one",
                    pt_sizes(layer->output_padding, rank).text);
-        if (layer->padding_mode == POLYTAP_PAD_CIRCULAR &&
-            (layer->padding[i] < 0 || layer->padding_end[i] < 0))
-            return pt_fail(POLYTAP_UNSUPPORTED,
-                           "circular padding cannot crop (padding %s, padding_end %s): pass a view "
-                           "of the input",
-                           pt_sizes(layer->padding, rank).text,
-                           pt_sizes(layer->padding_end, rank).text);
         PT_REQUIRE(extra < pt_greater(layer->stride[i], layer->dilation[i]),
                    "output_padding is %s, but must be less than the stride (%s) or dilation (%s)",
                    pt_sizes(layer->output_padding, rank).text, pt_sizes(layer->stride, rank).text,

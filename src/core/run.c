@@ -55,9 +55,11 @@ static polytap_status check_args(const call *c) {
     PT_TRY(check_tensor(c, "the input", &args->input, &prepared->input, false));
     PT_TRY(check_tensor(c, "the weight", &args->weight, &prepared->weight, false));
     PT_TRY(check_tensor(c, "the bias", &args->bias, &prepared->bias, false));
-    PT_TRY(check_alignment("the input", args->input.data, prepared->input.data));
-    PT_TRY(check_alignment("the output", args->output.data, prepared->output.data));
-    PT_TRY(check_alignment("the weight", args->weight.data, prepared->weight.data));
+    if (job->device.kind != POLYTAP_CPU) { /* only a GPU's kernels are compiled for an alignment */
+        PT_TRY(check_alignment("the input", args->input.data, prepared->input.data));
+        PT_TRY(check_alignment("the output", args->output.data, prepared->output.data));
+        PT_TRY(check_alignment("the weight", args->weight.data, prepared->weight.data));
+    }
 
     const size_t count = args->operands ? args->operand_count : 0;
     PT_REQUIRE(count == prepared->operand_count,

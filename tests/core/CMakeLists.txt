@@ -14,9 +14,15 @@ function(test_layer_list name data)
 endfunction()
 test_layer_list(long_sums positive)
 test_layer_list(singular_steps signed)
+test_layer_list(circular_crops signed)
 
 test_program(test_bad_input test_bad_input.c)
 add_test(NAME bad_input COMMAND test_bad_input)
+
+test_program(test_moved test_moved.c)
+add_test(NAME cpu_moved COMMAND test_moved cpu)
+add_test(NAME standin_moved COMMAND test_moved cuda)
+use_standin(standin_moved)
 
 test_program(test_layer_text text/test_layer_text.c)
 add_test(NAME layer_text COMMAND test_layer_text ${layer_files})

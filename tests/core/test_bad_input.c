@@ -136,7 +136,6 @@ static void test_tensors(void) {
 static void test_runs(void) {
     ATTEMPT(0, 0, POLYTAP_OK, "success");
     INVALID_RUN(c.args.input.data = NULL, "the input has a null data pointer");
-    INVALID_RUN(c.args.input.data = input + 1, "aligned to 16 bytes");
     INVALID_RUN(c.args.output.data = (char *)output + 2, "aligned to 4 bytes");
     INVALID_RUN(c.args.input = TENSOR(input, 1, 4, 7, 5), "prepared for float32 2x4x7x5");
     INVALID_RUN(c.args.bias = TENSOR(operand, 6), "the bias is given");

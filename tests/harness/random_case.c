@@ -115,9 +115,6 @@ static double draw_conv(draft *d) {
         const bool limited = layer->padding_mode == POLYTAP_PAD_REFLECT ||
                              layer->padding_mode == POLYTAP_PAD_CIRCULAR;
         if (limited && (layer->padding[i] > room || layer->padding_end[i] > room)) return -1;
-        if (layer->padding_mode == POLYTAP_PAD_CIRCULAR &&
-            (layer->padding[i] < 0 || layer->padding_end[i] < 0))
-            return -1;
     }
     draw_tensor(d, SLOT_INPUT, input, d->dtype);
     draw_tensor(d, SLOT_WEIGHT, weight, d->dtype);

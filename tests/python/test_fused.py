@@ -74,7 +74,7 @@ def test_instance_norm_and_pools(pool, rank):
     check_gradients(ours, theirs, tensors)
 
 
-@pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate"])
+@pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate", "circular"])
 def test_crop_of_a_padded_convolution(mode):
     then = [steps.crop((2, 0), (1, 3)), steps.tanh()]
     options = {"stride": 2, "padding": (1, 2), "padding_end": 3, "padding_mode": mode}

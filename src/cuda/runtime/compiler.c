@@ -64,8 +64,9 @@ static polytap_status load_compiler(void) {
     if (!library)
         return pt_fail(
             POLYTAP_NO_DEVICE,
-            "the GPU needs NVRTC 12 or 13, which was not found (%s): install the CUDA "
-            "toolkit or the nvidia-cuda-nvrtc wheel, or set POLYTAP_LIBNVRTC to its path",
+            "the GPU needs NVRTC 12 or 13, which was not found (%s): install the CUDA toolkit or "
+            "the wheel nvidia-cuda-nvrtc-cu12 (for driver 525 or later; it can sit beside a "
+            "PyTorch built for CUDA 11), or set POLYTAP_LIBNVRTC to its path",
             dlerror());
 #define BIND(field, symbol, parameters)                                                            \
     if (!pt_bind(library, symbol, &nvrtc.field))                                                   \
