@@ -9,11 +9,13 @@ typedef unsigned uint32_t;
 typedef long long int64_t;
 typedef unsigned long long uint64_t;
 #define PT_INLINE static __device__ __forceinline__
+#define STATIC_ASSERT static_assert
 #else
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #define PT_INLINE static inline __attribute__((always_inline, unused))
+#define STATIC_ASSERT _Static_assert
 #endif
 
 #endif

@@ -29,7 +29,7 @@ set(loose_bound "(uint32_t)i < (uint32_t)size" "(uint32_t)i <= (uint32_t)size")
 expect_caught(tap_gemm.cu ${loose_bound} "conv input=1x16x9x12 out=16 kernel=3 padding=1")
 expect_caught(direct.cu ${loose_bound} "conv input=1x2x9x12 out=3 kernel=3 padding=1")
 expect_caught(depthwise.cu ${loose_bound} "conv input=1x4x9x12 out=4 kernel=3 padding=1 groups=4")
-expect_caught(depthwise_across.cu ${loose_bound}
+expect_caught(depthwise_channels_last.cu ${loose_bound}
               "conv input=1x4x9x12 out=4 kernel=3 padding=1 groups=4 layout=channels_last")
 expect_caught(norm_pool.cu "((float *)data)[i] = v" "((float *)data)[i + 1] = v"
               "conv input=1x2x40 out=2 kernel=3 then=group_norm(1)")

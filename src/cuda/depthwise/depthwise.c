@@ -1,4 +1,4 @@
-/* Launches kernels/depthwise.cu and depthwise_across.cu. */
+/* Launches kernels/depthwise.cu and depthwise_channels_last.cu. */
 #include "core/arithmetic.h"
 #include "cuda/family.h"
 #include "kernels/arguments.h"
@@ -6,24 +6,28 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { THREADS = 128, MOST_SUMS = 32, MOST_FMAS = 1400, MOST_READS = 400, MOST_OVERHANG = 4096 };
-enum { STAGED_STEP_USES = 5 }; /* a loop unrolled four times, and its remainder */
+enum { THREADS = 128 };
 
-/* Four blocks at once hide each other's waits, and a multiprocessor should get many in turn. */
+/* A thread's tile is fully unrolled. These keep it in registers, and quick to compile. */
+enum { MOST_TAPS = 128, MOST_ACCUMULATORS = 32, MOST_FMAS = 1400, MOST_READS = 400 };
+
+enum { MOST_OVERHANG = 4096 }; /* how far past an axis's ends a tap may reach */
+enum { SHARED_STEP_USES = 5 }; /* a loop unrolled four times, and its remainder */
+
+/* Four blocks should fit on a multiprocessor, to hide each other's loads. It should also get many
+ * in turn, so that the last wave is a small share of the time. */
 enum { LEAST_BAND_BYTES = 4 * 1024, MOST_BAND_BYTES = 54 * 1024, BANDS_IN_TURN = 16 };
 
-enum { PT_MOST_DEPTHWISE_TAPS = 128 };
-
-typedef struct pt_bands {
-    bool across; /* lanes go across the channels */
-    int patch[3], least_shift[3], most_shift[3];
-    int tap_phase[PT_MOST_DEPTHWISE_TAPS + 2], tap_shift[PT_MOST_DEPTHWISE_TAPS + 2];
+typedef struct depthwise_plan {
+    bool channels_last;
+    int tile[3], least_shift[3], most_shift[3];
+    int tap_phase[MOST_TAPS + 2], tap_shift[MOST_TAPS + 2];
     pt_band_grid grid;
     int64_t blocks, shared_bytes;
-} pt_bands;
-_Static_assert(sizeof(pt_bands) <= PT_MAX_PLAN_BYTES, "the plan is too large");
+} depthwise_plan;
+_Static_assert(sizeof(depthwise_plan) <= PT_MAX_PLAN_BYTES, "the plan is too large");
 
-static void list_taps(const pt_problem *p, pt_bands *b) {
+static void list_taps(const pt_problem *p, depthwise_plan *b) {
     for (int a = 0, first = 0; a < 3; first += (int)p->axes[a++].kernel) {
         const pt_axis *axis = &p->axes[a];
         b->least_shift[a] = INT32_MAX;
@@ -52,7 +56,7 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
         if (axis->kernel > 1 && p->weight.axis[a] != taps) return false;
         taps *= axis->kernel;
         phases *= axis->step;
-        if (taps > PT_MOST_DEPTHWISE_TAPS || phases > MOST_SUMS || axis->in_step > MOST_SUMS ||
+        if (taps > MOST_TAPS || phases > MOST_ACCUMULATORS || axis->in_step > MOST_ACCUMULATORS ||
             axis->kernel * axis->dilation + pt_greater(axis->padding, -axis->padding) >
                 MOST_OVERHANG ||
             axis->count * axis->in_step > axis->in_size + MOST_OVERHANG)
@@ -63,32 +67,33 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
            p->samples * p->groups < PT_NARROW_LIMIT;
 }
 
-/* NVRTC's time goes by a patch's reads. Taps that meet an input share one, unless dilation keeps
- * them apart, or each read calls the `before` steps. */
-static bool patch_fits(const pt_problem *p, const pt_bands *b) {
-    const int *patch = b->patch;
-    int64_t sums = 1, fmas = 1, reads = 1;
+/* Compile time grows with a tile's reads. Taps that meet the same input share one read, unless the
+ * `before` steps are a function call. */
+static bool tile_fits(const pt_problem *p, const depthwise_plan *b) {
+    const int *tile = b->tile;
+    int64_t accumulators = 1, fmas = 1, reads = 1;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         const int64_t window =
-            (patch[a] - 1) * axis->in_step + b->most_shift[a] - b->least_shift[a] + 1;
-        sums *= patch[a] * axis->step;
-        fmas *= patch[a] * axis->kernel;
-        reads *= pt_lesser(patch[a] * axis->kernel, window);
+            (tile[a] - 1) * axis->in_step + b->most_shift[a] - b->least_shift[a] + 1;
+        accumulators *= tile[a] * axis->step;
+        fmas *= tile[a] * axis->kernel;
+        reads *= pt_lesser(tile[a] * axis->kernel, window);
     }
-    if (b->across && !pt_steps_are_inlined(p->before.at, p->before.count, fmas)) reads = fmas;
-    return sums <= MOST_SUMS && fmas <= MOST_FMAS && reads <= MOST_READS;
+    if (b->channels_last && !pt_steps_are_inlined(p->before.at, p->before.count, fmas))
+        reads = fmas;
+    return accumulators <= MOST_ACCUMULATORS && fmas <= MOST_FMAS && reads <= MOST_READS;
 }
 
-static void choose_patch(const pt_problem *p, pt_bands *b) {
-    int *patch = b->patch;
-    patch[0] = 1;
-    patch[1] = pt_first_axis(p) < 2 ? 4 : 1;
-    patch[2] = 7;
-    while (!patch_fits(p, b))
-        if (patch[1] > 1) patch[1] /= 2;
-        else patch[2] -= 2;
-    if (p->axes[1].in_step > 1 && patch[1] > 2) patch[1] = 2; /* its window is tall enough */
+static void choose_tile(const pt_problem *p, depthwise_plan *b) {
+    int *tile = b->tile;
+    tile[0] = 1;
+    tile[1] = pt_first_axis(p) < 2 ? 4 : 1;
+    tile[2] = 7;
+    while (!tile_fits(p, b))
+        if (tile[1] > 1) tile[1] /= 2;
+        else tile[2] -= 2;
+    if (p->axes[1].in_step > 1 && tile[1] > 2) tile[1] = 2; /* a stride makes its input tall */
 }
 
 static bool planes_adjoin(const pt_problem *p, const pt_buffer *buffer) {
@@ -97,19 +102,19 @@ static bool planes_adjoin(const pt_problem *p, const pt_buffer *buffer) {
            (p->samples == 1 || buffer->strides.sample == plane * p->groups);
 }
 
-/* Lays out bands of so many patches along the first axis, or of so many whole planes. */
-static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t patches, int64_t planes,
-                       pt_bands *b) {
+/* Lays out bands of so many tiles along the first axis, or of so many whole planes. */
+static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t tiles, int64_t planes,
+                       depthwise_plan *b) {
     const int first = pt_first_axis(p);
     const pt_axis *axis = &p->axes[first], *row = &p->axes[2];
-    const int64_t count = patches * b->patch[first], bands = pt_ceil_div(axis->count, count);
+    const int64_t count = tiles * b->tile[first], bands = pt_ceil_div(axis->count, count);
     const int64_t reach =
         (count - 1) * axis->in_step + b->most_shift[first] - b->least_shift[first] + 1;
     const int64_t in = bands == 1 ? axis->in_size : pt_lesser(reach, axis->in_size);
     const int64_t out = pt_lesser(count * axis->step, axis->out_size);
     const int64_t bytes = pt_dtype_bytes(p->dtype);
-    const int64_t row_count = pt_round_up(row->count, b->patch[2]);
-    /* How far patches read beyond a row's two ends. */
+    const int64_t row_count = pt_round_up(row->count, b->tile[2]);
+    /* How far tiles read beyond a row's two ends. */
     const int64_t before = pt_greater(0, -b->least_shift[2]);
     const int64_t after = pt_greater(0, row_count * row->in_step + b->most_shift[2] - row->in_size);
     const int64_t in_elements = planes * in * (pt_volume(sum->input.size) / axis->in_size);
@@ -123,19 +128,19 @@ static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t patches, 
                              .plane_inputs = pt_divisor_of(pt_volume(sum->input.size)),
                              .planes = (int32_t)(p->samples * p->groups),
                              .band_planes = (int32_t)planes,
-                             .plane_patches = 1,
+                             .plane_tiles = 1,
                              .input_offset = (int32_t)input_offset};
     for (int a = 0; a < 3 && shared < PT_NARROW_LIMIT; a++) {
-        b->grid.patches[a] =
-            pt_divisor_of(a == first ? patches : pt_ceil_div(p->axes[a].count, b->patch[a]));
-        b->grid.plane_patches *= (int32_t)b->grid.patches[a].value;
+        b->grid.tiles[a] =
+            pt_divisor_of(a == first ? tiles : pt_ceil_div(p->axes[a].count, b->tile[a]));
+        b->grid.plane_tiles *= (int32_t)b->grid.tiles[a].value;
     }
     b->blocks = bands * pt_ceil_div(b->grid.planes, planes);
     b->shared_bytes = shared;
     return shared;
 }
 
-static bool lies_across(const pt_buffer *buffer) {
+static bool is_channels_last(const pt_buffer *buffer) {
     double reach = 0;
     for (int a = 0; a < 3; a++)
         reach += (double)(buffer->size[a] + MOST_OVERHANG) * (double)buffer->strides.axis[a];
@@ -143,19 +148,20 @@ static bool lies_across(const pt_buffer *buffer) {
 }
 
 /* Long bands load their weights less often, but there must be threads enough. */
-static bool lay_out_across(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_bands *b) {
+static bool lay_out_channels_last(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
+                                  depthwise_plan *b) {
     enum { MOST_HELD_TAPS = 64, LONGEST_BAND = 8, ENOUGH_THREADS = 2048 };
-    if (!lies_across(&sum->input) || !lies_across(&sum->output) ||
+    if (!is_channels_last(&sum->input) || !is_channels_last(&sum->output) ||
         p->axes[0].kernel * p->axes[1].kernel * p->axes[2].kernel > MOST_HELD_TAPS)
         return false;
     b->grid = (pt_band_grid){.groups = pt_divisor_of(p->groups),
                              .planes = (int32_t)(p->samples * p->groups)};
     int64_t threads = b->grid.planes;
     for (int a = 0; a < 3; a++) {
-        b->grid.patches[a] = pt_divisor_of(pt_ceil_div(p->axes[a].count, b->patch[a]));
-        threads *= b->grid.patches[a].value;
+        b->grid.tiles[a] = pt_divisor_of(pt_ceil_div(p->axes[a].count, b->tile[a]));
+        threads *= b->grid.tiles[a].value;
     }
-    pt_divisor *down = &b->grid.patches[pt_first_axis(p)];
+    pt_divisor *down = &b->grid.tiles[pt_first_axis(p)];
     const int64_t length =
         pt_lesser(1 + threads / ENOUGH_THREADS / gpu->multiprocessors, LONGEST_BAND);
     b->grid.bands = pt_divisor_of(pt_ceil_div(down->value, length));
@@ -165,13 +171,13 @@ static bool lay_out_across(const pt_gpu *gpu, const pt_problem *p, const pt_sum 
     return threads < PT_NARROW_LIMIT;
 }
 
-/* Of up to `most` units of so many patches, the number that leaves the fewest threads idle.
- * Starting and ending a band is worth about half a round of patches. */
-static int64_t fullest(int64_t most, int64_t patches_each) {
+/* How many planes or rows of tiles a band should have, up to `most`, to leave the fewest threads
+ * idle. Starting and ending a band costs about as much as half a tile for each thread. */
+static int64_t fullest_count(int64_t most, int64_t tiles_each) {
     int64_t best = most;
     double best_rate = 0;
     for (int64_t n = most; n > most / 2 && n > most - THREADS; n--) {
-        const double rate = (double)n / ((double)pt_ceil_div(n * patches_each, THREADS) + 0.5);
+        const double rate = (double)n / ((double)pt_ceil_div(n * tiles_each, THREADS) + 0.5);
         if (rate <= best_rate) continue;
         best = n;
         best_rate = rate;
@@ -180,38 +186,38 @@ static int64_t fullest(int64_t most, int64_t patches_each) {
 }
 
 static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, void *plan) {
-    pt_bands *b = plan;
+    depthwise_plan *b = plan;
     if (!pt_sum_is_plain(sum) || !suits(p, sum)) return false;
     list_taps(p, b);
-    b->across = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
-    choose_patch(p, b);
-    if (b->across) return lay_out_across(gpu, p, sum, b);
+    b->channels_last = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
+    choose_tile(p, b);
+    if (b->channels_last) return lay_out_channels_last(gpu, p, sum, b);
 
     const int first = pt_first_axis(p);
-    const int64_t patches = pt_ceil_div(p->axes[first].count, b->patch[first]);
-    const int64_t plane_bytes = lay_out(p, sum, patches, 1, b);
+    const int64_t tiles = pt_ceil_div(p->axes[first].count, b->tile[first]);
+    const int64_t plane_bytes = lay_out(p, sum, tiles, 1, b);
     const double share =
         (double)plane_bytes * b->grid.planes / BANDS_IN_TURN / gpu->multiprocessors;
-    const int64_t patch_bytes = pt_ceil_div(plane_bytes, pt_greater(b->grid.plane_patches, 1));
+    const int64_t tile_bytes = pt_ceil_div(plane_bytes, pt_greater(b->grid.plane_tiles, 1));
     const int64_t room = (int64_t)fmin(
-        fmax(share, (double)pt_greater(LEAST_BAND_BYTES, THREADS * patch_bytes)), MOST_BAND_BYTES);
+        fmax(share, (double)pt_greater(LEAST_BAND_BYTES, THREADS * tile_bytes)), MOST_BAND_BYTES);
     if (plane_bytes <= room) {
         const bool several = planes_adjoin(p, &sum->input) && planes_adjoin(p, &sum->output);
-        lay_out(p, sum, patches, several ? fullest(room / plane_bytes, b->grid.plane_patches) : 1,
+        lay_out(p, sum, tiles, several ? fullest_count(room / plane_bytes, b->grid.plane_tiles) : 1,
                 b);
         return true;
     }
     int64_t fits = 1;
     for (int64_t step = INT64_C(1) << 13; step > 0; step /= 2)
-        if (fits + step <= patches && lay_out(p, sum, fits + step, 1, b) <= room) fits += step;
+        if (fits + step <= tiles && lay_out(p, sum, fits + step, 1, b) <= room) fits += step;
     lay_out(p, sum, 1, 1, b);
-    fits = fullest(fits, b->grid.plane_patches);
-    return lay_out(p, sum, pt_ceil_div(patches, pt_ceil_div(patches, fits)), 1, b) <=
+    fits = fullest_count(fits, b->grid.plane_tiles);
+    return lay_out(p, sum, pt_ceil_div(tiles, pt_ceil_div(tiles, fits)), 1, b) <=
            gpu->shared_per_block / 2;
 }
 
 static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *plan) {
-    const pt_bands *b = plan;
+    const depthwise_plan *b = plan;
     const pt_problem *p = builder->problem;
     pt_depthwise_args args;
     pt_open_launch open;
@@ -227,9 +233,9 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
     pt_begin_prelude(&prelude, builder->program->gpu, THREADS);
     pt_define_layer(&prelude, p, &sum->output);
     const pt_axis *axes = p->axes;
-    const int pixels = b->patch[1] * b->patch[2];
+    const int pixels = b->tile[1] * b->tile[2];
     const int64_t reads = pixels * axes[0].kernel * axes[1].kernel * axes[2].kernel;
-    pt_define_sum(&steps, p, b->across ? reads : STAGED_STEP_USES);
+    pt_define_sum(&steps, p, b->channels_last ? reads : SHARED_STEP_USES);
     pt_define_steps(&steps, "THEN_STEPS", p->then.at, sum->steps,
                     pixels * axes[0].step * axes[1].step * axes[2].step);
     pt_define(&prelude, "BIAS", sum->bias);
@@ -240,15 +246,15 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
         const pt_axis *axis = &p->axes[a];
         const char name = "DHW"[a];
         pt_write(&prelude.text,
-                 "#define KERNEL_%c %" PRId64 "\n#define STEP_%c %" PRId64
-                 "\n#define PATCH_%c %d\n",
-                 name, axis->kernel, name, axis->step, name, b->patch[a]);
+                 "#define KERNEL_%c %" PRId64 "\n#define OUT_STRIDE_%c %" PRId64
+                 "\n#define TILE_%c %d\n",
+                 name, axis->kernel, name, axis->step, name, b->tile[a]);
         padded |= b->least_shift[a] < 0 ||
                   (axis->count - 1) * axis->in_step + b->most_shift[a] >= axis->in_size;
         taps += (int)axis->kernel;
     }
     pt_define(&prelude, "PADDED", padded);
-    pt_define(&prelude, "STAGED", !b->across);
+    pt_define(&prelude, "CHANNELS_LAST", b->channels_last);
     pt_define_list(&prelude, "TAP_PHASES", b->tap_phase, taps);
     pt_define_list(&prelude, "TAP_SHIFTS", b->tap_shift, taps);
     pt_define_list(&prelude, "LEAST_SHIFTS", b->least_shift, 3);
@@ -257,10 +263,11 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
     pt_write(&builder->program->explanation,
              "kernel: depthwise%s\ntiles: %d by %d pixels a thread; %" PRId64
              " blocks, with %d bytes shared\n",
-             b->across ? ", across the channels" : "", b->patch[1], b->patch[2], b->blocks,
+             b->channels_last ? ", channels-last" : "", b->tile[1], b->tile[2], b->blocks,
              launch->shared_bytes);
     pt_end_steps(&steps);
-    if (b->across) pt_end_prelude(&prelude, "cuda/depthwise/kernels/depthwise_across.cu");
+    if (b->channels_last)
+        pt_end_prelude(&prelude, "cuda/depthwise/kernels/depthwise_channels_last.cu");
     else pt_end_prelude(&prelude, "cuda/depthwise/kernels/depthwise.cu");
     return pt_add_launch(builder->program, launch, &prelude, "pt_depthwise");
 }

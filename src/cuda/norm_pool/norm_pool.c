@@ -6,19 +6,19 @@
 #include "kernels/arguments.h"
 
 enum { THREADS = 256, WARPS = THREADS / 32 };
-enum { MOMENT_RUN = 8192, FINISH_RUN = 512, POOLING_RUN = 64 }; /* pixels a warp */
+enum { MOMENT_PIXELS = 8192, FINISH_PIXELS = 512, POOLING_PIXELS = 64 }; /* in a segment */
 
-/* Shares out each channel's pixels, `run` to a warp. */
-static void cover(const pt_problem *p, const int64_t size[3], int64_t run, int64_t skew,
-                  pt_launch *launch) {
+/* Cuts each channel into segments of so many pixels, and launches a warp for each. */
+static void lay_out_segments(const pt_problem *p, const int64_t size[3], int64_t segment,
+                             int64_t skew, pt_launch *launch) {
     pt_plane_grid *grid = &((pt_norm_pool_args *)launch->args)->grid;
     grid->pixels = pt_volume(size);
-    grid->runs = pt_divisor_of(pt_ceil_div(grid->pixels + skew, run));
+    grid->segments = pt_divisor_of(pt_ceil_div(grid->pixels + skew, segment));
     grid->channels = pt_divisor_of(p->out_channels);
     grid->groups = pt_divisor_of(p->groups);
     grid->width = pt_divisor_of(size[2]);
     grid->height = pt_divisor_of(size[1]);
-    grid->warps = grid->runs.value * p->out_channels * p->groups * p->samples;
+    grid->warps = grid->segments.value * p->out_channels * p->groups * p->samples;
 
     launch->shared_bytes = 0;
     launch->blocks = pt_ceil_div(grid->warps, WARPS);
@@ -43,15 +43,15 @@ static polytap_status add_normalisers(pt_builder *builder, const pt_finish *fini
     const pt_problem *p = builder->problem;
     const pt_step *norm = &p->then.at[p->norm_at];
     const int64_t unpooled[3] = {p->axes[0].out_size, p->axes[1].out_size, p->axes[2].out_size};
-    cover(p, finish->pooled ? unpooled : finish->input.size, MOMENT_RUN, 0, launch);
+    lay_out_segments(p, finish->pooled ? unpooled : finish->input.size, MOMENT_PIXELS, 0, launch);
     if (gather) PT_TRY(pt_add_launch(builder->program, launch, source, "pt_gather_moments"));
 
     pt_plane_grid *grid = &((pt_norm_pool_args *)launch->args)->grid;
     grid->norm_groups = p->samples * norm->groups;
     grid->norm_channels = p->groups * p->out_channels / norm->groups;
-    grid->norm_team = grid->norm_channels * builder->moment_parts > THREADS ? THREADS : 32;
+    grid->merge_threads = grid->norm_channels * builder->moment_parts > THREADS ? THREADS : 32;
     grid->epsilon = norm->parameters[0].constant;
-    launch->blocks = pt_ceil_div(grid->norm_groups, THREADS / grid->norm_team);
+    launch->blocks = pt_ceil_div(grid->norm_groups, THREADS / grid->merge_threads);
     launch->shared_bytes = WARPS * sizeof(double);
     return pt_add_launch(builder->program, launch, source, "pt_merge_moments");
 }
@@ -62,8 +62,9 @@ polytap_status pt_add_finish(pt_builder *builder, const pt_finish *finish) {
     const bool pool = !finish->pooled && finish->from <= p->pool_at && p->pool_at < finish->to;
     const bool gather = normalise && builder->moment_parts == 0;
     const int64_t pixels = pt_volume(finish->input.size);
-    const int run = pool ? POOLING_RUN : FINISH_RUN, split = pool ? p->pool_at : finish->from;
-    if (gather) pt_reserve_moments(builder, pt_ceil_div(pixels, MOMENT_RUN));
+    const int segment = pool ? POOLING_PIXELS : FINISH_PIXELS,
+              split = pool ? p->pool_at : finish->from;
+    if (gather) pt_reserve_moments(builder, pt_ceil_div(pixels, MOMENT_PIXELS));
 
     pt_norm_pool_args args;
     pt_open_launch open;
@@ -76,22 +77,23 @@ polytap_status pt_add_finish(pt_builder *builder, const pt_finish *finish) {
     pt_step_writer steps = {&prelude, launch, args.parameters, 0};
     pt_begin_prelude(&prelude, builder->program->gpu, THREADS);
     pt_define_layer(&prelude, p, &finish->output);
-    pt_define_steps(&steps, "INNER_STEPS", p->then.at + finish->from, split - finish->from, run);
-    pt_define_steps(&steps, "THEN_STEPS", p->then.at + split, finish->to - split, run / 32);
+    pt_define_steps(&steps, "STEPS_BEFORE_POOL", p->then.at + finish->from, split - finish->from,
+                    segment);
+    pt_define_steps(&steps, "THEN_STEPS", p->then.at + split, finish->to - split, segment / 32);
     define_pool(&prelude, pool ? &p->then.at[p->pool_at] : NULL);
 
     pt_define(&prelude, "BIAS", finish->bias_pending);
     pt_define(&prelude, "DENSE",
               pt_pixels_adjoin(&finish->input) && pt_pixels_adjoin(&finish->output));
-    pt_define(
-        &prelude, "WIDE",
-        pixels >= PT_NARROW_LIMIT ||
-            p->samples * p->groups * p->out_channels *
-                    pt_greater(pt_ceil_div(pixels + PT_MOST_SKEW, run), builder->moment_parts) >=
-                PT_NARROW_LIMIT);
+    pt_define(&prelude, "WIDE",
+              pixels >= PT_NARROW_LIMIT ||
+                  p->samples * p->groups * p->out_channels *
+                          pt_greater(pt_ceil_div(pixels + PT_MOST_SKEW, segment),
+                                     builder->moment_parts) >=
+                      PT_NARROW_LIMIT);
 
-    pt_define(&prelude, "MOMENT_RUN", MOMENT_RUN);
-    pt_define(&prelude, "FINISH_RUN", run);
+    pt_define(&prelude, "MOMENT_PIXELS", MOMENT_PIXELS);
+    pt_define(&prelude, "FINISH_PIXELS", segment);
     pt_end_steps(&steps);
     pt_end_prelude(&prelude, "cuda/norm_pool/kernels/norm_pool.cu");
 
@@ -102,6 +104,6 @@ polytap_status pt_add_finish(pt_builder *builder, const pt_finish *finish) {
              !normalise ? "pools"
              : gather   ? "gathers moments and normalises"
                         : "normalises");
-    cover(p, finish->output.size, run, PT_MOST_SKEW, launch);
+    lay_out_segments(p, finish->output.size, segment, PT_MOST_SKEW, launch);
     return pt_add_launch(builder->program, launch, &prelude, "pt_finish");
 }

@@ -8,10 +8,10 @@
 typedef struct pt_band_grid {
     pt_divisor bands;        /* of a block; then its planes, band_planes at a time */
     pt_divisor groups;       /* of a plane; then the sample */
-    pt_divisor patches[3];   /* of a band's patch, from the last; then the plane */
+    pt_divisor tiles[3];     /* of a band's tile, from the last; then the plane */
     pt_divisor plane_inputs; /* of a band's input element; then the plane */
-    int32_t planes, band_planes, plane_patches;
-    int32_t input_offset; /* into shared memory, where the output comes first */
+    int32_t planes, band_planes, plane_tiles;
+    int32_t input_offset; /* in bytes of shared memory, which starts with the output */
 } pt_band_grid;
 
 typedef struct pt_depthwise_args {

@@ -7,7 +7,9 @@
 
 typedef struct pt_direct_grid {
     int64_t threads;
-    pt_divisor lanes, height, depth, channel_tiles, groups; /* of a thread; then the sample */
+    /* Of a thread; then the sample. row_threads is a multiple of the row's phases, or its length.
+     */
+    pt_divisor row_threads, height, depth, channel_tiles, groups;
 } pt_direct_grid;
 
 typedef struct pt_direct_args {

@@ -1,12 +1,10 @@
 /* The sum over taps on FMAs, for any layer at all.
  *
- * A thread owns CHANNELS output channels of PIXELS outputs. These lie in one row and one phase, so
- * they share their weights, and a whole row of lanes apart, so that neighbouring lanes read and
- * write neighbouring elements. Where rows are short, a warp spans rows and channels. Where channels
- * lie innermost, neighbouring lanes take neighbouring groups instead. */
-#include "cuda/direct/kernels/arguments.h"
-
-typedef const pt_direct_args *arguments;
+ * A thread computes a few output channels of a few pixels. The pixels lie in one row and one phase,
+ * so they share their weights. They are `row_threads` apart, so that neighbouring lanes access
+ * neighbouring elements. Where rows are short, a warp covers several rows and channels. In a
+ * channels-last output, neighbouring lanes take neighbouring groups instead. */
+#include "cuda/direct/kernels/config.h"
 
 #include "cuda/device/axes.h"
 #include "cuda/epilogue/kernels/bias.h"
@@ -14,34 +12,30 @@ typedef const pt_direct_args *arguments;
 STEPS(before_steps, BEFORE_STEPS)
 STEPS(then_steps, THEN_STEPS)
 
-/* Rounding errors pile up in one long sum, so it is cut into runs whose totals are added. */
-#define RUN 128
-#define CUT_INTO_RUNS (MOST_TERMS > 2 * RUN)
+typedef struct accumulators {
+    float partial[THREAD_CHANNELS][THREAD_PIXELS], total[THREAD_CHANNELS][THREAD_PIXELS];
+    int terms; /* in the partial accumulators so far */
+} accumulators;
 
-typedef struct sums {
-    float run[CHANNELS][PIXELS], total[CHANNELS][PIXELS];
-    int terms;
-} sums;
-
-DEVICE void end_run(sums *s) {
+DEVICE void end_partial_sum(accumulators *acc) {
     UNROLL
-    for (int c = 0; c < CHANNELS; c++) {
+    for (int c = 0; c < THREAD_CHANNELS; c++) {
         UNROLL
-        for (int i = 0; i < PIXELS; i++) {
-            s->total[c][i] += s->run[c][i];
-            s->run[c][i] = 0.0F;
+        for (int i = 0; i < THREAD_PIXELS; i++) {
+            acc->total[c][i] += acc->partial[c][i];
+            acc->partial[c][i] = 0.0F;
         }
     }
-    s->terms = 0;
+    acc->terms = 0;
 }
 
 /* Adds one tap over all the input channels. `pixel` is the first output's input, before padding. */
 DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], const index_t tap[3],
-                    index_t spacing, sums *s) {
-    place from[PIXELS];
-    bool real[PIXELS];
+                    index_t spacing, accumulators *acc) {
+    place from[THREAD_PIXELS];
+    bool real[THREAD_PIXELS];
     UNROLL
-    for (int i = 0; i < PIXELS; i++) {
+    for (int i = 0; i < THREAD_PIXELS; i++) {
         from[i] = *out;
         real[i] = true;
         UNROLL
@@ -56,9 +50,9 @@ DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], co
 
     UNROLL_SOME
     for (int ci = 0; ci < IN_CHANNELS; ci++) {
-        float x[PIXELS];
+        float x[THREAD_PIXELS];
         UNROLL
-        for (int i = 0; i < PIXELS; i++) {
+        for (int i = 0; i < THREAD_PIXELS; i++) {
             from[i].channel = ci;
             x[i] = 0.0F;
             if (!real[i]) continue;
@@ -67,19 +61,19 @@ DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], co
             x[i] = before_steps(args, &from[i], x[i]);
         }
         UNROLL
-        for (int c = 0; c < CHANNELS; c++) {
+        for (int c = 0; c < THREAD_CHANNELS; c++) {
             const int64_t channel = LESSER(c, args->layer.out_channels - 1 - out->channel);
             const float w = load(TYPE, args->layer.weight.data,
                                  first_weight + channel * args->layer.weight.strides.channel +
                                      ci * args->layer.weight_in_channel);
             UNROLL
-            for (int i = 0; i < PIXELS; i++) s->run[c][i] += w * x[i];
+            for (int i = 0; i < THREAD_PIXELS; i++) acc->partial[c][i] += w * x[i];
         }
-        if (CUT_INTO_RUNS && ++s->terms == RUN) end_run(s);
+        if (HAS_PARTIAL_SUMS && ++acc->terms == PARTIAL_TERMS) end_partial_sum(acc);
     }
 }
 
-DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, sums *s) {
+DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, accumulators *acc) {
     index_t taps[3], first_tap[3], first_pixel[3];
     UNROLL
     for (int a = 0; a < 3; a++) {
@@ -103,41 +97,41 @@ DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, sums
                     pixel[a] = first_pixel[a] + j[a] * (index_t)axes[a].shift_step;
                     tap[a] = first_tap[a] + j[a] * (index_t)axes[a].tap_step;
                 }
-                add_tap(args, out, pixel, tap, spacing, s);
+                add_tap(args, out, pixel, tap, spacing, acc);
             }
         }
     }
-    end_run(s);
+    end_partial_sum(acc);
 }
 
 DEVICE void compute_outputs(arguments args, index_t thread) {
     const pt_direct_grid *grid = &args->grid;
-    const index_t lanes = (index_t)grid->lanes.value; /* whole steps, or the whole row */
+    const index_t row_threads = (index_t)grid->row_threads.value;
     place first;
     if (GROUPS_FASTEST) first.group = peel(&thread, &grid->groups);
-    first.pixel[2] = peel(&thread, &grid->lanes);
+    first.pixel[2] = peel(&thread, &grid->row_threads);
     first.pixel[1] = FIRST_AXIS <= 1 ? peel(&thread, &grid->height) : 0;
     first.pixel[0] = FIRST_AXIS == 0 ? peel(&thread, &grid->depth) : 0;
-    first.channel = peel(&thread, &grid->channel_tiles) * CHANNELS;
+    first.channel = peel(&thread, &grid->channel_tiles) * THREAD_CHANNELS;
     if (!GROUPS_FASTEST) first.group = peel(&thread, &grid->groups);
     first.sample = thread;
 
-    sums s = {{{0}}, {{0}}, 0};
-    add_all_taps(args, &first, lanes / (index_t)axes[2].step, &s);
+    accumulators acc = {{{0}}, {{0}}, 0};
+    add_all_taps(args, &first, row_threads / (index_t)axes[2].step, &acc);
 
     UNROLL
-    for (int c = 0; c < CHANNELS; c++) {
+    for (int c = 0; c < THREAD_CHANNELS; c++) {
         place at = first;
         at.channel += c;
         if (at.channel >= args->layer.out_channels) break;
         const float bias = bias_of(args, &at);
         UNROLL
-        for (int i = 0; i < PIXELS; i++) {
-            at.pixel[2] = first.pixel[2] + i * lanes;
+        for (int i = 0; i < THREAD_PIXELS; i++) {
+            at.pixel[2] = first.pixel[2] + i * row_threads;
             if (at.pixel[2] < args->layer.out_size[2])
                 store(OUTPUT_TYPE, args->layer.output.data,
                       offset_of(&args->layer.output.strides, &at),
-                      then_steps(args, &at, s.total[c][i] + bias));
+                      then_steps(args, &at, acc.total[c][i] + bias));
         }
     }
 }

@@ -5,14 +5,14 @@
 
 #include "cuda/device/arguments.h"
 
-#define PT_MOST_SKEW 16 /* pixels; see norm_pool.cu */
+#define PT_MOST_SKEW 16 /* pixels; see skew_of() in norm_pool.cu */
 
 typedef struct pt_plane_grid {
     int64_t warps, pixels;
-    pt_divisor runs, channels, groups;  /* of a warp; then the sample */
-    pt_divisor width, height;           /* of a pixel; then the depth */
-    int64_t norm_groups, norm_channels; /* GroupNorm's, over all the samples; and in one */
-    int32_t norm_team;                  /* the threads that merge one group's moments */
+    pt_divisor segments, channels, groups; /* of a warp; then the sample */
+    pt_divisor width, height;              /* of a pixel; then the depth */
+    int64_t norm_groups, norm_channels;    /* GroupNorm's, over all the samples; and in one */
+    int32_t merge_threads;                 /* that merge one group's moments: 32 or THREADS */
     float epsilon;
 } pt_plane_grid;
 

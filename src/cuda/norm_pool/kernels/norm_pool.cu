@@ -2,36 +2,30 @@
  *
  *   gather_moments   each channel's moments, in parts, where that kernel did not gather them
  *   merge_moments    from those, each channel's normaliser
- *   finish           INNER_STEPS, pool, THEN_STEPS; each where the layer has it
+ *   finish           the remaining steps, with the pool among them
  *
- * In the first and the last a warp takes one run of one channel's pixels. */
-#include "cuda/norm_pool/kernels/arguments.h"
-
-typedef const pt_norm_pool_args *arguments;
+ * In the first and the last a warp takes a segment: some consecutive pixels of one channel. */
+#include "cuda/norm_pool/kernels/config.h"
 
 #include "cuda/epilogue/kernels/bias.h"
 #include "cuda/epilogue/kernels/moments.h"
 #include "cuda/epilogue/kernels/normalise.h"
 
 STEPS(then_steps, THEN_STEPS)
-STEPS(inner_steps, INNER_STEPS)
+STEPS(steps_before_pool, STEPS_BEFORE_POOL)
 
-#define NO_POOL 0
-#define MAX_POOL 1
-#define AVG_POOL 2
-
-/* Finds this warp's channel, and returns the number of its run; -1 past the end. */
-DEVICE index_t find_run(arguments args, place *at, index_t *plane) {
+/* Finds this warp's channel, and returns the number of its segment; -1 past the end. */
+DEVICE index_t find_segment(arguments args, place *at, index_t *plane) {
     const pt_plane_grid *grid = &args->grid;
     const int64_t warp = (int64_t)block_index() * (THREADS / 32) + warp_index();
     if (warp >= grid->warps) return -1;
     index_t rest = (index_t)warp;
-    const index_t run = peel(&rest, &grid->runs);
+    const index_t segment = peel(&rest, &grid->segments);
     *plane = rest;
     at->channel = peel(&rest, &grid->channels);
     at->group = peel(&rest, &grid->groups);
     at->sample = rest;
-    return run;
+    return segment;
 }
 
 DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
@@ -49,13 +43,13 @@ DEVICE int64_t dense_or_strided(const pt_view *view, const place *at, index_t nu
 DEVICE void gather_moments(arguments args) {
     place at;
     index_t plane;
-    const index_t run = find_run(args, &at, &plane);
-    if (run < 0) return;
-    const index_t end = (index_t)LESSER(args->grid.pixels, (run + 1) * (int64_t)MOMENT_RUN);
+    const index_t segment = find_segment(args, &at, &plane);
+    if (segment < 0) return;
+    const index_t end = (index_t)LESSER(args->grid.pixels, (segment + 1) * (int64_t)MOMENT_PIXELS);
     pivoted_sums sums = {0.0F, 0.0F, 0.0F};
     float count = 0.0F;
     UNROLL_SOME
-    for (index_t i = run * MOMENT_RUN + lane_index(); i < end; i += 32) {
+    for (index_t i = segment * MOMENT_PIXELS + lane_index(); i < end; i += 32) {
         find_pixel(args, i, at.pixel);
         const float v = load_in_place(FLOAT32, args->layer.input.data,
                                       dense_or_strided(&args->layer.input, &at, i));
@@ -65,15 +59,15 @@ DEVICE void gather_moments(arguments args) {
     }
     const merger all_lanes = plan_merge(count, 1);
     const pt_moments moments = merge_lanes(&all_lanes, &sums);
-    if (lane_index() == 0) args->norm.moments[plane * args->norm.moment_parts + run] = moments;
+    if (lane_index() == 0) args->norm.moments[plane * args->norm.moment_parts + segment] = moments;
 }
 
-/* The same total in each of a team's threads, from a tree of fixed shape. A team is a warp or the
- * whole block. */
-DEVICE double sum_over_team(double v, int team) {
+/* Gives each of the `threads`, a warp or the whole block, the sum of their values. The order of the
+ * additions is fixed. */
+DEVICE double all_reduce(double v, int threads) {
     UNROLL
     for (int apart = 1; apart < 32; apart *= 2) v += double_from_lane_xor(v, apart);
-    if (team == 32) return v;
+    if (threads == 32) return v;
     double *partial = (double *)shared_memory(), total = 0;
     sync_block();
     if (lane_index() == 0) partial[warp_index()] = v;
@@ -90,35 +84,36 @@ DEVICE double bias_of_plane(arguments args, index_t plane) {
     return bias_of(args, &at);
 }
 
-/* A team takes one of GroupNorm's groups in one sample. Its pivot is the first part's mean. */
+/* A warp or a block takes one of GroupNorm's groups in one sample. It sums distances from the first
+ * part's mean, so that a large mean does not cancel the variance's digits. */
 DEVICE void merge_moments(arguments args) {
     const pt_plane_grid *grid = &args->grid;
-    const int team = grid->norm_team, me = thread_index() & (team - 1);
+    const int threads = grid->merge_threads, me = thread_index() & (threads - 1);
     const int64_t group =
-        team == 32 ? (int64_t)block_index() * (THREADS / 32) + warp_index() : block_index();
+        threads == 32 ? (int64_t)block_index() * (THREADS / 32) + warp_index() : block_index();
     if (group >= grid->norm_groups) return;
     const index_t channels = (index_t)grid->norm_channels, first = (index_t)group * channels;
     const pt_moments *moments = args->norm.moments + first * args->norm.moment_parts;
     const double pivot = moments->mean + bias_of_plane(args, first);
     double sum = 0, squares = 0;
-    for (index_t i = me; i < channels * args->norm.moment_parts; i += team) {
+    for (index_t i = me; i < channels * args->norm.moment_parts; i += threads) {
         const double bias = bias_of_plane(args, first + i / (index_t)args->norm.moment_parts);
         const double gap = moments[i].mean + bias - pivot;
         sum += moments[i].count * gap;
         squares += moments[i].spread + moments[i].count * gap * gap;
     }
     const double per_value = 1 / ((double)channels * (double)grid->pixels);
-    const double drift = sum_over_team(sum, team) * per_value;
-    const double variance = sum_over_team(squares, team) * per_value - drift * drift;
+    const double drift = all_reduce(sum, threads) * per_value;
+    const double variance = all_reduce(squares, threads) * per_value - drift * drift;
     const double gain = 1 / sqrt((variance < 0 ? 0 : variance) + grid->epsilon);
-    for (index_t plane = first + me; plane < first + channels; plane += team) {
+    for (index_t plane = first + me; plane < first + channels; plane += threads) {
         args->norm.normalisers[plane].centre = (float)(pivot + drift - bias_of_plane(args, plane));
         args->norm.normalisers[plane].gain = (float)gain;
     }
 }
 
-DEVICE float inner_value(arguments args, const place *at, int64_t offset) {
-    return inner_steps(args, at, load_in_place(FLOAT32, args->layer.input.data, offset));
+DEVICE float value_before_pool(arguments args, const place *at, int64_t offset) {
+    return steps_before_pool(args, at, load_in_place(FLOAT32, args->layer.input.data, offset));
 }
 
 DEVICE float pool_window(arguments args, const place *out) {
@@ -132,42 +127,46 @@ DEVICE float pool_window(arguments args, const place *out) {
                 at.pixel[0] = out->pixel[0] * stride[0] + d;
                 at.pixel[1] = out->pixel[1] * stride[1] + h;
                 at.pixel[2] = out->pixel[2] * stride[2] + w;
-                const float v = inner_value(args, &at, offset_of(&args->layer.input.strides, &at));
+                const float v =
+                    value_before_pool(args, &at, offset_of(&args->layer.input.strides, &at));
                 best = pt_max(best, v);
                 sum += v;
             }
     return POOL == MAX_POOL ? best : (float)(sum / ((double)window[0] * window[1] * window[2]));
 }
 
-/* A dense channel's runs start this much early, so that a warp stores whole sectors. */
+/* A dense channel's segments start this many pixels early, so that a warp stores whole sectors. */
 DEVICE int skew_of(const pt_view *output, const place *at) {
     const uint64_t element = (uint64_t)output->data / BYTES_OF(OUTPUT_TYPE);
     return DENSE ? (int)((element + channel_offset(&output->strides, at)) % PT_MOST_SKEW) : 0;
 }
 
 DEVICE void finish(arguments args) {
-    enum { EACH = FINISH_RUN / 32 };
+    enum { LANE_PIXELS = FINISH_PIXELS / 32 };
     place at;
     index_t plane;
-    const index_t run = find_run(args, &at, &plane);
-    if (run < 0) return;
+    const index_t segment = find_segment(args, &at, &plane);
+    if (segment < 0) return;
 
-    /* The input may be the output, so only by hand can the loads all go before the first store. A
-     * lane past an end repeats that end's pixel: with no branch, a channel's operands load once. */
-    const index_t first = run * FINISH_RUN + lane_index() - skew_of(&args->layer.output, &at);
+    /* The input may be the output, so the compiler cannot move a load above a store: the first loop
+     * does all the loads. A pixel past an end is computed as that end's and not stored. Without a
+     * branch, each per-channel operand is loaded once. */
+    const index_t first =
+        segment * FINISH_PIXELS + lane_index() - skew_of(&args->layer.output, &at);
     const index_t last = (index_t)args->grid.pixels - 1;
-    float v[EACH];
+    float v[LANE_PIXELS];
     UNROLL
-    for (int i = 0; i < EACH; i++) {
+    for (int i = 0; i < LANE_PIXELS; i++) {
         const index_t number = LESSER(i == 0 ? GREATER(first, 0) : first + 32 * i, last);
         find_pixel(args, number, at.pixel);
-        v[i] = POOL != NO_POOL
-                   ? pool_window(args, &at)
-                   : inner_value(args, &at, dense_or_strided(&args->layer.input, &at, number));
+        v[i] =
+            POOL != NO_POOL
+                ? pool_window(args, &at)
+                : value_before_pool(args, &at, dense_or_strided(&args->layer.input, &at, number));
         v[i] = then_steps(args, &at, v[i]);
     }
     UNROLL
-    for (int i = 0; i < EACH; i++) {
+    for (int i = 0; i < LANE_PIXELS; i++) {
         const index_t number = first + 32 * i;
         if (!within(number, last + 1)) continue;
         find_pixel(args, number, at.pixel);

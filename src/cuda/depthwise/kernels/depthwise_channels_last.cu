@@ -1,7 +1,7 @@
-/* Layers with one channel to a group, where the channels lie innermost. Neighbouring lanes take
- * neighbouring channels, so they read and write memory as it lies. A thread keeps its weights for a
- * band of patches down the slowest axis. */
-#include "cuda/depthwise/kernels/patch.h"
+/* Layers with one channel to a group, in channels-last tensors. Neighbouring lanes take
+ * neighbouring channels, so their accesses coalesce. A thread keeps its weights in registers for a
+ * band of tiles down the slowest axis. */
+#include "cuda/depthwise/kernels/thread_tile.h"
 
 DEVICE plane plane_of(const pt_view *view, int type, const int64_t size[3], const place *at) {
     plane p = {
@@ -19,9 +19,9 @@ DEVICE void depthwise(arguments args) {
     int rest = block_index() * THREADS + thread_index(), q[3] = {0, 0, 0};
     place at = {0, peel(&rest, &grid->groups), 0, {0, 0, 0}};
     UNROLL
-    for (int a = 2; a > FIRST_AXIS; a--) q[a] = peel(&rest, &grid->patches[a]) * patch[a];
-    const int patches = (int)grid->patches[FIRST_AXIS].value;
-    q[FIRST_AXIS] = peel(&rest, &grid->bands) * patches * patch[FIRST_AXIS];
+    for (int a = 2; a > FIRST_AXIS; a--) q[a] = peel(&rest, &grid->tiles[a]) * tile[a];
+    const int tiles = (int)grid->tiles[FIRST_AXIS].value;
+    q[FIRST_AXIS] = peel(&rest, &grid->bands) * tiles * tile[FIRST_AXIS];
     at.sample = rest;
     if (at.sample * grid->groups.value >= grid->planes) return;
 
@@ -30,10 +30,10 @@ DEVICE void depthwise(arguments args) {
     float weights[TAPS];
     load_weights(args, &at, weights);
     NO_UNROLL
-    for (int i = 0; i < patches; i++, q[FIRST_AXIS] += patch[FIRST_AXIS]) {
+    for (int i = 0; i < tiles; i++, q[FIRST_AXIS] += tile[FIRST_AXIS]) {
         const int here[3] = {opaque_int(q[0]), opaque_int(q[1]), opaque_int(q[2])};
-        const sums s = sum_patch(args, &at, &input, weights, here);
-        store_patch(args, at, &output, here, &s);
+        const accumulators acc = accumulate_tile(args, &at, &input, weights, here);
+        store_tile(args, at, &output, here, &acc);
     }
 }
 

@@ -1,0 +1,33 @@
+/* The macros that depthwise.c writes above its kernels, and which combinations of them are legal.
+ *
+ * TYPE, OUTPUT_TYPE    of the input, weight and bias; and of what this kernel stores
+ * CHANNELS_LAST        lanes take neighbouring channels and read global memory; otherwise they take
+ *                      neighbouring tiles of a band in shared memory
+ * KERNEL_D, _H, _W     the taps on each axis
+ * OUT_STRIDE_D, _H, _W the phases on each axis: a transposed layer's stride
+ * TILE_D, _H, _W       a thread's pixels on each axis; it computes all their phases
+ * TAP_PHASES           the phase that each tap belongs to, for the three axes end to end
+ * TAP_SHIFTS           and how far its input is from the pixel's own
+ * LEAST_SHIFTS         the least of those shifts on each axis
+ * MOST_SHIFTS          and the greatest
+ * PADDED               some tap of some output meets the padding
+ *
+ * device/axes.h, device/index.h and epilogue/kernels/ explain those that all families have. */
+#ifndef PT_DEPTHWISE_CONFIG_H
+#define PT_DEPTHWISE_CONFIG_H
+
+#include "cuda/depthwise/kernels/arguments.h"
+
+typedef const pt_depthwise_args *arguments;
+
+#define TAPS (KERNEL_D * KERNEL_H * KERNEL_W)
+
+STATIC_ASSERT(IN_CHANNELS == 1, "a group has one channel");
+STATIC_ASSERT(PADDING_MODE == PT_PAD_ZEROS, "a read outside the input gives zero");
+STATIC_ASSERT(TILE_D == 1, "a tile lies in one plane");
+STATIC_ASSERT(FIRST_AXIS < 2 || TILE_H == 1, "a 1-D layer has one row");
+STATIC_ASSERT(CHANNELS_LAST || TILE_W % 2 == 1,
+              "an odd width spreads a warp's reads over the banks of shared memory");
+STATIC_ASSERT(THREADS % 32 == 0, "a block copies whole lines of 512 bytes");
+
+#endif
