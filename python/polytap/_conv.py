@@ -100,7 +100,7 @@ def conv_layer(
     groups: int,
     padding_mode: str = "zeros",
 ) -> Layer:
-    weight_sizes = getattr(weight, "shape", ()) if type(padding) is str else ()
+    weight_sizes = weight.shape if type(padding) is str and isinstance(weight, Tensor) else ()
     return sized_conv_layer(rank, weight_sizes, stride, padding, dilation, groups, padding_mode)
 
 

@@ -12,7 +12,10 @@ from ._layer import Layer, PaddingMode, Sizes
 
 
 class Kind:
-    """One of the six: its class, the method of that which convolves, and what that calls in F."""
+    """One of the six: its class, the method of that which convolves, and what that calls in F.
+
+    A module's is type(module)._polytap_kind: PyTorch 2.4's Dynamo cannot read it from an instance.
+    """
 
     def __init__(self, rank: int, transposed: bool) -> None:
         self.rank, self.transposed = rank, transposed
@@ -33,7 +36,7 @@ def kind_of(module: Any) -> Kind:
 
 def layer_of(module: Any, weight: Tensor, output_padding: Any) -> Layer:
     """From the very attributes that torch.nn's code reads, since any may have been set anew."""
-    kind, mode = module._polytap_kind, module.padding_mode
+    kind, mode = type(module)._polytap_kind, module.padding_mode
     stride, dilation, groups = module.stride, module.dilation, module.groups
     if kind.transposed:
         return transposed_layer(kind.rank, stride, module.padding, output_padding, dilation, groups)
@@ -64,14 +67,14 @@ def output_padding_of(module: Any, input: Tensor, output_size: Any) -> Any:
     if module.padding_mode != "zeros":
         raise ValueError(f"a transposed convolution cannot pad with {module.padding_mode!r}")
     geometry = module.stride, module.padding, module.kernel_size
-    rank = module._polytap_kind.rank
+    rank = type(module)._polytap_kind.rank
     return tuple(module._output_padding(input, output_size, *geometry, rank, module.dilation))
 
 
 def on_pytorch(module: Any, input: Tensor, weight: Tensor, bias: Any, output_padding: Any) -> Any:
     """The call as torch.nn makes it. The weight is not read again, since a parametrization may
     have a state or draw random numbers."""
-    kind = module._polytap_kind
+    kind = type(module)._polytap_kind
     if not kind.transposed:
         return kind.module._conv_forward(module, input, weight, bias)
     options = module.stride, module.padding, output_padding, module.groups, module.dilation

@@ -1,7 +1,7 @@
 """polytap.h's layer and step, as hashable values. convert.c reads their fields by position."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Sizes = tuple[int, ...]
 
@@ -67,3 +67,14 @@ class Layer(NamedTuple):
     output_padding: Sizes = ()
     before: tuple[Step, ...] = ()
     then: tuple[Step, ...] = ()
+
+
+_FIELDS = Layer._fields
+
+
+def _replace(layer: Layer, **changes: Any) -> Layer:
+    """As a named tuple's own, which the Dynamo of older PyTorch releases cannot trace."""
+    return Layer(**{**{name: layer[i] for i, name in enumerate(_FIELDS)}, **changes})
+
+
+Layer._replace = _replace  # type: ignore[assignment, method-assign]

@@ -47,12 +47,26 @@ def mode_obstacle() -> str:
         return "the call is being exported"
     if forward_ad._current_level >= 0:
         return "forward-mode autograd is on"
-    if _are_functorch_transforms_active():
+    if _has_transform():
         return "a torch.func transform is on"
     if not is_dynamo_compiling() and _len_torch_dispatch_stack():
         return "a TorchDispatchMode is on"
+    return "a TorchFunctionMode is on" if _has_function_mode() else ""
+
+
+@constant
+def _has_transform() -> bool:
+    return _are_functorch_transforms_active()
+
+
+def _has_function_mode() -> bool:
+    """The mode of `with torch.device(...)` does not count: it only places new tensors."""
     if _len_torch_function_stack():
         for mode in _get_current_function_mode_stack():
-            if type(mode) is not DeviceContext:  # which only gives new tensors a default device
-                return "a TorchFunctionMode is on"
-    return ""
+            if type(mode) is not DeviceContext:
+                return True
+    return False
+
+
+if torch.__version__ < "2.5":  # later, Dynamo keeps a stack of modes of its own, and traces this
+    constant(_has_function_mode)

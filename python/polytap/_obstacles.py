@@ -63,7 +63,7 @@ def _limit_obstacle(*structure: int) -> str:
 
 def patch_obstacle(module: Any) -> str:
     """Whether someone has replaced the code in torch.nn that polytap would stand in for."""
-    kind = module._polytap_kind
+    kind = type(module)._polytap_kind
     if not _is_from(getattr(kind.module, kind.method), "torch.nn.modules.conv"):
         return f"torch.nn.{kind.module.__name__}.{kind.method} has been replaced"
     if not _is_built_in(getattr(F, kind.function)):

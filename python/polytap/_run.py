@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import (
-    _any_requires_grad,
     _is_any_autocast_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
@@ -21,6 +20,14 @@ from ._jobs import PLAIN
 from ._launch import launch
 from ._layer import Layer
 from ._modes import is_exporting, mode_obstacle
+
+
+def _any_requires_grad_slowly(*tensors: Any) -> bool:
+    return any(isinstance(each, Tensor) and each.requires_grad for each in tensors)
+
+
+# PyTorch 2.4 lacks the built-in one.
+_any_requires_grad = getattr(torch._C, "_any_requires_grad", _any_requires_grad_slowly)
 
 
 def run(layer: Layer, *tensors: Tensor | None) -> Tensor:

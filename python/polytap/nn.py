@@ -27,7 +27,10 @@ class _Conv(_Module):
 
 class _ConvTranspose(_Module):
     def forward(self: Any, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        output_padding = output_padding_of(self, input, output_size)
+        usual = output_size is None and self.padding_mode == "zeros"
+        output_padding = (
+            self.output_padding if usual else output_padding_of(self, input, output_size)
+        )
         output: Tensor = self._polytap_call(input, self.weight, self.bias, output_padding)
         return output
 

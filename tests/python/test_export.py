@@ -68,7 +68,29 @@ def test_torch_compile_is_no_export(case, launches):
     model, x, wanted = case
     torch.compiler.reset()
     assert_close(torch.compile(model, backend="aot_eager", fullgraph=True)(x), wanted)
-    assert len(launches) == 3
+    # PyTorch 2.4 calls torch.nn's own forward with fake tensors, which accelerate() leaves alone.
+    on_aten = torch.__version__ < "2.5" and not isinstance(model[0], polytap.nn.Conv1d)
+    assert len(launches) == (1 if on_aten else 3)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_nothing_breaks_the_graph(dynamic, launches):
+    """Dynamo traces polytap's own Python, and what it can trace differs from release to release."""
+    module = polytap.accelerate(nn.Conv2d(4, 4, 3, padding=1).to(memory_format=torch.channels_last))
+
+    def model(x, weight):
+        then = [steps.crop(1), steps.add(0.5), steps.group_norm(2), steps.max_pool(2)]
+        x = polytap.conv_transpose2d(module(x), weight, stride=[2, 2])
+        x = polytap.fused_conv(x, weight, before=[steps.elu()], then=then, padding="same")
+        x = polytap.conv_norm_pool(x, weight, num_groups=2, scale=2.0, clamp=(None, 1))
+        return polytap.matmul(x, x)
+
+    inputs = random(2, 4, 6, 6), random(4, 4, 3, 3)
+    torch.compiler.reset()
+    with torch.no_grad():
+        output = torch.compile(model, backend="eager", fullgraph=True, dynamic=dynamic)(*inputs)
+        assert len(launches) == 5
+        assert torch.equal(output, model(*inputs))
 
 
 def test_jit_trace(case):

@@ -79,7 +79,7 @@ def test_an_exception_from_any_hook_reaches_the_caller(device, replace_hooks):
 
 def test_calls_keep_no_objects(device):
     call = with_workspace(device)
-    for _ in range(100):
+    for _ in range(2000):  # until Python's lists of freed tuples are full
         call()
     before = sys.getallocatedblocks(), sys.getrefcount(None), sys.getrefcount(False)
     for _ in range(2000):

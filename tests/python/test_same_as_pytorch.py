@@ -213,6 +213,15 @@ def test_forward_mode_under_torch_compile():
     assert_same(LAYERS["conv"](), torch.compile(with_tangent, backend="eager"))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="Dynamo cannot vmap any module")
+def test_vmap_under_torch_compile():
+    def use(module, x):
+        return torch.compile(torch.vmap(lambda x: module(x)), backend="eager")(x)
+
+    torch.compiler.reset()
+    assert_same(LAYERS["conv"](), use)
+
+
 # ---- Tensors without plain memory ----
 
 

@@ -153,6 +153,8 @@ OPERATOR_CASES = [
 
 @pytest.mark.parametrize(("layer", "sizes"), OPERATOR_CASES)
 def test_opcheck(layer, sizes, device):
+    if layer.then and torch.__version__ < "2.5":
+        pytest.skip("this PyTorch cannot differentiate group_norm over symbolic channels")
     tensors = [each and random(*each, device=device).requires_grad_() for each in sizes]
     assert _operator.decode(*_operator.encode(layer)) == layer
     torch.library.opcheck(_operator.LAYER, (*tensors[:3], tensors[3:], *_operator.encode(layer)))
