@@ -1,10 +1,22 @@
-/* Moves one term at a time while that lowers the loss. */
+/* Scores the cost model on timed trials, and fits it: one term moves at a time while that lowers
+ * the loss. */
 #include "tune.h"
 
 #include <err.h>
 #include <stdlib.h>
 
-enum { MOST_SAMPLES = 16384, MOST_TERMS = 128, SWEEPS = 40 };
+enum { MOST_SAMPLES = 16384, SWEEPS = 40 };
+enum { HELD_OUT_ONE_IN = 5 }; /* layers, which a fit does not see */
+enum layers { FITTED = 1, HELD_OUT = 2, ALL = FITTED | HELD_OUT };
+
+static const struct {
+    const char *name;
+    double *value;
+} terms[] = {
+#define TERM(name, value) {#name, &pt_cost.name},
+#include "cuda/tap_gemm/cost_terms.h"
+};
+enum { TERMS = sizeof terms / sizeof *terms };
 
 typedef struct sample {
     trial timed;
@@ -19,7 +31,7 @@ static int sample_count;
 
 static void read_samples(void) {
     if (!(samples = calloc(MOST_SAMPLES, sizeof *samples))) err(EXIT_FAILURE, "the samples");
-    for (trial t; sample_count < MOST_SAMPLES && read_trial(stdin, &t);) {
+    for (trial t = {0}; sample_count < MOST_SAMPLES && read_trial(stdin, &t);) {
         task work;
         prepare_trial(&t, (steering){.forced = &t.key}, &work);
         polytap_job_destroy(work.job);
@@ -31,15 +43,24 @@ static void read_samples(void) {
 }
 
 static int end_of_layer(int first) {
-    const trial *a = &samples[first].timed;
     int end = first + 1;
-    while (end < sample_count && !strcmp(samples[end].timed.layer, a->layer) &&
-           !strcmp(samples[end].timed.mode, a->mode))
-        end++;
+    while (end < sample_count && same_layer(&samples[end].timed, &samples[first].timed)) end++;
     return end;
 }
 
+static double predicted_microseconds(const outcome *chosen) {
+    const double cycles_each = 1755;
+    pt_tiling t = chosen->tiling;
+    return pt_cut_strips(chosen->gpu, &chosen->problem, &chosen->sum, &t) / cycles_each;
+}
+
+static double class_rating(const outcome *chosen) {
+    const pt_size_class size = pt_classify_size(chosen->gpu, &chosen->problem);
+    return pt_rate_tiling(chosen->gpu, &chosen->problem, &chosen->sum, &chosen->tiling, &size);
+}
+
 typedef struct score {
+    int layers;
     double error;  /* within a layer, which is all that a choice depends on */
     double offset; /* of whole layers */
     double regret; /* the logarithm of the chosen tiling's time over the best one's */
@@ -64,56 +85,66 @@ static score score_layer(sample *layer, int count, double softness) {
         s.regret += chance * log(x->timed.microseconds / best);
         s.error += fabs(x->miss - s.offset) / count;
     }
-    return (score){s.error, fabs(s.offset), s.regret / chances};
+    return (score){1, s.error, fabs(s.offset), s.regret / chances};
 }
 
-static score score_all(double softness) {
+static score score_layers(enum layers which, double softness) {
     score sum = {0};
-    int layers = 0;
-    for (int first = 0, end; first < sample_count; first = end, layers++) {
+    for (int first = 0, end, nth = 1; first < sample_count; first = end, nth++) {
         end = end_of_layer(first);
+        if (!(which & (nth % HELD_OUT_ONE_IN ? FITTED : HELD_OUT))) continue;
         const score s = score_layer(samples + first, end - first, softness);
-        sum = (score){sum.error + s.error, sum.offset + s.offset, sum.regret + s.regret};
+        sum = (score){sum.layers + 1, sum.error + s.error, sum.offset + s.offset,
+                      sum.regret + s.regret};
     }
-    return (score){sum.error / layers, sum.offset / layers, sum.regret / layers};
+    const double n = fmax(sum.layers, 1);
+    return (score){sum.layers, sum.error / n, sum.offset / n, sum.regret / n};
 }
 
-/* A term that the times say little about stays near its start. */
-static double loss(const double *start) {
-    const score s = score_all(0.03);
-    double drift = 0;
-    for (int i = 0; i < term_count; i++) drift += pow(log(model_terms()[i] / start[i]), 2);
-    return s.error + 0.2 * s.offset + 2 * s.regret + 3e-4 * drift;
+static void report(FILE *file, const char *heading, enum layers which) {
+    const score s = score_layers(which, 1e-6);
+    fprintf(file, "%s: %d layers; error %.1f%%; the choice is %.1f%% slower than the best\n",
+            heading, s.layers, 100 * expm1(s.error), 100 * expm1(s.regret));
 }
 
-/* Names the layers that are served worst. */
-static void report(const char *when) {
+/* Also names the layers that are served worst. */
+void score_terms(void) {
+    read_samples();
     for (int first = 0, end; first < sample_count; first = end) {
         end = end_of_layer(first);
         const double slowdown = exp(score_layer(samples + first, end - first, 1e-6).regret);
         const trial *t = &samples[first].timed;
-        if (slowdown > 1.1) fprintf(stderr, "%.2f %s %s\n", slowdown, t->mode, t->layer);
+        if (slowdown > 1.1) printf("%.2f %s %s\n", slowdown, t->mode, t->layer);
     }
-    const score s = score_all(1e-6);
-    fprintf(stderr, "%s: %d trials; error %.1f%%; the choice is %.1f%% slower than the best\n",
-            when, sample_count, 100 * expm1(s.error), 100 * expm1(s.regret));
+    printf("%d trials", sample_count);
+    report(stdout, "", ALL);
+}
+
+/* A term that the times say little about stays near its start. */
+static double loss(const double start[TERMS]) {
+    const score s = score_layers(FITTED, 0.03);
+    double drift = 0;
+    for (int i = 0; i < TERMS; i++) drift += pow(log(*terms[i].value / start[i]), 2);
+    return s.error + 0.2 * s.offset + 2 * s.regret + 3e-4 * drift;
 }
 
 void fit_terms(void) {
-    double start[MOST_TERMS] = {0}, step[MOST_TERMS] = {0}, *terms = model_terms();
-    for (int i = 0; i < term_count; i++) start[i] = terms[i], step[i] = 0.2;
+    double start[TERMS], step[TERMS];
+    for (int i = 0; i < TERMS; i++) start[i] = *terms[i].value, step[i] = 0.2;
     read_samples();
-    report("before");
+    report(stderr, "before, fitted", FITTED);
+    report(stderr, "before, held out", HELD_OUT);
     double least = loss(start);
-    for (int turn = 0; turn < 2 * SWEEPS * term_count; turn++) {
-        const int i = turn / 2 % term_count;
-        const double was = terms[i];
-        terms[i] *= exp(step[i]);
+    for (int turn = 0; turn < 2 * SWEEPS * TERMS; turn++) {
+        const int i = turn / 2 % TERMS;
+        const double was = *terms[i].value;
+        *terms[i].value *= exp(step[i]);
         const double now = loss(start);
-        if (now >= least) terms[i] = was;
+        if (now >= least) *terms[i].value = was;
         step[i] *= now < least ? 1.5 : -0.75;
         least = fmin(least, now);
     }
-    report("after");
-    for (int i = 0; i < term_count; i++) printf("TERM(%s, %.3g)\n", term_names[i], terms[i]);
+    report(stderr, "after, fitted", FITTED);
+    report(stderr, "after, held out", HELD_OUT);
+    for (int i = 0; i < TERMS; i++) printf("TERM(%s, %.3g)\n", terms[i].name, *terms[i].value);
 }

@@ -1,10 +1,10 @@
-/* Times trials. Their results are not checked: tests/cuda/any_tiling.c does that. */
+/* Times trials. Their results are not checked: tests/cuda/tap_gemm/any_tiling.c does that. */
 #include "tune.h"
 
 #include <err.h>
 #include <stdlib.h>
 
-enum { RUNS = 3, FLUSH_BYTES = 256 << 20, PERIOD = 1 << 22 };
+enum { BATCH = 128, RUNS = 3, FLUSH_BYTES = 256 << 20, PERIOD = 1 << 22 };
 static const size_t arena_bytes = (size_t)16 << 30;
 static const polytap_device gpu = {POLYTAP_CUDA, 0};
 
@@ -65,13 +65,23 @@ void time_trials(void) {
     need(gpu_meter.open(gpu));
     char *sources = random_arena(), *results = allocate(arena_bytes),
          *flush = allocate(FLUSH_BYTES);
-    for (trial t; read_trial(stdin, &t);) {
-        task work;
-        prepare_trial(&t, (steering){.forced = &t.key, .load_kernels = true}, &work);
-        place(&work, sources, results);
-        t.key = last_job.key;
-        t.microseconds = 1e6 * least_seconds(&work, flush);
-        print_trial(&t);
-        polytap_job_destroy(work.job);
+    static trial trials[BATCH];
+    static task tasks[BATCH];
+    trial next = {0};
+    for (int count = BATCH; count == BATCH;) {
+        for (count = 0; count < BATCH && read_trial(stdin, &next);) trials[count++] = next;
+            /* Compiling takes far longer than timing, and would disturb it. */
+#pragma omp parallel for schedule(dynamic)
+        for (int i = 0; i < count; i++) {
+            trial *t = &trials[i];
+            prepare_trial(t, (steering){.forced = &t->key, .load_kernels = true}, &tasks[i]);
+            t->key = last_job.key;
+        }
+        for (int i = 0; i < count; i++) {
+            place(&tasks[i], sources, results);
+            trials[i].microseconds = 1e6 * least_seconds(&tasks[i], flush);
+            print_trial(&trials[i]);
+            polytap_job_destroy(tasks[i].job);
+        }
     }
 }

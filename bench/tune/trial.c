@@ -6,21 +6,35 @@
 #include <stdlib.h>
 
 bool read_trial(FILE *file, trial *t) {
-    char line[1024], *at = line;
-    if (!fgets(line, sizeof line, file)) return false;
-    int used = 0;
-    t->microseconds = strtod(at, &at);
-    if (sscanf(at, "%7s%n", t->mode, &used) != 1) errx(EXIT_BAD_INPUT, "not a trial: %s", line);
-    at += used;
-    for (int i = 0; i < KEY_LENGTH; i++) t->key.of[i] = (int)strtol(at, &at, 10);
-    if (sscanf(at, " %511[^\n]", t->layer) != 1) errx(EXIT_BAD_INPUT, "not a trial: %s", line);
-    return true;
+    for (char line[1024]; fgets(line, sizeof line, file);) {
+        if (*line == '#' || *line == '\n') continue;
+        if (*line != ' ') {
+            if (sscanf(line, "%7s %511[^\n]", t->mode, t->layer) != 2)
+                errx(EXIT_BAD_INPUT, "not a mode and a layer: %s", line);
+            continue;
+        }
+        char *at, *end;
+        t->microseconds = strtod(line, &at);
+        for (int i = 0; i < KEY_LENGTH; i++, at = end) {
+            t->key.of[i] = (int)strtol(at, &end, 10);
+            if (end == at || !*t->layer) errx(EXIT_BAD_INPUT, "not a layer's trial: %s", line);
+        }
+        return true;
+    }
+    return false;
+}
+
+bool same_layer(const trial *a, const trial *b) {
+    return strcmp(a->mode, b->mode) == 0 && strcmp(a->layer, b->layer) == 0;
 }
 
 void print_trial(const trial *t) {
-    printf("%9.1f %s ", t->microseconds, t->mode);
-    for (int i = 0; i < KEY_LENGTH; i++) printf("%3d ", t->key.of[i]);
-    puts(t->layer);
+    static trial last;
+    if (!same_layer(t, &last)) printf("%s %s\n", t->mode, t->layer);
+    last = *t;
+    printf(" %.1f", t->microseconds);
+    for (int i = 0; i < KEY_LENGTH; i++) printf(" %d", t->key.of[i]);
+    putchar('\n');
     fflush(stdout);
 }
 
@@ -59,12 +73,4 @@ void draw_trials(const char *mode, int count, const char *layer) {
         print_trial(&t);
     }
     free(drawn);
-}
-
-void compile_trials(void) {
-    for (trial t; read_trial(stdin, &t);) {
-        task work;
-        prepare_trial(&t, (steering){.forced = &t.key, .load_kernels = true}, &work);
-        polytap_job_destroy(work.job);
-    }
 }

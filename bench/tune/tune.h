@@ -6,6 +6,7 @@
 #include "cuda/tap_gemm/tiling.h"
 #include "meter.h"
 
+#include <math.h>
 #include <stdio.h>
 
 /* What names a tiling: the row's choices and then the tiles'. */
@@ -14,7 +15,8 @@ typedef struct tiling_key {
     int of[KEY_LENGTH];
 } tiling_key;
 
-/* One line of a file of trials:  microseconds mode key... layer text */
+/* A file of trials has a line for each layer,  mode layer text,  and under it an indented line for
+ * each of its trials,  microseconds key...  A line that starts with # is a comment. */
 typedef struct trial {
     double microseconds; /* 0 until it is timed */
     char mode[8];        /* tf32, fp32 or bf16 */
@@ -22,11 +24,7 @@ typedef struct trial {
     char layer[512];
 } trial;
 
-/* ---- model.c: the library's cost model, with terms that can change ---- */
-
-extern const int term_count;
-extern const char *const term_names[];
-double *model_terms(void);
+/* ---- steering.c ---- */
 
 typedef struct steering {
     const tiling_key *forced; /* wins; if it does not fit, any other does */
@@ -44,16 +42,15 @@ typedef struct outcome {
     pt_tiling tiling;
 } outcome;
 
-/* These hold for the next job that is prepared, and tell of the last. */
-extern steering next_job;
-extern outcome last_job;
-
-double predicted_microseconds(const outcome *chosen);
-double class_rating(const outcome *chosen);
+/* These hold for the next job that the thread prepares, and tell of its last. */
+extern _Thread_local steering next_job;
+extern _Thread_local outcome last_job;
 
 /* ---- trial.c ---- */
 
+/* `t` must still hold the trial before, whose layer this may share. */
 bool read_trial(FILE *file, trial *t);
+bool same_layer(const trial *a, const trial *b);
 void print_trial(const trial *t);
 
 /* Leaves the result in last_job. Free the task's job. */
@@ -62,8 +59,8 @@ void prepare_trial(const trial *t, steering how, task *work);
 /* ---- The commands; all but the first read trials from standard input ---- */
 
 void draw_trials(const char *mode, int count, const char *layer);
-void compile_trials(void);
 void time_trials(void);
+void score_terms(void);
 void fit_terms(void);
 
 #endif

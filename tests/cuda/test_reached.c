@@ -41,7 +41,8 @@ polytap_status __wrap_pt_load_kernel(const pt_gpu *gpu, const char *source, cons
     for (const char *at = source; (at = strstr(at, "#define ")); at++) {
         int end = 0;
         if (sscanf(at, "#define %47s%n", macro, &end) != 1) abort();
-        const bool helpers = strcmp(macro, "LOADERS") == 0 || strcmp(macro, "SENDERS") == 0;
+        const bool helpers =
+            strcmp(macro, "PRODUCER_THREADS") == 0 || strcmp(macro, "STORE_THREADS") == 0;
         const bool off = strncmp(at + end, " 0\n", 3) == 0;
         const bool on = helpers ? !off : strncmp(at + end, " 1\n", 3) == 0;
         note(kernel, macro, on || off ? on : OTHER_VALUE);

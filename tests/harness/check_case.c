@@ -120,8 +120,8 @@ static bool prepare(trial *t) {
  * later kernel's reads of the rest. The first run's NaN still shows a truly unwritten one. */
 static bool leaves_workspace_unwritten(const trial *t) {
     const char *job = t->result->explanation;
-    const bool reads_bulk_stores =
-        strstr(job, "on wgmma") && strstr(job, "a stream") && strstr(job, "in a later kernel");
+    const bool reads_bulk_stores = strstr(job, "on wgmma") && strstr(job, "stores in bulk") &&
+                                   strstr(job, "in a later kernel");
     return t->test.unwritten_workspace && !reads_bulk_stores;
 }
 

@@ -1,146 +1,96 @@
-/* Goes through the tilings that could suit a problem, and keeps the best rated. */
+/* A search rates thousands of tilings, so its choice is remembered under all that it may know: the
+ * layer, and the classes of its size and strides. Another length of the same classes only works out
+ * what follows from that choice. */
 #include "core/arithmetic.h"
+#include "cuda/runtime/memo.h"
 #include "tiling.h"
 
 #include <math.h>
+#include <string.h>
 
-/* With fewer weights to a tap than this, tensor cores would multiply little but padding. */
-enum { FEWEST_CHANNEL_PAIRS = 12 };
-enum { MOST_PIECES = 32, MOST_PARTS = 8, SECTOR_BYTES = 32, BEST_ALIGNMENT = 256 };
+typedef struct verdict {
+    pt_row_choice row;
+    pt_tile_choice tile;
+    bool spans_samples;
+    double rating; /* infinite if there is no tiling */
+} verdict;
 
-typedef struct search {
-    const pt_gpu *gpu;
-    const pt_problem *problem;
-    const pt_sum *sum;
-    pt_size_class size;
-    pt_tiling trial, *best;
-} search;
+enum { STEP_WORDS = 7, KEY_WORDS = 64 + 2 * STEP_WORDS * POLYTAP_MAX_STEPS };
 
-/* The trial's rating; infinite if it does not fit. */
-static double consider(search *s) {
-    if (!pt_place_tiling(s->gpu, s->problem, s->sum, &s->trial)) return INFINITY;
-    s->trial.rating = pt_rate_tiling(s->gpu, s->problem, s->sum, &s->trial, &s->size);
-    if (s->trial.rating < s->best->rating) *s->best = s->trial;
-    return s->trial.rating;
-}
+#define APPEND(end, ...) mempcpy(end, (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}))
 
-/* How its stores are staged seldom changes a tiling's rating by more than this. */
-static bool is_hopeless(const search *s, double rating) {
-    return isfinite(rating) && rating > 1.25 * s->best->rating;
-}
-
-static void vary_stream(search *s) {
-    const int bytes = (int)pt_dtype_bytes(s->sum->output.dtype);
-    pt_tile_choice *c = &s->trial.choice;
-    /* Each piece costs two barriers, so more are worth trying only to make room. */
-    int fitting = 0;
-    for (c->pieces = 1; c->pieces <= MOST_PIECES && fitting < 2; c->pieces *= 2) {
-        c->align = SECTOR_BYTES / bytes;
-        const double rating = consider(s);
-        if (is_hopeless(s, rating)) return;
-        if (!isfinite(rating)) continue;
-        fitting++;
-        c->align = BEST_ALIGNMENT / bytes;
-        consider(s);
+static int64_t *describe_steps(int64_t *end, const pt_steps *steps) {
+    for (const pt_step *s = steps->at; s < steps->at + steps->count; s++) {
+        int64_t kinds = s->kind;
+        for (const pt_parameter *x = s->parameters; x < s->parameters + PT_STEP_PARAMETERS; x++)
+            kinds = 3 * kinds + (x->operand < 0 ? 0 : 2 - pt_parameter_is_per_channel(x));
+        end = APPEND(end, kinds, s->window[0], s->window[1], s->window[2], s->stride[0],
+                     s->stride[1], s->stride[2]);
     }
+    return end;
 }
 
-static void vary_staging(search *s) {
-    static const int kilobytes[] = {24, 12, 48};
-    pt_tile_choice *c = &s->trial.choice;
-    for (int i = 0; i < PT_COUNT(kilobytes); i++) {
-        c->staging_kb = kilobytes[i];
-        c->align = SECTOR_BYTES / (int)pt_dtype_bytes(s->sum->output.dtype);
-        if (is_hopeless(s, consider(s)) && i == 0) return;
-        c->align = BEST_ALIGNMENT / 4;
-        consider(s);
-    }
+static pt_key describe(const pt_search *by, int64_t words[KEY_WORDS]) {
+    const pt_problem *p = by->problem;
+    const pt_sum *sum = by->sum;
+    const pt_size_class *size = &by->size;
+    const pt_strides_class *strides = &by->strides;
+    int64_t *end = APPEND(words, (intptr_t)by->gpu, p->dtype, p->math, p->padding_mode, p->rank,
+                          p->in_channels, pt_first_axis(p), by->may_span_samples, pt_may_realign(p),
+                          p->before.count);
+    for (const pt_axis *a = p->axes; a < p->axes + 3; a++)
+        end = APPEND(end, a->origin, a->kernel, a->step, a->in_step, a->tap_step, a->shift_step,
+                     a->padding, a->dilation);
+    end = APPEND(end, sum->output.where == PT_NOWHERE, sum->output.dtype, sum->bias, sum->steps,
+                 sum->moments, sum->pool);
+    end = APPEND(end, size->short_samples, size->few_tiles, size->channels, size->groups,
+                 size->width);
+    end = mempcpy(end, size->pixels, sizeof size->pixels);
+    /* A 1-D layer is rated for aligned and for odd rows, whichever it has. */
+    end = APPEND(end, strides->input_channels_last, strides->input_rows_dense,
+                 p->rank > 1 ? strides->load_bytes : 0, strides->output_channels_last,
+                 strides->output_rows_aligned, strides->output_contiguous, strides->channel_vector);
+    end = describe_steps(describe_steps(end, &p->before), &p->then);
+    return pt_key_of(words, (int)(end - words));
 }
 
-static void vary_stores(search *s) {
-    pt_tile_choice *c = &s->trial.choice;
-    c->staging_kb = c->align = c->pieces = 0;
-    if (s->trial.row.store == PT_STORE_STREAM) vary_stream(s);
-    else if (s->trial.row.store == PT_STORE_MAPPED) vary_staging(s);
-    else consider(s);
+/* `t` is scratch. */
+static verdict recall_or_search(const pt_search *by, pt_tiling *t) {
+    static pt_memo verdicts;
+    int64_t words[KEY_WORDS];
+    const pt_key key = describe(by, words);
+    const verdict *known = pt_recall(&verdicts, &key);
+    if (known) return *known;
+    verdict found = {.rating = INFINITY};
+    if (pt_search_tilings(by, t))
+        found = (verdict){{t->row.taps, t->row.store, t->row.rolled_rows > 1},
+                          t->choice,
+                          t->spans_samples,
+                          t->rating};
+    pt_remember(&verdicts, &key, &found, sizeof found);
+    return found;
 }
 
-static void vary_stages(search *s) {
-    static const int lines[] = {8, 16, 24, 32, 48, 64};
-    const pt_row *row = &s->trial.row;
-    pt_tile_choice *c = &s->trial.choice;
-    const bool may_share =
-        s->size.few_tiles && row->slots == 1 && !s->sum->pool && !s->sum->moments && !c->sent;
-    for (c->parts = 1; c->parts <= (may_share ? MOST_PARTS : 1); c->parts *= 2)
-        for (int i = 0; i < PT_COUNT(lines) && lines[i] * c->parts < row->lines + 16; i++) {
-            c->stage_lines = lines[i];
-            if (!pt_shape_stages(s->gpu, s->problem, s->sum, &s->trial)) continue;
-            for (int resident = 0; resident < 2; resident++) {
-                c->resident = resident;
-                vary_stores(s);
-            }
-        }
-}
-
-static void vary_threads(search *s) {
-    static const struct {
-        int warps, blocks;
-        enum { ALONE, FED, SENT } help;
-    } crews[] = {{8, 1, ALONE}, {8, 2, ALONE}, {4, 2, ALONE}, {4, 3, ALONE},
-                 {4, 4, ALONE}, {8, 3, ALONE}, {8, 1, FED},   {4, 2, FED},
-                 {8, 2, FED},   {8, 1, SENT},  {4, 2, SENT},  {8, 2, SENT}};
-    const unsigned most_help = !s->gpu->bulk_copy || !s->gpu->setmaxnreg ? ALONE
-                               : s->trial.row.store == PT_STORE_STREAM   ? SENT
-                                                                         : FED;
-    pt_tile_choice *c = &s->trial.choice;
-    const int window = s->trial.row.pool[2];
-    for (int i = 0; i < PT_COUNT(crews) && crews[i].help <= most_help; i++)
-        for (c->owned = window > 2 ? window : 2; c->owned <= 8; c->owned *= 2) {
-            c->warps = crews[i].warps;
-            c->blocks = crews[i].blocks;
-            c->fed = crews[i].help >= FED;
-            c->sent = crews[i].help == SENT;
-            vary_stages(s);
-        }
-}
-
-static void vary_tiles(search *s) {
-    static const int widths[] = {8, 16, 32, 48, 64, 96, 128, 256};
-    pt_tile_choice *c = &s->trial.choice;
-    const int64_t channels = s->size.channels;
-    const int grain = s->trial.row.slots > 1 ? 4 : 8;
-    for (int i = 0, last = 0; i < PT_COUNT(widths); i++, last = c->channels) {
-        /* As many tiles as this width needs, each no wider than it must be. */
-        c->channels =
-            (int)pt_round_up(pt_ceil_div(channels, pt_ceil_div(channels, widths[i])), grain);
-        if (c->channels != last) vary_threads(s);
-    }
-}
-
-static void try_row(search *s, pt_row_choice choice) {
-    pt_tiling *t = &s->trial;
-    if (choice.store == PT_STORE_ROWS && !s->size.row_stores) return;
-    if (!pt_lay_out_row(s->problem, s->sum, choice, &t->row)) return;
-    t->spans_samples = (s->size.short_samples || choice.rolled) &&
-                       pt_can_span_samples(s->problem, s->sum, &t->row);
-    if (!t->spans_samples || choice.store != PT_STORE_STREAM) vary_tiles(s);
-}
-
-static void vary_rows(search *s) {
-    for (pt_store store = PT_STORE_STREAM; store <= PT_STORE_CHANNELS; store++)
-        for (int taps = PT_MAX_ROW_TAPS; taps > 0; taps--)
-            for (int rolled = 0; rolled < 2; rolled++)
-                try_row(s, (pt_row_choice){taps, store, rolled});
+/* False if the problem is too large for that choice. */
+static bool follow(const pt_search *by, const verdict *v, pt_tiling *t) {
+    const pt_problem *p = by->problem;
+    t->choice = v->tile;
+    t->spans_samples = v->spans_samples;
+    t->rating = v->rating;
+    return pt_lay_out_row(p, by->sum, &by->strides, v->row, &t->row) &&
+           pt_number_pixels(p, &t->row) &&
+           (!t->spans_samples || pt_can_number_samples(p, by->sum, pt_numbered_pixels(&t->row))) &&
+           pt_shape_stages(by->gpu, p, by->sum, t) && pt_place_tiling(by->gpu, p, by->sum, t) &&
+           pt_lay_out_grid(p, by->sum, t);
 }
 
 bool pt_choose_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *best) {
-    if (p->math == POLYTAP_MATH_FMA || p->in_channels * p->out_channels < FEWEST_CHANNEL_PAIRS)
-        return false;
-    search s = {.gpu = gpu, .problem = p, .sum = sum, .best = best};
-    best->rating = INFINITY;
-    s.size = pt_classify(gpu, p);
-    vary_rows(&s);
-    if (best->rating == INFINITY) return false;
+    pt_search by;
+    if (!pt_begin_search(gpu, p, sum, &by)) return false;
+    const verdict v = recall_or_search(&by, best);
+    if (v.rating == INFINITY) return false;
+    by.must_fit = true;
+    if (!follow(&by, &v, best) && !pt_search_tilings(&by, best)) return false;
     pt_cut_strips(gpu, p, sum, best);
     return true;
 }

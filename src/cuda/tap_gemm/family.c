@@ -11,7 +11,7 @@ _Static_assert(sizeof(tap_gemm_plan) <= PT_MAX_PLAN_BYTES, "the plan is too larg
 
 /* Phases along the row start at minus the padding, where they share the most shifts. Starting them
  * at the first output instead lets a thread store whole vectors, which pays where the output cannot
- * go in bulk stores. */
+ * go in async_store stores. */
 static void start_phases_at_first_output(const pt_problem *problem, pt_problem *moved) {
     *moved = *problem;
     pt_axis *row = &moved->axes[2];

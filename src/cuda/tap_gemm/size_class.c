@@ -40,7 +40,7 @@ static double work_per_pixel(const pt_gpu *gpu, const pt_problem *p, int64_t gro
     return (double)phases * (double)groups * (double)column_tiles / (128.0 * gpu->multiprocessors);
 }
 
-pt_size_class pt_classify(const pt_gpu *gpu, const pt_problem *p) {
+pt_size_class pt_classify_size(const pt_gpu *gpu, const pt_problem *p) {
     const double pixels = (double)(p->axes[0].count * p->axes[1].count * p->axes[2].count);
     const double work = (double)p->samples * work_per_pixel(gpu, p, p->groups, p->out_channels);
     const bool batch = p->samples > 1 && p->weight.sample == 0;

@@ -17,10 +17,10 @@ typedef struct pt_tile_grid {
     pt_divisor pitch, rows, planes; /* of a pixel; then the sample */
     pt_divisor in_pitch;            /* `pitch` in input elements */
 
-    /* Pixels of row (sample, plane, row) start at stream position first_position + the dot product
-     * with position_strides. The stream's rows are `width` long, and it has `positions` in all. */
+    /* Row (sample, plane, row) starts at first_position plus its dot product with position_strides.
+     * A channel has `positions` in all, in rows of `width`; see positions.h. */
     int32_t first_position, position_strides[3], positions;
-    pt_divisor width, stream_rows, stream_planes;
+    pt_divisor width, position_rows, position_planes;
 } pt_tile_grid;
 
 #define PT_REALIGNED_WORDS 4 /* to a thread */

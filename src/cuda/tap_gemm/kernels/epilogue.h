@@ -1,15 +1,15 @@
 /* The bias and the `then` steps, on a tile's results while they are in registers. */
-#ifndef PT_TILE_FINISH_H
-#define PT_TILE_FINISH_H
+#ifndef PT_TAP_GEMM_EPILOGUE_H
+#define PT_TAP_GEMM_EPILOGUE_H
 
 #include "cuda/tap_gemm/kernels/pool.h"
 
-TABLE int bank_phase[BANKS] = {BANK_PHASES};
+TABLE int phase_offset[PHASES] = {PHASE_OFFSETS};
 
 /* The pixel of a thread's j'th result, and its sample counted from the block's; false if dead. */
 DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *at) {
-    *at = owned_window(args, tile, j / BANKS);
-    at->pixel[2] = column_of(args, at) + bank_phase[j % BANKS];
+    *at = thread_window(args, tile, j / PHASES);
+    at->pixel[2] = column_of(args, at) + phase_offset[j % PHASES];
     bool real = !SPANS_SAMPLES || at->sample < args->grid.samples;
     UNROLL
     for (int a = FIRST_AXIS; a < 3; a++) {
@@ -23,27 +23,27 @@ DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *
 
 /* Brings a residual into L2 while the tile is multiplied. Threads share out the sectors. */
 DEVICE void prefetch_operands(arguments args, const block *b, int tile) {
-    enum { SHARERS = GREATER(1, 32 / (WINDOWS * STEP * BYTES_OF(TYPE))) };
+    enum { SHARERS = GREATER(1, 32 / (WINDOWS * OUT_STRIDE * BYTES_OF(TYPE))) };
     place at;
     if (!HAS_FULL_OPERANDS || !find_result(args, b, tile, 0, &at)) return;
     at.sample += b->origin.sample;
     at.group = b->origin.group;
     const int first = opaque_int(thread_index() / 4 % SHARERS);
     UNROLL
-    for (int i = 0; i < OWNED_CHANNELS; i += SHARERS) {
-        at.channel =
-            LESSER(b->origin.channel + owned_channel(first + i), (int)args->layer.out_channels - 1);
+    for (int i = 0; i < THREAD_CHANNELS; i += SHARERS) {
+        at.channel = LESSER(b->origin.channel + thread_channel(first + i),
+                            (int)args->layer.out_channels - 1);
         PREFETCH_STEPS
     }
 }
 
 /* Dead pixels and channels read a real one's operands. With no branch and no store in between, the
  * loads of a residual are all in flight together. */
-DEVICE void finish_results(arguments args, const block *b, int tile, results *r) {
-    const int first_channel = opaque_int(b->origin.channel + owned_channel(0));
-    place at[WINDOWS * BANKS];
+DEVICE void apply_epilogue(arguments args, const block *b, int tile, results *r) {
+    const int first_channel = opaque_int(b->origin.channel + thread_channel(0));
+    place at[WINDOWS * PHASES];
     UNROLL
-    for (int j = 0; j < WINDOWS * BANKS; j++) {
+    for (int j = 0; j < WINDOWS * PHASES; j++) {
         const bool real = find_result(args, b, tile, j, &at[j]);
         at[j].sample = b->origin.sample + (real ? at[j].sample : 0);
         at[j].group = b->origin.group;
@@ -51,14 +51,14 @@ DEVICE void finish_results(arguments args, const block *b, int tile, results *r)
         for (int a = 0; a < 3; a++) at[j].pixel[a] = real ? at[j].pixel[a] : 0;
     }
     UNROLL
-    for (int i = 0; i < OWNED_CHANNELS; i++) {
+    for (int i = 0; i < THREAD_CHANNELS; i++) {
         place channel = b->origin;
         channel.channel =
             LESSER(first_channel + channel_of_lane(0, i), (int)args->layer.out_channels - 1);
         const float bias = bias_of(args, &channel);
         UNROLL
-        for (int j = 0; j < WINDOWS * BANKS; j++) {
-            float *v = &r->of[j / BANKS][j % BANKS][i];
+        for (int j = 0; j < WINDOWS * PHASES; j++) {
+            float *v = &r->of[j / PHASES][j % PHASES][i];
             at[j].channel = channel.channel;
             *v = then_steps(args, &at[j], with_bias(*v, bias));
         }

@@ -1,17 +1,17 @@
-/* What happens to the sums while they are still in registers: GroupNorm's moments and the max-pool.
+/* From accumulators to results, in registers: the max-pool, and GroupNorm's moments.
  *
- * A thread owns whole windows along the row, and sees their rows in successive passes. Without a
+ * A thread has whole windows along the row, and sees their rows in successive sweeps. Without a
  * pool a window is one pixel. */
-#ifndef PT_TILE_POOL_H
-#define PT_TILE_POOL_H
+#ifndef PT_POOL_H
+#define PT_POOL_H
 
 #include "cuda/epilogue/kernels/moments.h"
 #include "cuda/tap_gemm/kernels/tile.h"
 
-#define WINDOWS (OWNED / POOL_W)
+#define WINDOWS (THREAD_PIXELS / POOL_W)
 
-DEVICE place owned_window(arguments args, int tile, int window) {
-    return pixel_numbered(args, tile * TILE_PIXELS + first_owned_pixel() + window * POOL_W);
+DEVICE place thread_window(arguments args, int tile, int window) {
+    return pixel_numbered(args, tile * TILE_PIXELS + first_thread_pixel() + window * POOL_W);
 }
 
 /* A window's first column in the output. Those in rows that the pool drops get no column. */
@@ -19,24 +19,24 @@ DEVICE int column_of(arguments args, const place *at) {
     if (HAS_POOL &&
         (at->pixel[0] >= args->layer.out_size[0] || at->pixel[1] >= args->layer.out_size[1]))
         return -1;
-    return at->pixel[2] / POOL_W * STEP + (int)axes[2].origin;
+    return at->pixel[2] / POOL_W * OUT_STRIDE + (int)axes[2].origin;
 }
 
 /* The values that a thread stores from one tile. */
 typedef struct results {
-    float of[WINDOWS][BANKS][OWNED_CHANNELS];
+    float of[WINDOWS][PHASES][THREAD_CHANNELS];
 } results;
 
-DEVICE void take_results(results *r, sums *s, int slot, int pass) {
+DEVICE void take_results(results *r, accumulators *acc, int rolled_row, int sweep) {
     UNROLL
-    for (int pixel = 0; pixel < OWNED; pixel++) {
+    for (int pixel = 0; pixel < THREAD_PIXELS; pixel++) {
         UNROLL
-        for (int i = 0; i < BANKS * OWNED_CHANNELS; i++) {
-            float *best = &r->of[pixel / POOL_W][i / OWNED_CHANNELS][i % OWNED_CHANNELS];
-            const float v = *owned_sum(s, pixel, i / OWNED_CHANNELS,
-                                       slot * OWNED_CHANNELS + i % OWNED_CHANNELS);
+        for (int i = 0; i < PHASES * THREAD_CHANNELS; i++) {
+            float *best = &r->of[pixel / POOL_W][i / THREAD_CHANNELS][i % THREAD_CHANNELS];
+            const float v = *accumulator(acc, pixel, i / THREAD_CHANNELS,
+                                         rolled_row * THREAD_CHANNELS + i % THREAD_CHANNELS);
             *best =
-                (POOL_D * POOL_H == 1 || pass == 0) && pixel % POOL_W == 0 ? v : pt_max(*best, v);
+                (POOL_D * POOL_H == 1 || sweep == 0) && pixel % POOL_W == 0 ? v : pt_max(*best, v);
         }
     }
 }
@@ -45,9 +45,9 @@ DEVICE void take_results(results *r, sums *s, int slot, int pass) {
 DEVICE uint64_t flipped_channels(arguments args, const block *b) {
     uint64_t flipped = 0;
     UNROLL
-    for (int i = 0; i < OWNED_CHANNELS && HAS_POOL; i++) {
+    for (int i = 0; i < THREAD_CHANNELS && HAS_POOL; i++) {
         place at = b->origin;
-        at.channel = LESSER(at.channel + owned_channel(i), (int)args->layer.out_channels - 1);
+        at.channel = LESSER(at.channel + thread_channel(i), (int)args->layer.out_channels - 1);
         flipped |= (uint64_t)(sign_of(args, &at) < 0.0F) << i;
     }
     return flipped;
@@ -55,63 +55,65 @@ DEVICE uint64_t flipped_channels(arguments args, const block *b) {
 
 DEVICE void flip_back(results *r, uint64_t flipped) {
     UNROLL
-    for (int i = 0; i < OWNED_CHANNELS; i++) {
+    for (int i = 0; i < THREAD_CHANNELS; i++) {
         const uint32_t sign = (uint32_t)opaque_int((int)(flipped >> i / 32 * 32)) >> i % 32 << 31;
         UNROLL
         for (int j = 0; j < WINDOWS; j++) r->of[j][0][i] = float_of(bits_of(r->of[j][0][i]) ^ sign);
     }
 }
 
-typedef struct tally {
-    pivoted_sums of[OWNED_CHANNELS];
+typedef struct thread_moments {
+    pivoted_sums of[THREAD_CHANNELS];
     float count;
-} tally;
+} thread_moments;
 
 /* Every real pixel counts, those that the pool drops too. */
-DEVICE void add_to_tally(arguments args, tally *t, sums *s, int tile, int pass) {
+DEVICE void add_to_moments(arguments args, thread_moments *t, accumulators *acc, int tile,
+                           int sweep) {
     const int32_t *size = args->grid.sum_size;
     UNROLL
     for (int window = 0; window < WINDOWS; window++) {
-        const place at = owned_window(args, tile, window);
+        const place at = thread_window(args, tile, window);
         int real = LESSER(size[2] - at.pixel[2], POOL_W); /* the window's first so many pixels */
         UNROLL
         for (int a = FIRST_AXIS; a < 2; a++)
-            real = row_in_pass(args, a, at.pixel[a], pass) < size[a] ? real : 0;
+            real = row_in_sweep(args, a, at.pixel[a], sweep) < size[a] ? real : 0;
         if (real <= 0) continue;
         if (t->count == 0.0F) {
             UNROLL
-            for (int i = 0; i < OWNED_CHANNELS; i++)
-                t->of[i].pivot = *owned_sum(s, window * POOL_W, 0, i);
+            for (int i = 0; i < THREAD_CHANNELS; i++)
+                t->of[i].pivot = *accumulator(acc, window * POOL_W, 0, i);
         }
         t->count += (float)real;
         UNROLL
         for (int j = 0; j < POOL_W; j++) {
             if (j >= real) break;
             UNROLL
-            for (int i = 0; i < OWNED_CHANNELS; i++)
-                add_value(&t->of[i], *owned_sum(s, window * POOL_W + j, 0, i));
+            for (int i = 0; i < THREAD_CHANNELS; i++)
+                add_value(&t->of[i], *accumulator(acc, window * POOL_W + j, 0, i));
         }
     }
 }
 
 /* Each warp of each strip leaves one part. */
-DEVICE void store_tally(arguments args, const block *b, const tally *t, uint64_t flipped) {
+DEVICE void store_moments(arguments args, const block *b, const thread_moments *t,
+                          uint64_t flipped) {
     const merger same_channels = plan_merge(t->count, 4);
     const int64_t first_plane =
         (b->origin.sample * args->grid.groups.value + b->origin.group) * args->layer.out_channels;
     UNROLL
-    for (int first = 0; first < OWNED_CHANNELS; first += 8) {
+    for (int first = 0; first < THREAD_CHANNELS; first += 8) {
         /* The eight lanes that share channels take one each. */
         const int mine = first + lane_index() / 4;
         pt_moments moments = {0.0F, 0.0F, 0.0F};
         UNROLL
-        for (int i = first; i < LESSER(first + 8, OWNED_CHANNELS); i++) {
+        for (int i = first; i < LESSER(first + 8, THREAD_CHANNELS); i++) {
             const pt_moments merged = merge_lanes(&same_channels, &t->of[i]);
             if (i == mine) moments = merged;
         }
         place at = b->origin;
-        at.channel += owned_channel(mine);
-        if (mine >= OWNED_CHANNELS || at.channel >= args->layer.out_channels) continue;
+        at.channel += thread_channel(mine);
+        if (mine >= THREAD_CHANNELS || at.channel >= args->layer.out_channels) continue;
         if (flipped >> mine & 1) moments.mean = -moments.mean;
         args->norm.moments[(first_plane + at.channel) * args->norm.moment_parts + b->strip * WARPS +
                            warp_index()] = moments;

@@ -1,10 +1,10 @@
-/* Outputs that go through shared memory are seen, channel by channel, as one stream of positions,
- * which a block's tiles cut into consecutive pieces. Threads scatter their results by position,
+/* Outputs that go through shared memory are numbered, channel by channel, by their position, and a
+ * block's tiles take consecutive ranges of positions. Threads scatter their results by position,
  * which interleaves the phases, skips the holes and drops the dead pixels. */
-#ifndef PT_TILE_POSITIONS_H
-#define PT_TILE_POSITIONS_H
+#ifndef PT_POSITIONS_H
+#define PT_POSITIONS_H
 
-#include "cuda/tap_gemm/kernels/epilogue.h"
+#include "cuda/tap_gemm/kernels/store.h"
 
 DEVICE int row_position(arguments args, const place *at) {
     const pt_tile_grid *grid = &args->grid;
@@ -12,7 +12,7 @@ DEVICE int row_position(arguments args, const place *at) {
            at->pixel[0] * grid->position_strides[1] + at->pixel[1] * grid->position_strides[2];
 }
 
-/* Where a tile's piece starts. It also takes the holes up to the next tile's. */
+/* Where a tile's range starts. It also takes the holes up to the next tile's. */
 DEVICE int tile_position(arguments args, int tile) {
     const pt_tile_grid *grid = &args->grid;
     if (tile == 0) return 0;
@@ -22,12 +22,13 @@ DEVICE int tile_position(arguments args, int tile) {
     return LESSER(row_position(args, &at) + column, grid->positions);
 }
 
-/* Whether a thread's j'th result is among positions [from, to). It is at *offset plus its phase. */
+/* Whether a thread's j'th result is among positions [from, to). It is at *offset plus its
+ * phase_offset. */
 DEVICE bool find_in_piece(arguments args, int tile, int j, int from, int to, int *offset) {
-    const place at = owned_window(args, tile, j / BANKS);
-    const int column = column_of(args, &at), phase = bank_phase[j % BANKS];
+    const place at = thread_window(args, tile, j / PHASES);
+    const int column = column_of(args, &at), further = phase_offset[j % PHASES];
     *offset = row_position(args, &at) + column - from;
-    return within(column + phase, args->grid.width.value) & within(*offset + phase, to - from);
+    return within(column + further, args->grid.width.value) & within(*offset + further, to - from);
 }
 
 #endif

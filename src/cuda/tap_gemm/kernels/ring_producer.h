@@ -1,53 +1,53 @@
-/* A ring of stages that LOADERS more threads fill, and apply the `before` steps to. They hand most
- * of their registers to the multiplying warps, which then have no addresses to work out and no
- * barrier to meet at. Each buffer has a signal for when it is full, and one for when it is empty
- * again. */
-#ifndef PT_TILE_FED_RING_H
-#define PT_TILE_FED_RING_H
+/* A ring that producer warps fill, and apply the `before` steps to. They hand most of their
+ * registers to the consumers, which then have no addresses to work out and no barrier to meet at.
+ * Each stage has an mbarrier for when it is full, and one for when it is empty again. */
+#ifndef PT_RING_PRODUCER_H
+#define PT_RING_PRODUCER_H
 
-#include "cuda/tap_gemm/kernels/load.h"
+#include "cuda/tap_gemm/kernels/ring.h"
 
-DEVICE uint64_t *empty_signal(int i) { return full_signal(STAGES + i); }
+DEVICE uint64_t *empty_mbarrier(int i) { return full_mbarrier(STAGES + i); }
 
-/* The staging rows of tile_stream.h go back and forth in the same way. */
-DEVICE uint64_t *staged_signal(void) { return empty_signal(STAGES); }
-DEVICE uint64_t *sent_signal(void) { return empty_signal(STAGES + 1); }
+/* The staging rows of store_bulk_warps.h go back and forth in the same way. */
+DEVICE uint64_t *scattered_mbarrier(void) { return empty_mbarrier(STAGES); }
+DEVICE uint64_t *stored_mbarrier(void) { return empty_mbarrier(STAGES + 1); }
 
-DEVICE void init_signals(void) {
+/* All the threads of the block call this, before they part. */
+DEVICE void init_mbarriers(void) {
     if (thread_index() == 0) {
-        init_ring_signals(full_signal(0), LOADERS + !RESIDENT);
-        init_ring_signals(empty_signal(0), THREADS);
-        if (SENDERS) mbarrier_init(staged_signal(), THREADS);
-        if (SENDERS) mbarrier_init(sent_signal(), SENDERS);
+        init_stage_mbarriers(full_mbarrier(0), PRODUCER_THREADS + !RESIDENT);
+        init_stage_mbarriers(empty_mbarrier(0), THREADS);
+        if (STORE_THREADS) mbarrier_init(scattered_mbarrier(), THREADS);
+        if (STORE_THREADS) mbarrier_init(stored_mbarrier(), STORE_THREADS);
     }
     fence_async_proxy();
     sync_all_threads();
 }
 
-/* ---- The loaders ---- */
+/* ---- The producers ---- */
 
-/* Steps follow this many stages behind the requests. Any more, and the loaders could be waiting for
- * an empty buffer while the next full one waits for them. */
+/* The steps are applied this many K-tiles behind the requests. With any more, the producers could
+ * be waiting for an empty stage while the consumers wait for those steps. */
 #define STEPS_LAG ((STAGES - 1) / 2)
 
 DEVICE void request_stage(arguments args, const block *b, cursor *c) {
-    if (c->lap > 0) mbarrier_wait(empty_signal(c->buffer), c->lap - 1);
+    if (c->lap > 0) mbarrier_wait(empty_mbarrier(c->stage), c->lap - 1);
     request_weights(args, b, c);
     request_input(args, b, c);
     if (!HAS_BEFORE_STEPS && copies_are_asynchronous(args))
-        mbarrier_arrive_after_copies(full_signal(c->buffer));
-    else if (!HAS_BEFORE_STEPS) mbarrier_arrive(full_signal(c->buffer));
+        mbarrier_arrive_after_copies(full_mbarrier(c->stage));
+    else if (!HAS_BEFORE_STEPS) mbarrier_arrive(full_mbarrier(c->stage));
     advance(args, b, c);
 }
 
-DEVICE void ready_stage(arguments args, const block *b, cursor *c) {
+DEVICE void apply_before_steps(arguments args, const block *b, cursor *c) {
     WAIT_FOR_COPIES(STEPS_LAG);
     visit_stage(args, b, c, APPLY_STEPS);
-    mbarrier_arrive(full_signal(c->buffer));
+    mbarrier_arrive(full_mbarrier(c->stage));
     advance(args, b, c);
 }
 
-DEVICE void feed_ring(arguments args, const block *b) {
+DEVICE void run_producer_warps(arguments args, const block *b) {
     const int end = end_tile(args, b);
     cursor next = first_cursor(args, b), arriving = next;
     NO_UNROLL
@@ -56,17 +56,17 @@ DEVICE void feed_ring(arguments args, const block *b) {
         if (!HAS_BEFORE_STEPS) continue;
         commit_copies();
         if (ahead < STEPS_LAG) ahead++;
-        else ready_stage(args, b, &arriving);
+        else apply_before_steps(args, b, &arriving);
     }
     commit_copies();
-    WAIT_FOR_COPIES(0); /* a thread's signals must come before it ends */
+    WAIT_FOR_COPIES(0); /* a thread's arrivals must come before it ends */
 }
 
-/* ---- The multiplying warps ---- */
+/* ---- The consumers ---- */
 
-typedef struct ring {
-    int buffer, lap;
-} ring;
+struct ring {
+    int stage, lap;
+};
 
 DEVICE ring open_ring(arguments args, const block *b) {
     pack_resident_weights(args, b);
@@ -75,16 +75,16 @@ DEVICE ring open_ring(arguments args, const block *b) {
     return r;
 }
 
-DEVICE int take_stage(UNUSED arguments args, UNUSED const block *b, const ring *r) {
-    mbarrier_wait(full_signal(r->buffer), r->lap);
-    return r->buffer;
+DEVICE int take_stage(UNUSED arguments args, UNUSED const block *b, ring *r) {
+    mbarrier_wait(full_mbarrier(r->stage), r->lap);
+    return r->stage;
 }
 
 /* One lane could arrive for its warp, but racecheck would not follow that. */
 DEVICE void leave_stage(UNUSED arguments args, UNUSED const block *b, ring *r) {
-    mbarrier_arrive(empty_signal(r->buffer));
-    r->buffer = next_buffer(r->buffer);
-    r->lap += r->buffer == 0;
+    mbarrier_arrive(empty_mbarrier(r->stage));
+    r->stage = next_stage(r->stage);
+    r->lap += r->stage == 0;
 }
 
 #endif

@@ -1,25 +1,26 @@
 /* Storing a tile whose channels are each one run of memory, holes included. This decides the speed
  * of most layers: a write that covers part of a 32-byte sector costs several whole ones, even if
- * the rest follows at once, and the full rate needs aligned 256.
+ * the rest follows at once, and the full rate needs writes aligned to 256 bytes.
  *
- * So each channel has a row in shared memory that starts where the output has an ALIGN boundary. A
- * piece is scattered there as finished elements, and leaves in one bulk store up to the last
- * boundary, while the block multiplies the next tile. What is left moves to the row's start. */
-#ifndef PT_TILE_STREAM_H
-#define PT_TILE_STREAM_H
+ * So each channel has a staging row in shared memory, which starts where the output has a
+ * STORE_ALIGN boundary. A piece is scattered there as finished elements, and leaves in one bulk
+ * store up to the last boundary, while the block multiplies the next tile. What is left over moves
+ * to the row's start. store_bulk_cooperative.h and store_bulk_warps.h differ in who does that. */
+#ifndef PT_STORE_BULK_H
+#define PT_STORE_BULK_H
 
 #include "cuda/tap_gemm/kernels/positions.h"
 
 #define ELEMENT BYTES_OF(OUTPUT_TYPE)
-#define ALIGN_VECTORS (ALIGN * ELEMENT / 16)
+#define ALIGN_VECTORS (STORE_ALIGN * ELEMENT / 16)
 
 /* A team of neighbouring lanes looks after each row. */
-#define SENDING_WARPS (SENDERS ? SENDERS / 32 : WARPS)
-#define WARP_ROWS (CHANNELS / SENDING_WARPS)
+#define STORING_WARPS (STORE_THREADS ? STORE_THREADS / 32 : WARPS)
+#define WARP_ROWS (TILE_CHANNELS / STORING_WARPS)
 #define TEAM (32 / WARP_ROWS)
 DEVICE bool in_team(void) { return lane_index() < TEAM * WARP_ROWS; }
 DEVICE int team_channel(void) {
-    return warp_index() % SENDING_WARPS * WARP_ROWS + lane_index() / TEAM;
+    return warp_index() % STORING_WARPS * WARP_ROWS + lane_index() / TEAM;
 }
 DEVICE int team_lane(void) { return lane_index() % TEAM; }
 
@@ -27,21 +28,22 @@ DEVICE char *staged_row(int channel) {
     return shared_memory() + STAGING_OFFSET + channel * STAGING_PITCH * 4;
 }
 
-typedef struct writer {
+struct writer {
     char *output;   /* the block's first channel */
     int begin, end; /* of the whole strip */
-    int sent;       /* the vectors of the team's row that the last piece took */
+    int stored;     /* the vectors of the team's row that the last piece took */
     uint32_t hole;  /* a word of that row's holes */
     int pieces;     /* so far */
-} writer;
+};
 
-/* Of a position of channel + further. */
+/* How far a position of channel `channel + further` lies past its last boundary. Calls that differ
+ * only in `further` share the rest of the work. */
 DEVICE unsigned bytes_past_boundary(arguments args, const writer *w, int channel, int further,
                                     int position) {
     const unsigned stride = (unsigned)args->layer.output.strides.channel * ELEMENT;
     const unsigned first =
         (unsigned)(uint64_t)w->output + (unsigned)position * ELEMENT + channel * stride;
-    return (first + further * stride) % (ALIGN * ELEMENT);
+    return (first + further * stride) % (STORE_ALIGN * ELEMENT);
 }
 
 DEVICE void fill_holes(const writer *w, int first_vector, int vectors) {
@@ -64,18 +66,18 @@ DEVICE writer find_strip(arguments args, const block *b) {
 
 DEVICE writer open_rows(arguments args, const block *b) {
     writer w = find_strip(args, b);
-    if (!HOLES) return w;
+    if (!HAS_HOLES) return w;
     place at = b->origin;
     at.channel = LESSER(at.channel + team_channel(), (int)args->layer.out_channels - 1);
     w.hole = narrow(OUTPUT_TYPE, then_steps(args, &at, bias_of(args, &at)));
     if (ELEMENT == 2) w.hole = low_halves(w.hole, w.hole);
-    fill_holes(&w, 0, (ALIGN + PIECE) * ELEMENT / 16);
+    fill_holes(&w, 0, (STORE_ALIGN + PIECE) * ELEMENT / 16);
     return w;
 }
 
 /* Once the last piece has left, its leftover moves up and the rest of the row is holes again. */
 DEVICE void reset_rows(const writer *w) {
-    enum { EACH = CEIL_DIV(ALIGN_VECTORS, TEAM), TOGETHER = LESSER(EACH, SENDERS ? 2 : 4) };
+    enum { EACH = CEIL_DIV(ALIGN_VECTORS, TEAM), TOGETHER = LESSER(EACH, STORE_THREADS ? 2 : 4) };
     four_words *row = (four_words *)staged_row(team_channel());
     wait_for_stores();
     sync_warp();
@@ -86,110 +88,65 @@ DEVICE void reset_rows(const writer *w) {
         for (int j = 0; j < 2 * TOGETHER; j++) {
             const int i = first + j % TOGETHER * TEAM + team_lane();
             if (i >= ALIGN_VECTORS || !in_team()) continue;
-            if (j < TOGETHER) moved[j] = row[w->sent + i];
+            if (j < TOGETHER) moved[j] = row[w->stored + i];
             else row[i] = moved[j - TOGETHER];
         }
     }
-    if (!HOLES) return;
+    if (!HAS_HOLES) return;
     sync_warp();
-    fill_holes(w, ALIGN_VECTORS, w->sent);
+    fill_holes(w, ALIGN_VECTORS, w->stored);
 }
 
 DEVICE void scatter(arguments args, const writer *w, int tile, const results *r, int from, int to) {
     UNROLL
-    for (int j = 0; j < WINDOWS * BANKS; j++) {
+    for (int j = 0; j < WINDOWS * PHASES; j++) {
         int offset;
         if (!find_in_piece(args, tile, j, from, to, &offset)) continue;
-        char *first = staged_row(owned_channel(0)) + offset * ELEMENT;
+        char *first = staged_row(thread_channel(0)) + offset * ELEMENT;
         UNROLL
-        for (int i = 0; i < OWNED_CHANNELS; i++) {
-            /* Channels that are ALIGN apart have the same skew. */
-            char *row = first + bytes_past_boundary(args, w, owned_channel(0), 4 * i % ALIGN, from);
-            store(OUTPUT_TYPE, row + 16 * i * STAGING_PITCH, bank_phase[j % BANKS],
-                  r->of[j / BANKS][j % BANKS][i]);
+        for (int i = 0; i < THREAD_CHANNELS; i++) {
+            /* Channels that are STORE_ALIGN apart have the same skew. */
+            char *row =
+                first + bytes_past_boundary(args, w, thread_channel(0), 4 * i % STORE_ALIGN, from);
+            store(OUTPUT_TYPE, row + 16 * i * STAGING_PITCH, phase_offset[j % PHASES],
+                  r->of[j / PHASES][j % PHASES][i]);
         }
     }
 }
 
-DEVICE void send_element(char *output, const char *row, int i) {
+DEVICE void store_element(char *output, const char *row, int i) {
     uint32_t words[4];
     load_words(ELEMENT, words, row + i * ELEMENT);
     if (team_lane() == 0) store_words(ELEMENT, output + i * ELEMENT, words);
 }
 
-/* Only at the ends of the strip is anything sent that does not start and end on a boundary. */
-DEVICE void send_row(arguments args, const block *b, writer *w, int from, int to) {
+/* Only at the ends of the strip is anything stored that does not start and end on a boundary. */
+DEVICE void store_row(arguments args, const block *b, writer *w, int from, int to) {
     enum { VECTOR = 16 / ELEMENT };
     const int channel = team_channel(),
               start = from - (int)bytes_past_boundary(args, w, channel, 0, from) / ELEMENT;
-    int first = GREATER(w->begin - start, 0), last = (to - start) & -ALIGN;
-    w->sent = last / VECTOR;
+    int first = GREATER(w->begin - start, 0), last = (to - start) & -STORE_ALIGN;
+    w->stored = last / VECTOR;
     if (!in_team() || b->origin.channel + channel >= (int)args->layer.out_channels) return;
     if (to == w->end) last = to - start;
 
     const char *row = staged_row(channel);
     char *output = w->output + (channel * args->layer.output.strides.channel + start) * ELEMENT;
     NO_UNROLL
-    while (first < last && first % VECTOR != 0) send_element(output, row, first++);
+    while (first < last && first % VECTOR != 0) store_element(output, row, first++);
     NO_UNROLL
-    while (first < last && last % VECTOR != 0) send_element(output, row, --last);
+    while (first < last && last % VECTOR != 0) store_element(output, row, --last);
     if (first < last)
         start_bulk_store((last - first) * ELEMENT, output + first * ELEMENT, row + first * ELEMENT,
                          cache_policy(args->grid.evict_output), team_lane(), TEAM);
 }
 
-#if SENDERS
-/* A warp that starts a bulk store waits its turn while the earlier ones leave. So the rows are left
- * to SENDERS more threads, and the multiplying warps only scatter. */
-DEVICE void send_strip(arguments args, const block *b) {
-    writer w = open_rows(args, b);
-    mbarrier_arrive(sent_signal());
-    int from = w.begin;
-    NO_UNROLL
-    for (int tile = first_tile(args, b); from < w.end; tile++) {
-        const int end = tile_position(args, tile + 1);
-        NO_UNROLL
-        while (from < end) {
-            const int to = LESSER(from + PIECE, end);
-            fence_async_proxy();
-            sync_warp();
-            mbarrier_wait(staged_signal(), w.pieces++);
-            send_row(args, b, &w, from, to);
-            commit_stores();
-            reset_rows(&w);
-            mbarrier_arrive(sent_signal());
-            from = to;
-        }
-    }
-}
-
-DEVICE writer open_writer(arguments args, const block *b) { return find_strip(args, b); }
-
-DEVICE void store_piece(arguments args, UNUSED const block *b, writer *w, int tile,
-                        const results *r, int from, int to) {
-    mbarrier_wait(sent_signal(), w->pieces++);
-    scatter(args, w, tile, r, from, to);
-    fence_async_proxy();
-    mbarrier_arrive(staged_signal());
-}
-
-#else
-DEVICE writer open_writer(arguments args, const block *b) { return open_rows(args, b); }
-
+/* Scatters the results among positions [from, to), and has them stored. */
 DEVICE void store_piece(arguments args, const block *b, writer *w, int tile, const results *r,
-                        int from, int to) {
-    reset_rows(w);
-    sync_block();
-    scatter(args, w, tile, r, from, to);
-    fence_async_proxy();
-    sync_block();
-    send_row(args, b, w, from, to);
-    commit_stores();
-}
-#endif
+                        int from, int to);
 
 DEVICE void store_tile(arguments args, const block *b, writer *w, int tile, results *r) {
-    finish_results(args, b, tile, r);
+    apply_epilogue(args, b, tile, r);
     const int end = tile_position(args, tile + 1);
     NO_UNROLL
     for (int from = tile_position(args, tile); from < end; from += PIECE)

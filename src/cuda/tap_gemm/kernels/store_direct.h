@@ -1,17 +1,17 @@
-/* Storing a tile straight from registers, where that writes whole sectors; tile_stream.h and
- * tile_mapped.h do the rest. A thread's vector is STORE_PIXELS outputs along the row or
- * STORE_CHANNELS channels. Every phase of the row has taps here, so a bank is a phase. */
-#ifndef PT_TILE_STORE_H
-#define PT_TILE_STORE_H
+/* Storing a tile straight from registers, where that writes whole sectors or the output is too
+ * small to matter. A thread's vector is STORE_PIXELS outputs along the row, or STORE_CHANNELS
+ * channels. */
+#ifndef PT_STORE_DIRECT_H
+#define PT_STORE_DIRECT_H
 
-#include "cuda/tap_gemm/kernels/epilogue.h"
+#include "cuda/tap_gemm/kernels/store.h"
 
 #define STORE_ELEMENTS (STORE_PIXELS * STORE_CHANNELS)
 #define STORE_BYTES (STORE_ELEMENTS * BYTES_OF(OUTPUT_TYPE))
 
-typedef struct writer {
+struct writer {
     char *output; /* the block's first channel */
-} writer;
+};
 
 DEVICE writer open_writer(arguments args, const block *b) {
     const int64_t offset = channel_offset(&args->layer.output.strides, &b->origin);
@@ -28,23 +28,23 @@ DEVICE void store_vector(char *to, const float v[STORE_ELEMENTS]) {
     store_words(STORE_BYTES, to, words);
 }
 
-DEVICE void store_tile(arguments args, const block *b, const writer *w, int tile, results *r) {
+DEVICE void store_tile(arguments args, const block *b, writer *w, int tile, results *r) {
     const pt_strides *strides = &args->layer.output.strides;
-    finish_results(args, b, tile, r);
+    apply_epilogue(args, b, tile, r);
     UNROLL
-    for (int j = 0; j < WINDOWS * BANKS; j += STORE_PIXELS) {
+    for (int j = 0; j < WINDOWS * PHASES; j += STORE_PIXELS) {
         place at;
         if (!find_result(args, b, tile, j, &at)) continue;
-        at.channel = opaque_int(owned_channel(0));
+        at.channel = opaque_int(thread_channel(0));
         char *to = w->output + offset_of(strides, &at) * BYTES_OF(OUTPUT_TYPE);
         UNROLL
-        for (int i = 0; i < OWNED_CHANNELS; i += STORE_CHANNELS) {
+        for (int i = 0; i < THREAD_CHANNELS; i += STORE_CHANNELS) {
             if (b->origin.channel + at.channel + 4 * i >= (int)args->layer.out_channels) continue;
             float v[STORE_ELEMENTS];
             UNROLL
             for (int e = 0; e < STORE_ELEMENTS; e++) {
                 const int along = j + e % STORE_PIXELS;
-                v[e] = r->of[along / BANKS][along % BANKS][i + e / STORE_PIXELS];
+                v[e] = r->of[along / PHASES][along % PHASES][i + e / STORE_PIXELS];
             }
             store_vector(to + 4 * i * (STORE_CHANNELS > 1 ? 1 : strides->channel) *
                                   BYTES_OF(OUTPUT_TYPE),

@@ -10,6 +10,7 @@
 #define PT_TILE_H
 
 #include "cuda/tap_gemm/kernels/arguments.h"
+#include "cuda/tap_gemm/kernels/config.h"
 
 typedef const pt_tap_gemm_args *arguments;
 
@@ -20,14 +21,11 @@ typedef const pt_tap_gemm_args *arguments;
 STEPS(before_steps, BEFORE_STEPS)
 STEPS(then_steps, THEN_STEPS)
 
-#define WARPS (THREADS / 32)
-#define TILE_PIXELS (8 * WARPS * OWNED)
-
-/* A tile is multiplied in passes: one for each row of a pool's window, or of a rolled band. */
-#define ROLLED (SLOTS > 1)
-#define WARM_UP (CEIL_DIV(SLOTS, (int)axes[1].step) - 1)
+/* A sweep goes through all of a tile's K-tiles once. A tile takes one sweep; or one for each row of
+ * a pool's window; or one for each input row of a rolled band. */
+#define WARM_UP (CEIL_DIV(ROLLED_ROWS, (int)axes[1].step) - 1)
 DEVICE int band_rows(arguments args) { return ROLLED ? args->grid.band_rows : 1; }
-DEVICE int passes_of(arguments args) {
+DEVICE int sweeps_of(arguments args) {
     return ROLLED ? WARM_UP + band_rows(args) : POOL_D * POOL_H;
 }
 
@@ -37,16 +35,16 @@ typedef struct block {
     int weight_set;      /* which of the packed sets of weights */
     int first_output[2]; /* on the outer axes, which names the phase */
     int taps[2], first_tap[2], first_shift[2];
-    int lines, first_stage, stages;
+    int lines, first_k_tile, k_tiles;
 } block;
 
-/* Where tiles are too few to fill the GPU, PARTS blocks share each tile's stages. */
-DEVICE block find_block(arguments args, int number, int part) {
+/* `split` says which of the SPLIT_K blocks that share each tile this is. */
+DEVICE block find_block(arguments args, int number, int split) {
     const pt_tile_grid *grid = &args->grid;
     const int phases[2] = {OUTER_PHASES}, only_phase[2] = {FIRST_OUTPUTS};
     block b;
     b.weight_set = peel(&number, &grid->channel_tiles);
-    const place first_channel = {0, 0, b.weight_set * CHANNELS, {0, 0, 0}};
+    const place first_channel = {0, 0, b.weight_set * TILE_CHANNELS, {0, 0, 0}};
     b.origin = first_channel;
     b.lines = IN_CHANNELS * ROW_CHUNKS;
     int sets = (int)grid->channel_tiles.value;
@@ -68,15 +66,15 @@ DEVICE block find_block(arguments args, int number, int part) {
     b.origin.sample = number;
     b.weight_set +=
         sets * (b.origin.group + (WEIGHT_PER_SAMPLE ? number * (int)grid->groups.value : 0));
-    b.first_stage = part * MOST_STAGES;
-    /* A hole goes through one stage of zeros. */
-    b.stages = PARTS > 1 ? MOST_STAGES : GREATER(CEIL_DIV(b.lines, STAGE_LINES), 1);
+    b.first_k_tile = split * K_TILES;
+    /* A hole goes through one K-tile of zeros. */
+    b.k_tiles = SPLIT_K > 1 ? K_TILES : GREATER(CEIL_DIV(b.lines, STAGE_LINES), 1);
     return b;
 }
 
-/* A stream needs its tiles in a row. Other strips take turns, so that neighbouring tiles, which
- * read the same input, run at the same time. */
-#define CONSECUTIVE (STREAM || MAPPED)
+/* Stores that carry a remainder from tile to tile need consecutive tiles. Otherwise strips are
+ * interleaved, so that neighbouring tiles, which read the same input, run at the same time. */
+#define CONSECUTIVE (!DIRECT_STORE)
 
 DEVICE int tiles_before(arguments args, int strip) {
     return strip * args->grid.strip_tiles + LESSER(strip, args->grid.longer_strips);
@@ -84,7 +82,7 @@ DEVICE int tiles_before(arguments args, int strip) {
 DEVICE int first_tile(arguments args, const block *b) {
     return CONSECUTIVE ? tiles_before(args, b->strip) : b->strip;
 }
-DEVICE int tile_step(arguments args) { return CONSECUTIVE ? 1 : (int)args->grid.strips.value; }
+DEVICE int tile_stride(arguments args) { return CONSECUTIVE ? 1 : (int)args->grid.strips.value; }
 DEVICE int end_tile(arguments args, const block *b) {
     return tiles_before(args, CONSECUTIVE ? b->strip + 1 : (int)args->grid.strips.value);
 }
@@ -107,10 +105,10 @@ DEVICE place pixel_numbered(arguments args, int number) {
     return unflatten(number, &grid->pitch, &grid->rows, &grid->planes);
 }
 
-/* The row, on outer axis a, that a pass computes for pixels whose coordinate there is q. */
-DEVICE int row_in_pass(arguments args, int a, int q, int pass) {
-    if (ROLLED) return a == 0 ? q : q * band_rows(args) + pass;
-    return a == 0 ? q * POOL_D + pass / POOL_H : q * POOL_H + pass % POOL_H;
+/* The row, on outer axis a, that a sweep computes for pixels whose coordinate there is q. */
+DEVICE int row_in_sweep(arguments args, int a, int q, int sweep) {
+    if (ROLLED) return a == 0 ? q : q * band_rows(args) + sweep;
+    return a == 0 ? q * POOL_D + sweep / POOL_H : q * POOL_H + sweep % POOL_H;
 }
 
 /* The output's row on outer axis a, for the q'th row or band of the block's phase. */
@@ -119,23 +117,25 @@ DEVICE int output_row(arguments args, const block *b, int a, int q) {
 }
 
 /* A stage in shared memory follows the input's layout. Either each line is a run of pixels, or with
- * PIXEL_MAJOR each pixel is a run of lines, and there is a gap between two threads' pixels. */
+ * CHANNELS_LAST each pixel is a run of lines, and there is a gap between two threads' pixels. */
 DEVICE int stage_byte(int line, int pixel) {
-    if (!PIXEL_MAJOR) return line * STAGE_PITCH * 4 + pixel * BYTES_OF(TYPE);
-    return pixel / (OWNED * IN_STEP) * STAGE_PITCH * 4 +
-           (pixel % (OWNED * IN_STEP) * STAGE_LINES + line) * BYTES_OF(TYPE);
+    if (!CHANNELS_LAST) return line * STAGE_PITCH * 4 + pixel * BYTES_OF(TYPE);
+    return pixel / (THREAD_PIXELS * IN_STRIDE) * STAGE_PITCH * 4 +
+           (pixel % (THREAD_PIXELS * IN_STRIDE) * STAGE_LINES + line) * BYTES_OF(TYPE);
 }
 
-/* One product takes a slice of lines, of which lane t has these. */
-#define SLICE_LINES (TYPE == FLOAT32 ? 8 : 16)
-DEVICE int line_of_lane(int t, int j) { return PIXEL_MAJOR ? t * SLICE_LINES / 4 + j : t + 4 * j; }
+/* The j'th of the lines of a slice that lane t of each four holds. */
+DEVICE int line_of_lane(int t, int j) {
+    return CHANNELS_LAST ? t * SLICE_LINES / 4 + j : t + 4 * j;
+}
 
 typedef struct line {
     int channel, tap[3]; /* tap[2] is the first of the chunk */
-    bool real;           /* else it only fills up the last stage */
+    bool real;           /* else it only fills up the last K-tile */
 } line;
 
-/* `peer` is a line known to have the same taps, which many threads or lines may then share. */
+/* `peer` is a line known to have the same taps. The taps are found from it, so that threads and
+ * lines with one peer share that work. */
 DEVICE line line_numbered(const block *b, int number, int peer) {
     const unsigned taps = (unsigned)peer / IN_CHANNELS, outer = taps / ROW_CHUNKS;
     const unsigned height = GREATER(b->taps[1], 1);
@@ -148,30 +148,28 @@ DEVICE line line_numbered(const block *b, int number, int peer) {
     return l;
 }
 
-/* A thread has OWNED consecutive pixels, as rows g and g + 8 of each of STACK products. */
-#define STACK CEIL_DIV(OWNED, 2)
-DEVICE int first_owned_pixel(void) { return thread_index() / 4 * OWNED; }
+/* A thread's consecutive pixels are rows g and g + 8 of M_TILES stacked MMAs; see device/mma.h. */
+#define M_TILES CEIL_DIV(THREAD_PIXELS, 2)
+DEVICE int first_thread_pixel(void) { return thread_index() / 4 * THREAD_PIXELS; }
 
 /* It has a quarter of the channels, in runs that it can store at once. */
-#define OWNED_CHANNELS (CHANNELS / 4)
+#define THREAD_CHANNELS (TILE_CHANNELS / 4)
 DEVICE int channel_of_lane(int t, int i) {
     return (i / STORE_CHANNELS * 4 + t) * STORE_CHANNELS + i % STORE_CHANNELS;
 }
-DEVICE int owned_channel(int i) { return channel_of_lane(thread_index() % 4, i); }
+DEVICE int thread_channel(int i) { return channel_of_lane(thread_index() % 4, i); }
 
-/* Each phase of the row that has taps is a bank of columns. Of those, a thread has its channels in
- * each of SLOTS slots. */
-#define BANK_COLUMNS (CEIL_DIV(SLOTS * CHANNELS, 8) * 8)
-#define PRODUCT_SUMS (BANKS * BANK_COLUMNS / 2)
+/* It has those channels in each phase and rolled row, so a quarter of the columns. */
+#define M_TILE_ACCUMULATORS (PHASES * PHASE_COLUMNS / 2)
 DEVICE int lane_of_column(int column) { return column % 8 / 2; }
-DEVICE int sum_of_column(int column) { return column % BANK_COLUMNS / 8 * 2 + column % 2; }
+DEVICE int accumulator_of_column(int column) { return column % PHASE_COLUMNS / 8 * 2 + column % 2; }
 
-typedef struct sums {
-    float of[STACK][PRODUCT_SUMS];
-} sums;
+typedef struct accumulators {
+    float of[M_TILES][M_TILE_ACCUMULATORS];
+} accumulators;
 
-DEVICE float *owned_sum(sums *s, int pixel, int bank, int i) {
-    return &s->of[pixel / 2][bank * BANK_COLUMNS / 2 + i / 2 * 4 + pixel % 2 * 2 + i % 2];
+DEVICE float *accumulator(accumulators *acc, int pixel, int phase, int i) {
+    return &acc->of[pixel / 2][phase * PHASE_COLUMNS / 2 + i / 2 * 4 + pixel % 2 * 2 + i % 2];
 }
 
 /* -1 where the steps before a pool turn its maximum into a minimum, else 1. The weights carry this
