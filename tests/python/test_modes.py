@@ -42,6 +42,15 @@ def test_forward_mode_raises():
         polytap.matmul(forward_ad.make_dual(random(3, 4), random(3, 4)), random(4, 5))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_raises_under_torch_compile_too():
+    compiled = torch.compile(lambda a, b: polytap.matmul(a, b), backend="eager")
+    a, b = random(3, 4), random(4, 5)
+    assert_close(compiled(a, b), reference("matmul", a, b))
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="gradient"):
+        compiled(forward_ad.make_dual(a, a), b)
+
+
 def test_inference_mode():
     with torch.inference_mode():
         check("conv1d", random(2, 4, 9), random(6, 4, 3).requires_grad_())
