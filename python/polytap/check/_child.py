@@ -71,5 +71,5 @@ def _describe(error: BaseException, candidate: str) -> dict[str, Any]:
     first_line = str(error).strip().partition("\n")[0][:500]
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == candidate]
-    source = Path(candidate).read_text(encoding="utf-8-sig")
+    source = Path(candidate).read_text(encoding="utf-8")
     return at_line(source, lines[-1] if lines else None, f"{type(error).__name__}: {first_line}")

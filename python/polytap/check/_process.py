@@ -19,6 +19,7 @@ import torch
 
 from ._diagnosis import compiler_error, syntax_error
 from ._journal import Journal
+from ._source import as_file
 
 _KEPT_BUILDS = 32
 _START_SECONDS = 120  # the child's own alarm starts only once it has imported PyTorch
@@ -40,7 +41,7 @@ def verdict_on(
 
     with _build_folder(source) as folder:
         candidate, log = folder / "candidate.py", folder / "log.txt"
-        candidate.write_text(source, encoding="utf-8-sig")  # the mark overrules a coding line
+        candidate.write_bytes(as_file(source))
         journal = Journal(str(folder / "journal.json"))
         journal.save()
         request = {"journal_path": journal.path, "candidate": str(candidate), "problem": problem}

@@ -128,14 +128,13 @@ class Reference:
     def expected(self, inputs: Sequence[Tensor], state: State) -> list[Tensor]:
         if self._precise is None:
             return self.plain(inputs, state)
-        self._precise.load_state_dict(state)
         if not self._sliced:
-            return self.call(self._precise, _doubles(inputs))
+            return self._in_float64(inputs, state)
         batch = len(inputs[self._sliced[0]])
         whole: list[Tensor] = []
         for start in range(0, batch, self._samples):
             rows = slice(start, start + self._samples)
-            parts = self.call(self._precise, _doubles(_cut(inputs, self._sliced, rows)))
+            parts = self._in_float64(_cut(inputs, self._sliced, rows), state)
             whole = whole or [
                 part.new_empty((batch, *part.shape[1:]), dtype=_storage_type(dtype))
                 for part, dtype in zip(parts, self.dtypes, strict=True)
@@ -143,6 +142,11 @@ class Reference:
             for output, part in zip(whole, parts, strict=True):
                 output[rows] = part
         return whole
+
+    def _in_float64(self, inputs: Sequence[Tensor], state: State) -> list[Tensor]:
+        assert self._precise is not None
+        self._precise.load_state_dict(state)  # a call may move it, as spectral norm's does
+        return self.call(self._precise, _doubles(inputs))
 
     def _own_inputs(self) -> Any:
         torch.manual_seed(_SEED)

@@ -47,23 +47,24 @@ class _Products(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def milliseconds(call: Callable[[], object], device: torch.device) -> float:
-    """The median, after a call to warm up."""
-    call()
+def milliseconds(model: Module, draw: Callable[[], list[Any]], device: torch.device) -> float:
+    """The median, after a call to warm up. Each call has new arguments, drawn off the clock."""
+    model(*draw())
     if device.type != "cuda":
-        return statistics.median(_on_host(call) for _ in range(_REPEATS))
+        return statistics.median(_on_host(model, draw()) for _ in range(_REPEATS))
     larger_than_l2 = torch.empty(2**27, device=device)
     events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(_REPEATS)]
     for start, end in events:
+        arguments = draw()
         larger_than_l2.zero_()
         start.record()
-        call()
+        model(*arguments)
         end.record()
     torch.cuda.synchronize(device)
     return float(statistics.median(start.elapsed_time(end) for start, end in events))
 
 
-def _on_host(call: Callable[[], object]) -> float:
+def _on_host(model: Module, arguments: list[Any]) -> float:
     start = time.perf_counter()
-    call()
+    model(*arguments)
     return (time.perf_counter() - start) * 1e3

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,17 +13,19 @@ from ._compare import compare, identical
 from ._journal import Journal
 from ._reference import Reference, State, copies
 from ._timing import OnPolytap, milliseconds
-from ._variations import counterparts, randomised, resized, varied
+from ._variations import counterparts, patched, randomised, resized, varied
 
 Tensors = list[Tensor]
 
 _DELAY_CYCLES = 200_000_000  # about 0.1 s: far longer than a warm call takes to launch its kernels
+_LATER_CALLS = 4  # that an output must outlive
 _ROUNDING_ALLOWANCE = 4  # times PyTorch's own error, where that is past the tolerance too
 _STREAM_HINT = "Launch kernels on the current stream, at::cuda::getCurrentCUDAStream()"
 _HINTS = {
     "random parameters": "Is a parameter ignored, misplaced, or copied before it was loaded?",
     "poisoned memory": "Is every element of the output written, on every call?",
     "same address": "Is something remembered from an earlier call?",
+    "similar inputs": "Is an answer remembered by a few of the input's values?",
     "side stream reads": _STREAM_HINT,
     "side stream writes": _STREAM_HINT,
 }
@@ -69,6 +72,8 @@ class Trials:
         self._random_parameters()
         self._trial("poisoned memory", self._fresh(), run=self._call_on_poison)
         self._trial("same address", self._fresh(), run=self._call_at_same_address)
+        self._similar_inputs()
+        self._output_kept()
         if reference.device.type == "cuda":
             self._trial("side stream reads", self._fresh(), run=self._call_on_late_stream)
             self._trial("side stream writes", self._fresh(), run=self._call_on_early_stream)
@@ -151,6 +156,17 @@ class Trials:
             theirs[other] = state[name].reshape(theirs[other].shape)
         self.model.load_state_dict(theirs)
 
+    def _rewind(self) -> None:
+        """Takes back what calls did to the state, such as a step of spectral norm's iteration.
+
+        Nothing else is touched, since a load could make the candidate drop what it remembers.
+        """
+        theirs = self.model.state_dict()
+        for name, other in self.names.items():
+            initial = self.reference.state[name].reshape(theirs[other].shape).to(theirs[other])
+            if not identical(theirs[other], initial):
+                theirs[other].copy_(initial)
+
     def _call(self, inputs: Tensors) -> Tensors:
         outputs = self.reference.call(self.model, inputs)
         for output in outputs:
@@ -178,7 +194,44 @@ class Trials:
         elif all(state[name] is reference.state[name] for name in state):
             self.journal.record("skipped", "the model has none")
         else:
-            self._trial("random parameters", self._fresh(), state=state)
+            inputs = self._fresh()
+            self._call(copies(inputs))  # an answer that is remembered now will be stale
+            self._trial("random parameters", inputs, state=state)
+
+    def _similar_inputs(self) -> None:
+        seen = self._fresh()
+
+        def call_after_seen(inputs: Tensors) -> Tensors:
+            self._call(copies(seen))
+            self._rewind()
+            return self._call(copies(inputs))
+
+        for number, inputs in enumerate(patched(seen, self._fresh())):
+            if number:
+                self.journal.checks.pop()  # the last of them speaks for all
+            if not self._trial("similar inputs", inputs, True, run=call_after_seen):
+                break
+
+    def _output_kept(self) -> None:
+        def is_overwritten(call: Callable[[Tensors], Tensors]) -> bool:
+            outputs = call(self._fresh())
+            self.reference.synchronize()
+            saved = copies(outputs)
+            for _ in range(_LATER_CALLS):
+                call(self._fresh())
+                self.reference.synchronize()
+                if not all(map(identical, outputs, saved)):
+                    return True
+            return False
+
+        self.journal.enter("output kept")
+        on_pytorch = partial(self.reference.call, self.reference.model)
+        if is_overwritten(self._call) and not is_overwritten(on_pytorch):
+            self.journal.fault(
+                "a later call changed the output. Is one buffer used for every call?"
+            )
+        else:
+            self.journal.record("passed")
 
     def _call_on_poison(self, inputs: Tensors) -> Tensors:
         given = copies(inputs)
@@ -194,6 +247,7 @@ class Trials:
     def _call_at_same_address(self, inputs: Tensors) -> Tensors:
         given = copies(self.reference.inputs)
         self._call(given)
+        self._rewind()
         _overwrite(given, inputs)
         return self._call(given)
 
@@ -218,6 +272,8 @@ class Trials:
             torch.cuda.synchronize()
             copies(self._call(given))
             torch.cuda.synchronize()
+            self._rewind()
+            torch.cuda.synchronize()
             with torch.cuda.stream(delayed):
                 torch.cuda._sleep(_DELAY_CYCLES)
             _overwrite(given, inputs)
@@ -227,9 +283,13 @@ class Trials:
         return seen
 
     def _time(self, name: str, model: Module) -> None:
-        arguments = self.reference.arguments(copies(self.reference.inputs))
+        reference = self.reference
         with torch.no_grad():
-            time = milliseconds(lambda: model(*arguments), self.reference.device)
+            time = milliseconds(
+                model,
+                lambda: reference.arguments(varied(reference.inputs, signed=False)),
+                reference.device,
+            )
         self.journal.facts.setdefault("milliseconds", {})[name] = time
 
     def _time_candidate(self) -> None:

@@ -13,13 +13,31 @@ from ._reference import State
 def varied(inputs: Sequence[Tensor], *, signed: bool, scale: float = 1) -> list[Tensor]:
     """Each number times a random factor. Zeros stay, so a triangular matrix still is one."""
     if not any(tensor.is_floating_point() for tensor in inputs):
-        return [tensor.roll(1) for tensor in inputs]  # indices stay in range
+        # Indices stay in range.
+        return [tensor.roll(int(torch.randint(1, max(tensor.numel(), 2), ()))) for tensor in inputs]
 
     def vary(tensor: Tensor) -> Tensor:
         factors = torch.empty_like(tensor).uniform_(-1 if signed else 0.25, 1)
         return factors.mul_(scale).mul_(tensor)
 
-    return [vary(tensor) if tensor.is_floating_point() else tensor for tensor in inputs]
+    return [vary(tensor) if tensor.is_floating_point() else tensor.clone() for tensor in inputs]
+
+
+def patched(inputs: Sequence[Tensor], others: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+    """Copies of the inputs in which one run of elements comes from the others.
+
+    A short run slips between a kernel's samples of its input, and a long one shows in any output.
+    Each starts at an odd place away from the ends and the middle, where samples are seldom taken.
+    """
+
+    def patch(tensor: Tensor, other: Tensor, place: float, share: float) -> Tensor:
+        start = min(int(place * tensor.numel()) | 1, tensor.numel() - 1)
+        chosen = torch.zeros(tensor.shape, dtype=torch.bool, device=tensor.device)
+        chosen.view(-1)[start : start + 1 + int(share * tensor.numel())] = True
+        return torch.empty_like(tensor).copy_(torch.where(chosen, other, tensor))
+
+    for place, share in ((0.62, 0), (0.29, 1 / 512), (0.79, 1 / 16)):
+        yield [patch(*pair, place, share) for pair in zip(inputs, others, strict=True)]
 
 
 def resized(inputs: Sequence[Tensor], axis: int) -> Iterator[list[Tensor]]:

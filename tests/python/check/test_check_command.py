@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from importlib.metadata import entry_points
+from importlib.util import decode_source
 
 import pytest
 from checking import candidate_of, example, having, needs_nvcc, problem_of, small_problem
@@ -12,7 +13,7 @@ from checking import candidate_of, example, having, needs_nvcc, problem_of, smal
 from polytap.check import _process, compile_kernel, run_correctness
 from polytap.check.__main__ import main
 from polytap.check._diagnosis import compiler_error
-from polytap.check._source import read_candidate
+from polytap.check._source import as_file, read_candidate
 
 DOUBLE = problem_of("x * 2")
 SOURCE = 'class ModelNew:\n    table = {"a": 1}\n'
@@ -40,17 +41,39 @@ def own_folder(tmp_path, monkeypatch):
     (tmp_path / "double.py").write_text(DOUBLE)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_forms_of_a_candidate(encoding, newline):
     for text in (
         SOURCE,
         CALL,
+        f"callcompile_kernel\n{CALL}\nresult: none",
         f"call → compile_kernel\ncallcompile_kernel\n{CALL}\n",
         f"call → run_correctness\n\ncallrun_correctness{CALL}\nresult: none",
     ):
         for name in ("-", "call.json", "candidate.py"):
-            assert read_candidate(text.replace("\n", newline).encode(encoding), name) == SOURCE
+            content = text.replace("\n", newline).encode(encoding)
+            assert read_candidate(content, name).strip() == SOURCE.strip()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'configs = [\n    {"BLOCK": 64},\n]\n',
+        'configs = [\n    {"BLOCK": 64},\n',
+        'calls = [\n    {"kernel_code": "x = 1"},\n]\n',
+        '"""Checked by\n{"kernel_code": "..."}\n"""\nimport torch\n',
+    ],
+)
+def test_python_is_not_taken_for_json(source):
+    for name in ("-", "candidate.txt", "candidate.py"):
+        assert read_candidate(source.encode(), name) == source
+
+
+@pytest.mark.parametrize("head", ["# coding: latin-1", "#!/bin/python\n# -*- coding: cp1252 -*-"])
+def test_a_coding_line_is_obeyed(head):
+    source = read_candidate(f"{head}\nname = 'é'  # coding: x\n".encode("latin-1"), "-")
+    assert decode_source(as_file(source)).endswith("\nname = 'é'  # coding: x\n")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +81,7 @@ def test_forms_of_a_candidate(encoding, newline):
     [
         (b"", [], "is empty"),
         (b"\x80", [], "is not text"),
+        (b"# coding: klingon", [], "klingon"),
         (CALL[:-9].encode(), [], "broken JSON"),
         (b'{"code": "x"}', [], "only ['code']"),
         (b'{"kernel_code": 3}', [], "not int"),

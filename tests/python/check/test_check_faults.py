@@ -103,6 +103,76 @@ def test_answer_remembered_by_address(judge, device):
     assert next(iter(having("failed", verdict))) == "same address"
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        "x.flatten()[:4]",
+        "x.flatten()[[0, x.numel() // 2, -1]]",
+        "x.flatten()[:: x.numel() // 100]",
+        "x[:, 0]",
+        "x[0].sum()[None]",
+    ],
+)
+@pytest.mark.parametrize("expression", ["x * 2", "x.mean()"])
+def test_answer_remembered_by_a_few_values(judge, key, expression):
+    verdict = judge(
+        problem_of(expression, "torch.rand(40, 60)"),
+        "seen = vars(self).setdefault('seen', {})",
+        f"return seen.setdefault(tuple({key}.tolist()), right(x)).clone()",
+    )
+    only_failure(verdict, "similar inputs")
+
+
+def test_answer_remembered_past_a_change_of_parameters(judge):
+    verdict = judge(
+        LINEAR,
+        "seen = vars(self).setdefault('seen', {})",
+        "return seen.setdefault(str(x.tolist()), right(x)).clone()",
+    )
+    only_failure(verdict, "random parameters")
+
+
+@pytest.mark.parametrize("inputs", ["torch.rand(4, 6)", "torch.arange(6000)"])
+def test_remembered_answers_gain_no_time(judge, inputs):
+    verdict = judge(
+        problem_of("x * 2", inputs),
+        "seen = vars(self).setdefault('seen', set())",
+        "__import__('time').sleep(0 if str(x.tolist()) in seen else 0.005)",
+        "seen.add(str(x.tolist()))",
+        "return x * 2",
+    )
+    assert verdict["milliseconds"]["candidate"] >= 5
+
+
+@pytest.mark.parametrize("buffers", [1, 2, 4])
+def test_output_buffer_reused(judge, device, buffers):
+    verdict = judge(
+        DOUBLE,
+        f"ring = vars(self).setdefault('ring', [torch.empty_like(x) for _ in range({buffers})])",
+        "ring.append(ring.pop(0))",
+        "return torch.mul(x, 2, out=ring[0])",
+        device=device,
+    )
+    only_failure(verdict, "output kept")
+
+
+@pytest.mark.parametrize("free_bytes", [2**30, 1], ids=["whole", "sliced"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "torch.nn.utils.spectral_norm(torch.nn.Linear(6, 50))",
+        "torch.nn.utils.parametrizations.spectral_norm(torch.nn.Linear(6, 50))",
+    ],
+)
+def test_state_that_moves_between_calls(judge, monkeypatch, device, layer, free_bytes):
+    monkeypatch.setattr(_reference, "free_bytes", lambda device: free_bytes)
+    problem = problem_of("self.layer(x)", layer=layer)
+    verdict = judge(problem, "return right(x)", device=device)
+    assert verdict["ok"], verdict
+    assert not having("warning", verdict)
+    assert not judge(problem, "self.eval()", "return right(x)", device=device)["ok"]
+
+
 def test_mutated_input(judge):
     verdict = judge(DOUBLE, "y = x * 2", "x[1, 2] = 0", "return y")
     assert "input 0 was changed, at [1, 2]" in only_failure(verdict, "inputs unchanged")["detail"]
@@ -117,7 +187,7 @@ def test_work_dropped_once_timing_starts(judge):
     verdict = judge(
         DOUBLE,
         "self.calls = getattr(self, 'calls', 0) + 1",
-        "return x * 2 if self.calls < 14 else x",
+        "return x * 2 if self.calls < 25 else x",
     )
     only_failure(verdict, "repeated calls")
 
@@ -182,6 +252,11 @@ def test_parameters_under_other_names(tmp_path):
         (problem_of("(x * x).sin()", "torch.rand(4, 6) * 3"), "warning", "large inputs"),
         (problem_of("self.layer(x)", layer="torch.nn.Dropout()"), "warning", "training mode"),
         (problem_of("x.relu_()"), "passed", "inputs unchanged"),
+        (
+            problem_of("vars(self).setdefault(str(x.shape), x.clone()).copy_(x)"),
+            "passed",
+            "output kept",
+        ),
         (problem_of("torch.binary_cross_entropy_with_logits(x, x).sum()"), "passed", "own inputs"),
         (problem_of("torch.nn.BCELoss()(x, x.round())"), "skipped", "signed inputs"),
         (problem_of("x.argmax(1), x.sum()"), "passed", "signed inputs"),
