@@ -11,7 +11,7 @@ from polytap._layer import Layer, Operation
 
 _CHECKED_ELEMENTS = 2**22  # of a large output; never less than two samples
 _UNFOLDED_ELEMENTS = 2**27  # of one piece of a reference on a CPU
-_FP32_BOUND, _TF32_BOUND = 2e-6, 5e-4
+FP32_BOUND, TF32_BOUND = 2e-6, 5e-4
 
 
 class Verdict(NamedTuple):
@@ -34,19 +34,21 @@ def check(layer: Layer, mode: str, call: calls.Call, tensors: list[Any]) -> Verd
     reference = _in_float64(layer, tensors, part)
     if layer.before and output.dtype != torch.float32:
         other = _in_float64(layer._replace(before=()), _rounded_after_steps(layer, tensors), part)
-        reference = min(reference, other, key=lambda each: _error(part, each))
+        reference = min(reference, other, key=lambda each: relative_error(part, each))
     torch.backends.cudnn.benchmark = tuned
-    error = _error(part, reference)
+    error = relative_error(part, reference)
     if output.numel() and output.max().isnan():
         error = math.nan
 
     if output.dtype != torch.float32:
-        return Verdict(error, _error(reference.to(output.dtype), reference) + 2 * _FP32_BOUND)
+        return Verdict(
+            error, relative_error(reference.to(output.dtype), reference) + 2 * FP32_BOUND
+        )
     if mode == "tf32":
-        return Verdict(error, _TF32_BOUND)
-    if error > _FP32_BOUND:
-        return Verdict(error, max(_FP32_BOUND, 2 * _error(peer(*tensors), reference)))
-    return Verdict(error, _FP32_BOUND)
+        return Verdict(error, TF32_BOUND)
+    if error > FP32_BOUND:
+        return Verdict(error, max(FP32_BOUND, 2 * relative_error(peer(*tensors), reference)))
+    return Verdict(error, FP32_BOUND)
 
 
 def _rounded_after_steps(layer: Layer, tensors: list[Any]) -> list[Any]:
@@ -98,7 +100,7 @@ def _take_part(layer: Layer, output: Tensor, tensors: list[Any]) -> tuple[Tensor
     ]
 
 
-def _error(value: Tensor, reference: Tensor) -> float:
+def relative_error(value: Tensor, reference: Tensor) -> float:
     if value.shape != reference.shape:
         raise ValueError(f"the output has size {value.shape}, but should have {reference.shape}")
     difference = torch.linalg.vector_norm(value.double() - reference)

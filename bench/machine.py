@@ -78,6 +78,12 @@ def select(device: torch.device, mode: str) -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = mode == "tf32"
 
 
+def channels_last(tensor: Tensor) -> Tensor:
+    """Of a tensor with four or five axes."""
+    format = torch.channels_last if tensor.dim() == 4 else torch.channels_last_3d
+    return tensor.to(memory_format=format)
+
+
 def synchronize(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize(device)

@@ -4,16 +4,18 @@ import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 
 import calls
 from check import check
-from machine import MODES, Machine, Timing, clock, select, synchronize
+from machine import MODES, Machine, Timing, channels_last, clock, select, synchronize
 from polytap import _C
 from polytap._jobs import Job, prepare
 from polytap._layer import Math
+from records import ours_beside
 from workloads import Workload
 
 PEERS = ("pytorch", "channels-last", "compile")
@@ -33,7 +35,7 @@ class Result:
     workspace_bytes: int = 0
     floor_seconds: float = 0.0
     explanation: str = ""
-    timings: dict[str, Timing] = field(default_factory=dict)  # "polytap" and each peer
+    timings: dict[str, Timing] = field(default_factory=dict)  # polytap's, and each peer's
     peer_failures: dict[str, str] = field(default_factory=dict)
 
 
@@ -78,21 +80,27 @@ def _fill_in(result: Result, machine: Machine, row: Row, peers: list[str], repea
     result.floor_seconds = machine.floor_seconds(row.mode, *_C.cost(job.handle))
     result.explanation = _C.explain(job.handle)
 
-    tensors = row.workload.random_tensors(MODES[row.mode], device)
+    inputs = {"polytap": row.workload.random_tensors(MODES[row.mode], device)}
+    if "channels-last" in peers and layer.rank >= 2:
+        inputs[ours_beside("channels-last")] = [
+            channels_last(each) if each is not None and each.dim() == layer.rank + 2 else each
+            for each in inputs["polytap"]
+        ]
     call = calls.ours(layer)
     torch.backends.cudnn.benchmark = True
-    error, bound = check(layer, row.mode, call, tensors)
-    if not error <= bound:
-        result.failure = f"wrong: the error is {error:.2e}, and the bound {bound:.2e}"
-        return
-    result.error = error
-    result.timings["polytap"] = clock(lambda: call(*tensors), device, repeats)
+    for name, tensors in inputs.items():
+        error, bound = check(layer, row.mode, call, tensors)
+        if not error <= bound:
+            result.failure = f"{name} is wrong: the error is {error:.2e}, and the bound {bound:.2e}"
+            return
+        result.error = max(error, result.error or 0)
+        result.timings[name] = clock(partial(call, *tensors), device, repeats)
 
     for peer in peers:
-        if peer == "channels-last" and layer.rank < 2:
+        if ours_beside(peer) not in inputs:
             continue
         try:
-            result.timings[peer] = _time_peer(peer, row, tensors, device, repeats)
+            result.timings[peer] = _time_peer(peer, row, inputs[ours_beside(peer)], device, repeats)
         except Exception as failure:
             result.peer_failures[peer] = describe(failure)
 
@@ -100,17 +108,8 @@ def _fill_in(result: Result, machine: Machine, row: Row, peers: list[str], repea
 def _time_peer(
     peer: str, row: Row, tensors: list[Any], device: torch.device, repeats: int
 ) -> Timing:
-    layer = row.workload.layer
-    call = calls.pytorch(layer)
+    call = calls.pytorch(row.workload.layer)
     if peer == "compile":
         torch.compiler.reset()
         call = torch.compile(call, dynamic=False)
-    if peer == "channels-last":
-        format = torch.channels_last if layer.rank == 2 else torch.channels_last_3d
-        tensors = [
-            each.to(memory_format=format)
-            if each is not None and each.dim() == layer.rank + 2
-            else each
-            for each in tensors
-        ]
     return clock(lambda: call(*tensors), device, repeats)

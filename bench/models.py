@@ -1,240 +1,237 @@
-"""Whole models from transformers and timm, with default configurations and random weights.
+"""Checks and times whole models on polytap and on PyTorch. Exits with 1 if a row is wrong or fails.
 
-Each runs four ways, in float32 with PyTorch's defaults: eager, torch.compile's Inductor,
-polytap.accelerate and torch.compile(backend="polytap"). Results are checked before they are timed.
+The models compile side by side, a process for each model and layout, and are timed one at a time.
 """
 
 import argparse
 import contextlib
-import copy
 import importlib.metadata
-import multiprocessing
+import math
 import os
 import re
-import statistics
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn import Module
 
-import polytap
+import model_figures
+import model_tasks
 import records
-from machine import name_and_software
+import zoo
+from machine import MODES, name_and_software
+from model_figures import PEERS
+from model_tasks import Settings
+from records import Record
+from scheduler import Scheduler, Task
+from subject import LAYOUTS, layouts_of
+from ways import ABSENT, WAYS
 
-Row = records.Record
-
-
-def _transformers(name: str, configuration: str) -> Any:
-    library = importlib.import_module("transformers")
-    return getattr(library, name)(getattr(library, configuration)())
-
-
-def _timm(name: str) -> Any:
-    return importlib.import_module("timm").create_model(name)
-
-
-# How to build each, and its input's sizes on a GPU and on a CPU.
-MODELS: dict[str, tuple[Callable[[], Module], tuple[int, ...], tuple[int, ...]]] = {
-    "hifigan": (
-        lambda: _transformers("SpeechT5HifiGan", "SpeechT5HifiGanConfig"),
-        (8, 625, 80),
-        (1, 100, 80),
-    ),
-    "wav2vec2": (
-        lambda: _transformers("Wav2Vec2Model", "Wav2Vec2Config").feature_extractor,
-        (8, 160000),
-        (1, 32000),
-    ),
-    "dac": (lambda: _transformers("DacModel", "DacConfig").decoder, (4, 1024, 430), (1, 1024, 20)),
-    "mobilenet": (lambda: _timm("mobilenetv2_100"), (64, 3, 224, 224), (8, 3, 224, 224)),
-}
-
-WAYS: dict[str, Callable[[Module, Tensor], Any]] = {
-    "eager": lambda model, x: model,
-    "inductor": lambda model, x: torch.compile(model),
-    "accelerate": lambda model, x: polytap.accelerate(model, x),
-    "backend": lambda model, x: torch.compile(model, backend="polytap"),
-}
-RIVALS = {"accelerate": "eager", "backend": "inductor"}
+_LIBRARIES = ("transformers", "diffusers", "timm", "monai")
+_HOST_BOUND = ("hifigan_short", "resnet50")  # where torch.compile's own time is worth measuring
 
 
-def build(name: str, device: str) -> tuple[Module, Tensor]:
-    make, *sizes = MODELS[name]
-    torch.manual_seed(0)
-    model = make().eval().to(device)
-    x = torch.randn(sizes[device == "cpu"], device=device)
-    _keep_signals_alive(model, x[:1])
-    return model, x
-
-
-def _keep_signals_alive(model: Module, x: Tensor) -> None:
-    """With default weights a signal dies out in a deep model, and any result would pass the check.
-    So norms get random parameters, and each convolution is scaled to give a deviation of a half."""
-
-    def rescale(module: Any, _: Any, output: Tensor) -> Tensor:
-        factor = 0.5 / output.std()
-        for parameter in module.parameters():
-            parameter *= factor
-        return output * factor
-
-    hooks = []
-    for module in model.modules():
-        if isinstance(module, torch.nn.modules.conv._ConvNd):
-            hooks.append(module.register_forward_hook(rescale))
-        elif isinstance(module, torch.nn.BatchNorm2d | torch.nn.GroupNorm):
-            module.weight.uniform_(0.5, 1.5)
-            module.bias.uniform_(-0.2, 0.2)
-    model(x)
-    for hook in hooks:
-        hook.remove()
-
-
-def seconds(call: Callable[[], Any], device: str) -> float:
-    wait = torch.cpu.synchronize if device == "cpu" else torch.cuda.synchronize
-    wait(device)
-    start = time.perf_counter()
-    call()
-    wait(device)
-    return time.perf_counter() - start
-
-
-def peak_megabytes(call: Callable[[], Any], device: str) -> float | None:
-    """Beyond the weights and the input."""
-    if device == "cpu":
-        return None
-    torch.cuda.reset_peak_memory_stats(device)
-    before = torch.cuda.memory_allocated(device)
-    call()
-    return (torch.cuda.max_memory_allocated(device) - before) / 1e6
-
-
-@contextlib.contextmanager
-def _noting_failure(row: Row) -> Iterator[None]:
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", default="", metavar="REGEX", help=f"among {', '.join(zoo.MODELS)}")
+    add("--ways", nargs="+", default=list(WAYS), choices=list(WAYS), help="in the order to run")
+    add("--no-peer", action="store_true", help="time polytap's ways alone")
+    add("--against", type=Path, metavar="FILE", help="reuse that run's peers, and compare with it")
+    add("--layouts", nargs="+", default=LAYOUTS, choices=LAYOUTS, help="of 2-D and 3-D models")
+    add("--mode", choices=list(MODES), help="default: the model's own on a GPU, fp32 on a CPU")
+    add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    add("--size", choices=["full", "cpu", "small"], help="default: full on a GPU, cpu on a CPU")
+    add("--repeats", type=int, default=7, help="the fewest timed calls; default: 7")
+    add("--jobs", type=int, help="processes at once; default: 1.25 a core on a GPU, else 1")
+    add("--deadline", type=float, default=math.inf, metavar="SECONDS", help="stop by then")
+    add("--no-first-call", action="store_true", help="skip hifigan's time to its first result")
+    add("--no-new-lengths", action="store_true", help="skip hifigan_short at changing lengths")
+    add("--report", action="store_true", help="also print polytap.report and trace's explain()")
+    add("--json", type=Path, metavar="FILE", help="also write the results there, as they arrive")
+    options = parser.parse_args()
     try:
-        yield
-    except Exception as error:
-        row["failure"] = f"{type(error).__name__}: {error}"
+        pattern, device = re.compile(options.only), torch.device(options.device)
+        if options.against and options.json and options.against.resolve() == options.json.resolve():
+            raise ValueError(f"--json would overwrite {options.against}")
+        options.against = options.against and records.read(options.against)
+    except (re.error, RuntimeError, OSError, ValueError) as error:
+        parser.error(str(error))
+    on_gpu = device.type == "cuda"
+    if device.type != "cpu" and not (on_gpu and (device.index or 0) < torch.cuda.device_count()):
+        parser.error(f"there is no device {options.device!r}")
+    options.device = torch.device("cuda", device.index or 0) if on_gpu else device
+    options.size = options.size or ("full" if on_gpu else "cpu")
+    names = list(zoo.CPU_SIZES if options.size == "cpu" else zoo.MODELS)
+    options.names = [name for name in names if pattern.search(name)]
+    if not options.names:
+        parser.error(f"{options.only!r} matches none of --size {options.size}: {', '.join(names)}")
+    if options.jobs is None:  # many of a GPU's processes are waiting for a turn at any time
+        options.jobs = 1 + len(os.sched_getaffinity(0)) * 5 // 4 if on_gpu else 1
+    for name in ("repeats", "jobs", "deadline"):
+        if not vars(options)[name] > 0:
+            parser.error(f"--{name} is {vars(options)[name]}, but must be positive")
+    return options
 
 
-def measure(name: str, ways: list[str], device: str, repeats: int) -> list[Row]:
-    model, x = build(name, device)
-    ends = sorted({0, len(x) - 1})
-    reference = copy.deepcopy(model).double()(x[ends].double())
-
-    def error_of(output: Tensor) -> float:
-        error = (output[ends] - reference).norm() / reference.norm()
-        return float(error) if output.isfinite().all() else float("nan")
-
-    # Errors add up through a model, so the measure is what PyTorch's own arithmetic gives.
-    bound = max(2 * error_of(model(x)), 2e-6 if device == "cpu" else 5e-4)
-    torch.compiler.reset()
-    rows: list[Row] = []
-    calls = {}
-    for way in ways:
-        row: Row = {"model": name, "input": "x".join(map(str, x.shape)), "way": way, "bound": bound}
-        rows.append(row)
-        with _noting_failure(row):
-            call = partial(WAYS[way](copy.deepcopy(model), x), x)
-            row["error"] = error_of(call())
-            if not row["error"] <= bound:
-                raise ArithmeticError(f"the error is {row['error']:.1e}, past {bound:.1e}")
-            calls[way] = call
-    # Only after all the compiling, so that every way meets the device in the same state.
-    for row in rows:
-        if checked := calls.get(row["way"]):
-            with _noting_failure(row):
-                checked()
-                row["megabytes"] = peak_megabytes(checked, device)
-                timings = [seconds(checked, device) for _ in range(repeats)]
-                row["ms"] = 1e3 * statistics.median(timings)
-    times = {row["way"]: row.get("ms") for row in rows}
-    for row in rows:
-        if "ms" in row and (rival_time := times.get(rival := RIVALS.get(row["way"]))):
-            row.update(rival=rival, speed_up=rival_time / row["ms"])
-    return rows
+def settings_of(name: str, options: argparse.Namespace) -> Settings:
+    entry, size = zoo.MODELS[name], options.size
+    own_mode = "bf16" if entry.dtype == torch.bfloat16 else "tf32"
+    mode = options.mode or (own_mode if options.device.type == "cuda" else "fp32")
+    sizes = zoo.CPU_SIZES[name] if size == "cpu" else entry.sizes
+    sizes = entry.small_sizes if size == "small" else sizes
+    return Settings(
+        name,
+        size == "small",
+        sizes,
+        options.device,
+        mode,
+        LAYOUTS[0],
+        options.repeats,
+        options.report,
+    )
 
 
-def first_call(name: str, device: str, cache: str, examples: bool) -> float:
-    """From accelerate() to the first result. Run it in a new process."""
-    os.environ["POLYTAP_CACHE_DIR"] = cache
-    with torch.no_grad():
-        model, x = build(name, device)
-        return seconds(lambda: polytap.accelerate(model, *[x] * examples)(x), device)
-
-
-def first_calls(name: str, device: str) -> dict[str, float]:
-    cases = {
-        "empty cache, example input": True,
-        "warm cache, example input": True,
-        "warm cache, no example": False,
+def label_of(settings: Settings) -> Record:
+    sizes = "x".join(map(str, settings.sizes))
+    return {
+        "model": settings.name + " (small)" * settings.small,
+        "input": sizes,
+        "mode": settings.mode,
     }
-    times = {}
-    with tempfile.TemporaryDirectory() as cache:
-        for case, examples in cases.items():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                times[case] = process.submit(first_call, name, device, cache, examples).result()
-    return times
 
 
-def show(rows: list[Row]) -> None:
-    for row in rows:
-        label = f"{row['model']:<10} {row['way']:<11}"
-        if "failure" in row:
-            print(label, "FAILED", row["failure"], flush=True)
-            continue
-        gain = f"{row['speed_up']:.2f}x {row['rival']}" if "rival" in row else ""
-        memory = "-" if row["megabytes"] is None else f"{row['megabytes']:.0f}"
-        print(f"{label} {row['ms']:9.2f} {memory:>8} {row['error']:8.1e}  {gain}", flush=True)
+def ways_task(settings: Settings, ways: list[str]) -> Task:
+    left_out = ["trace"] if zoo.MODELS[settings.name].training else []
+    left_out += [] if settings.name in _HOST_BOUND else ["nothing"]
+    label = label_of(settings) | {"layout": settings.layout}
+    rows = {way: label | {"way": way} for way in ways if way not in left_out}
+    return Task(model_tasks.time_ways, (settings,), rows)
+
+
+def new_lengths_task(settings: Settings, ways: list[str]) -> Task:
+    label = label_of(settings) | {"measure": "new lengths"}
+    rows = {way: label | {"way": way} for way in ways if way in ("trace", "backend")}
+    return Task(model_tasks.time_new_lengths, (settings,), rows)
+
+
+def first_result_task(settings: Settings, way: str, scratch: Path) -> Task:
+    label = label_of(settings) | {"measure": "first result", "way": way}
+    rows = {cache: label | {"cache": cache} for cache in ("empty", "full")}
+    return Task(model_tasks.time_first_result, (settings, way, str(scratch / way)), rows)
+
+
+def tasks_of(options: argparse.Namespace, scratch: Path) -> list[Task]:
+    """Every model once, the slowest to compile first. Then what a deadline may cut off."""
+    ways, first, later = options.ways, list[Task](), list[Task]()
+    for name in options.names:
+        settings, layouts = settings_of(name, options), layouts_of(name)
+        layouts = tuple(each for each in layouts if each in options.layouts) or layouts
+        *others, preferred = (ways_task(settings._replace(layout=each), ways) for each in layouts)
+        first.append(preferred)
+        later = others + later
+        if name == "hifigan_short" and not options.no_new_lengths:
+            first.append(new_lengths_task(settings, ways))
+        if name == "hifigan" and options.device.type == "cuda" and not options.no_first_call:
+            first += [first_result_task(settings, "trace", scratch)] * ("trace" in ways)
+            later += [first_result_task(settings, "accelerate", scratch)] * ("accelerate" in ways)
+    return first + later
+
+
+def earlier_rows(options: argparse.Namespace, facts: Record) -> list[Record]:
+    """Those of --against, unless anything but polytap has changed since."""
+
+    def conditions(run: Record) -> str:
+        return f"{run['device']};{run['software'].partition(',')[2]}"
+
+    if not options.against:
+        return []
+    if conditions(options.against) != conditions(facts):
+        print(f"--against is ignored, since it ran on {conditions(options.against)}", flush=True)
+        return []
+    return [row for row in options.against["rows"] if "model" in row]
+
+
+def leave_out_known(tasks: list[Task], earlier: list[Record], no_peer: bool) -> list[Record]:
+    """Takes from the tasks the steps that need no run, and returns the rows that stand for them."""
+    good = [row for row in earlier if "ms" in row and not {"failure", "disturbed"} & row.keys()]
+    recorded = {model_figures.identity(row): row for row in good if row["way"] in PEERS}
+    known = []
+    for task in tasks:
+        for step, row in list(task.rows.items()):
+            if row["way"] in ABSENT:
+                known.append(row | {"missing": "absent"})
+            elif reused := recorded.get(model_figures.identity(row)):
+                known.append(reused | {"reused": True})
+            elif no_peer and row["way"] in PEERS:
+                known += [row | {"missing": "left out"}] * bool(recorded)
+            else:
+                continue
+            del task.rows[step]
+    return known
+
+
+def facts_of(device: torch.device) -> Record:
+    card, software = name_and_software(device)
+    for library in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            software += f", {library} {importlib.metadata.version(library)}"
+    return {"device": card, "on_gpu": device.type == "cuda", "software": software}
+
+
+def has_result(row: Record) -> bool:
+    return bool({"ms", "seconds", "failure"} & row.keys())
+
+
+def progress(row: Record) -> str:
+    what = [row["model"], *(row[key] for key in ("layout", "measure", "cache") if key in row)]
+    units = {"ms": "ms", "seconds": "s"}
+    results = [f"{row[key]:.3f} {unit}" for key, unit in units.items() if key in row]
+    if "failure" in row:
+        results.append("FAILED " + row["failure"].partition("\n")[0][:200])
+    return f"{', '.join(what):<32} {row['way']:<11} {' '.join(results)}"
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", metavar="REGEX", help=f"among {', '.join(MODELS)}")
-    parser.add_argument("--ways", nargs="+", default=list(WAYS), choices=list(WAYS))
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--repeats", type=int, default=15)
-    parser.add_argument("--report", action="store_true", help="also print polytap.report")
-    parser.add_argument("--no-first-call", action="store_true", help="skip HiFi-GAN's first calls")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
-    options = parser.parse_args()
-    names, device = [name for name in MODELS if re.search(options.only, name)], options.device
-    if not names:
-        parser.error(f"no model matches {options.only!r}")
+    start, options = time.monotonic(), read_options()
+    facts = facts_of(options.device)
+    print(f"{facts['device']}; {facts['software']}", flush=True)
+    earlier = earlier_rows(options, facts)
+    # Inductor would start a compiler for each core in every process.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
+    os.environ.setdefault("PYTHONWARNINGS", "ignore")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that no paused process is left
 
-    card, software = name_and_software(torch.device(device))
-    for library in sorted({"timm" if name == "mobilenet" else "transformers" for name in names}):
-        software += f", {library} {importlib.metadata.version(library)}"
-    facts: Row = {"device": card, "on_gpu": device != "cpu", "software": software}
-    results: list[Row] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        tasks = tasks_of(options, Path(scratch))
+        known = leave_out_known(tasks, earlier, options.no_peer)
+        rows = [row for task in tasks for row in task.rows.values()]
+        shown = set[str]()
 
-    def save() -> None:
-        if options.json:
-            records.write(options.json, facts, results)
+        def results() -> list[Record]:
+            return known + [row if has_result(row) else row | {"missing": "late"} for row in rows]
 
-    print(f"{card}; {software}")
-    print(f"{'model':<10} {'way':<11} {'ms':>9} {'peak MB':>8} {'error':>8}  speed-up")
-    for name in names:
-        with torch.no_grad():
-            rows = measure(name, options.ways, device, options.repeats)
-            show(rows)
-            results += rows
+        def save() -> None:
+            if options.json:
+                records.write(options.json, facts, results())
+
+        def changed(row: Record) -> None:
+            if (line := progress(row)) not in shown:
+                shown.add(line)
+                print(f"{time.monotonic() - start:4.0f} s  {line}", flush=True)
             save()
-            if options.report:
-                print(polytap.report(*build(name, device)), flush=True)
-    if "hifigan" in names and device != "cpu" and not options.no_first_call:
-        facts["first_call_seconds"] = first_calls("hifigan", device)
+
         save()
-        for case, took in facts["first_call_seconds"].items():
-            print(f"hifigan's first call, {case}: {took:.2f} s")
-    return any("failure" in row for row in results)
+        scheduler = Scheduler([task for task in tasks if task.rows], options.jobs, changed)
+        scheduler.run(options.deadline - (time.monotonic() - start))
+
+    tables = [*model_figures.in_full(results()), model_figures.beside(results(), earlier)]
+    print("", *filter(None, tables), sep="\n\n")
+    if late := sum(not has_result(row) for row in rows):
+        print(f"\nThe deadline left {late} of {len(rows)} rows unmeasured.")
+    return int(any("failure" in row for row in rows))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,11 @@ ROOT = Path(__file__).resolve().parents[1]
 Record = dict[str, Any]
 
 
+def ours_beside(peer: str) -> str:
+    """Among a layer's timings, the name of polytap's on the same tensors as this peer's."""
+    return "polytap channels-last" if peer == "channels-last" else "polytap"
+
+
 def write(path: Path, facts: Record, rows: list[Record]) -> None:
     """With a line for each row, and the command that is running."""
     if os.environ.get("POLYTAP_PORTABLE", "") not in ("", "0"):
@@ -24,16 +29,17 @@ def write(path: Path, facts: Record, rows: list[Record]) -> None:
 
 def read_all(folder: Path) -> list[Record]:
     """In the order of the files' names."""
-    runs = []
-    for path in sorted(folder.glob("*.json")):
-        try:
-            run = json.loads(path.read_text(encoding="utf-8"))
-        except ValueError as error:
-            raise ValueError(f"{path} is not JSON: {error}") from None
-        if missing := {"device", "on_gpu", "software", "command", "rows"}.difference(run):
-            raise ValueError(f"{path} is not a benchmark's: it has no {', '.join(sorted(missing))}")
-        runs.append(run)
-    return runs
+    return [read(path) for path in sorted(folder.glob("*.json"))]
+
+
+def read(path: Path) -> Record:
+    try:
+        run: Record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+    if missing := {"device", "on_gpu", "software", "command", "rows"}.difference(run):
+        raise ValueError(f"{path} is not a benchmark's: it has no {', '.join(sorted(missing))}")
+    return run
 
 
 def _compact(value: Any) -> Any:

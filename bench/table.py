@@ -4,6 +4,7 @@ import statistics
 
 from machine import Machine, Timing
 from measure import Result
+from records import ours_beside
 
 
 class Table:
@@ -73,7 +74,7 @@ def _floor_multiple(result: Result) -> float:
 
 
 def _speed_up(result: Result, peer: str) -> float:
-    return result.timings[peer].seconds / result.timings["polytap"].seconds
+    return result.timings[peer].seconds / result.timings[ours_beside(peer)].seconds
 
 
 def _host_time(timing: Timing) -> str:

@@ -124,22 +124,30 @@ MODELS = {
     "wan_block": Entry(_wan_block, (1, 96, 4, 480, 832), (1, 16, 4, 12, 20)),
     "bigvgan_block": Entry(_bigvgan_block, (1, 384, 15000), (1, 16, 300)),
 }
+# The models that a CPU runs at their full width, and their inputs there.
+CPU_SIZES = {"hifigan": (1, 200, 80), "dac": (1, 1024, 43), "sd_vae": (1, 16, 32, 32)}
 
 
 def build(name: str, small: bool = False, device: str = "cpu") -> tuple[nn.Module, Tensor]:
     """The model and its input, in float32 and the same on every call. The model is in training
     mode if its entry is a training step, and in evaluation mode otherwise."""
     entry = MODELS[name]
+    model, x = draw(name, small, entry.small_sizes if small else entry.sizes)
+    model, x = model.to(device), x.to(device)
+    keep_signals_alive(model, x)
+    return model, x
+
+
+def draw(name: str, small: bool, sizes: Sizes) -> tuple[nn.Module, Tensor]:
+    """The part of build() that needs no device."""
+    entry = MODELS[name]
     torch.manual_seed(0)
-    model = entry.make(small).eval()
-    sizes = entry.small_sizes if small else entry.sizes
-    with torch.no_grad():
-        _randomise(model)
-        model, x = model.to(device), torch.randn(sizes).to(device)
-        _keep_signals_alive(model, x[:1])
-    return model.train(entry.training), x
+    model = entry.make(small).train(entry.training)
+    _randomise(model)
+    return model, torch.randn(sizes)
 
 
+@torch.no_grad()
 def _randomise(model: nn.Module) -> None:
     """The libraries start from values that would hide a fault: gains of 0 or 1, and no shifts."""
     for module in model.modules():
@@ -153,18 +161,19 @@ def _randomise(model: nn.Module) -> None:
                 tensor += torch.empty_like(tensor).uniform_(-0.2, 0.2)
 
 
-def _keep_signals_alive(model: nn.Module, x: Tensor) -> None:
+@torch.no_grad()
+def keep_signals_alive(model: nn.Module, x: Tensor) -> None:
     """A signal dies out in a deep random model, and then any result would pass the check. So each
     layer is scaled to give a deviation of a half."""
 
     def rescale(module: nn.Module, _: Any, output: Tensor) -> Tensor:
         factor = 0.5 / output.std()
         for parameter in module.parameters():
-            parameter *= factor
+            parameter.mul_(factor)
         return output.mul_(factor)
 
     layers = [module for module in model.modules() if isinstance(module, _WEIGHTED)]
     hooks = [layer.register_forward_hook(rescale) for layer in layers]
-    model(x)
+    model(x[:1])
     for hook in hooks:
         hook.remove()

@@ -8,8 +8,10 @@ import pytest
 import torch
 
 import calls
+import measure
 import workloads
 from check import check
+from machine import Machine
 
 BENCH = Path(workloads.__file__).parent
 CPU = torch.device("cpu")
@@ -104,6 +106,31 @@ def test_bad_text_names_its_line(tmp_path):
     (tmp_path / "layers.txt").write_text("# fine\nconv input=1x1x9 out=1 kernal=3\n")
     with pytest.raises(ValueError, match=r"layers\.txt:2: .*kernal"):
         workloads.read(str(tmp_path / "layers.txt"))
+
+
+def test_channels_last_converts_the_tensors_of_both_sides(monkeypatch):
+    timed = []
+
+    def watch(call):
+        def watched(x, weight, bias):
+            timed.append([t.is_contiguous(memory_format=torch.channels_last) for t in (x, weight)])
+            return call(x, weight, bias)
+
+        return watched
+
+    ours, pytorch = calls.ours, calls.pytorch
+    monkeypatch.setattr(calls, "ours", lambda layer: watch(ours(layer)))
+    monkeypatch.setattr(calls, "pytorch", lambda layer: watch(pytorch(layer)))
+    monkeypatch.setattr(measure, "clock", lambda call, *_: (call(), timed[-1])[1])
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+    row = measure.Row(first("conv input=2x4x9x9 out=6 kernel=3 bias"), "fp32")
+    result = measure.measure(Machine(CPU, "", "", 1, {"fp32": 1}), row, measure.PEERS[:2], 9)
+    assert result.timings == {
+        "polytap": [False, False],
+        "polytap channels-last": [True, True],
+        "pytorch": [False, False],
+        "channels-last": [True, True],
+    }
 
 
 def test_a_failing_row_does_not_stop_the_rest(tmp_path):

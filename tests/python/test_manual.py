@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import pages
+from figures import Figures
 from records import ROOT
 
 
@@ -64,12 +65,13 @@ def layer(name, mode, **milliseconds):
 
 
 def test_losses_failures_reruns_and_gaps(checkout):
-    model = {"model": "m", "input": "1x8", "way": "backend", "rival": "inductor"}
+    model = {"model": "m", "input": "1x8", "mode": "bf16", "layout": "contiguous"}
+    times = {"backend": 2, "eager": 4, "inductor": 3}
     runs = {
         "0": ("CPU", [layer("a", "fp32", polytap=7)]),
         "1": ("GPU", [layer("a", "tf32", polytap=9), layer("b", "tf32", polytap=2, pytorch=1)]),
         "2": ("GPU", [layer("a", "tf32", polytap=2, pytorch=16, compile=4), layer("a", "bf16")]),
-        "3": ("GPU", [model | {"ms": 5, "speed_up": 1.5}]),
+        "3": ("GPU", [model | {"way": way, "ms": ms, "error": 0} for way, ms in times.items()]),
     }
     for name, (device, rows) in runs.items():
         run = {"device": device, "on_gpu": device == "GPU", "software": "v1", "command": name}
@@ -80,7 +82,7 @@ def test_losses_failures_reruns_and_gaps(checkout):
     assert "| `flagship.txt` | 2.00 |\n" in readme
     assert "slower in 1 of these 2 measurements; the worst is `b` in tf32, at 0.50" in readme
     assert "left out here: 1." in readme
-    assert "| m | 1.50 |\n" in readme
+    assert "| m | bf16 | 1.50 |\n" in readme
     gpu, cpu = (checkout / "docs/performance.md").read_text().split("## CPU")
     assert "| flagship.txt | tf32 | 2 |  | 2.00 | 2.00 | 1.00 | 1 |\n" in gpu
     assert "| a | 2.00 | 2.00 | 8.00 (2.00 compile) | **failed** |\n" in gpu
@@ -89,6 +91,16 @@ def test_losses_failures_reruns_and_gaps(checkout):
     bars = ElementTree.parse(checkout / "docs/flagship.svg").findall("{*}rect")[-6:-3]
     pytorch, polytap, floor = (float(bar.get("width")) for bar in bars)
     assert (pytorch / polytap, polytap / floor) == pytest.approx((8, 2), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ours", "cell"),
+    [({}, "4.00 (2.00 channels-last)"), ({"polytap channels-last": 4}, "4.00 (1.00 both")],
+)
+def test_channels_last_is_compared_with_polytap_on_the_same_tensors(ours, cell):
+    row = layer("a", "tf32", polytap=2, pytorch=8, **{"channels-last": 4}, **ours)
+    run = {"device": "GPU", "software": "v1", "command": "", "rows": [row]}
+    assert cell in "".join(Figures([run]).in_full())
 
 
 def test_a_stray_file_is_named(checkout):
