@@ -34,7 +34,7 @@ test-slow: plain-build package test-threads
 	cmake --build build/plain -j $(JOBS)
 	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
 	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest tests/python/test_huge.py tests/python/test_norm_precision.py \
-	    tests/python/test_bench_models.py
+	    tests/python/test_bench.py tests/python/test_bench_models.py
 
 # Unoptimised, since instrumenting the CPU's unrolled kernels is slow.
 test-threads:

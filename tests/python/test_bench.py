@@ -1,17 +1,22 @@
+import contextlib
 import json
 import math
+import os
 import subprocess
 import sys
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import pytest
 import torch
 
 import calls
+import machine
 import measure
+import run
 import workloads
 from check import check
-from machine import Machine
+from slow import slow
 
 BENCH = Path(workloads.__file__).parent
 CPU = torch.device("cpu")
@@ -124,7 +129,8 @@ def test_channels_last_converts_the_tensors_of_both_sides(monkeypatch):
     monkeypatch.setattr(measure, "clock", lambda call, *_: (call(), timed[-1])[1])
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
     row = measure.Row(first("conv input=2x4x9x9 out=6 kernel=3 bias"), "fp32")
-    result = measure.measure(Machine(CPU, "", "", 1, {"fp32": 1}), row, measure.PEERS[:2], 9)
+    cpu = machine.Machine(CPU, "", "", 1, {"fp32": 1})
+    result = measure.measure(cpu, row, ["pytorch", "channels-last"], 9)
     assert result.timings == {
         "polytap": [False, False],
         "polytap channels-last": [True, True],
@@ -133,13 +139,45 @@ def test_channels_last_converts_the_tensors_of_both_sides(monkeypatch):
     }
 
 
-def test_a_failing_row_does_not_stop_the_rest(tmp_path):
+def test_a_worker_that_dies_is_replaced():
+    with contextlib.closing(run.Worker()) as worker:
+        before = worker.call(os.getpid)
+        with pytest.raises(BrokenProcessPool):
+            worker.call(os._exit, 1)
+        assert worker.call(os.getpid) not in (before, os.getpid())
+
+
+@pytest.fixture
+def in_this_process(monkeypatch, capsys):
+    """Without the seconds that it takes to start two processes and to measure the floor's rates."""
+
+    def status_and_output(command):
+        monkeypatch.setattr(sys, "argv", list(map(str, command)))
+        monkeypatch.setattr(run.Worker, "call", lambda _, function, *given: function(*given))
+        monkeypatch.setattr(machine, "clock", lambda *_: machine.Timing(0.1, None))
+        monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+        torch.set_deterministic_debug_mode("default")
+        return run.main(), capsys.readouterr().out
+
+    return status_and_output
+
+
+@pytest.fixture
+def as_a_command():
+    def status_and_output(command):
+        finished = subprocess.run([sys.executable, *command], stdout=subprocess.PIPE, text=True)
+        return finished.returncode, finished.stdout
+
+    return status_and_output
+
+
+@pytest.mark.parametrize("how", ["in_this_process", pytest.param("as_a_command", marks=slow)])
+def test_a_failing_row_does_not_stop_the_rest(tmp_path, request, how):
     rows = ["bad: conv input=1x2x3 out=2 kernel=5", "good: conv input=8x16x9000 out=16 kernel=5"]
     options = ["--device", "cpu", "--explain", "--json", tmp_path / "results.json"]
-    command = [sys.executable, BENCH / "run.py", *rows, *options]
-    finished = subprocess.run(command, capture_output=True, text=True)
-    assert finished.returncode == 1, finished.stderr
-    assert "1 of 2 right" in finished.stdout
+    status, output = request.getfixturevalue(how)([BENCH / "run.py", *rows, *options])
+    assert status == 1
+    assert "1 of 2 right" in output
     bad, good = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert "empty" in bad["failure"]
     assert ("on 1 thread" in good["explanation"]) == (torch.get_num_threads() == 1)

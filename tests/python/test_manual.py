@@ -9,6 +9,7 @@ import pytest
 
 import pages
 from figures import Figures
+from forking import fork_children
 from records import ROOT
 
 
@@ -37,6 +38,7 @@ def test_the_guide_to_checking_kernels(tmp_path, monkeypatch):
     examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
     with (examples / "kernelbench/conv1d.py").open("a") as problem:
         problem.write("batch_size, length = 3, 70\n")
+    fork_children(monkeypatch)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
     assert run_snippets("docs/checking-kernels.md")["verdict"]["ok"]

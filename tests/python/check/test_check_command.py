@@ -8,8 +8,9 @@ from importlib.metadata import entry_points
 from importlib.util import decode_source
 
 import pytest
-from checking import candidate_of, example, having, needs_nvcc, problem_of, small_problem
+from checking import candidate_of, having, needs_nvcc, problem_of
 
+from forking import fork_children
 from polytap.check import _process, compile_kernel, run_correctness
 from polytap.check.__main__ import main
 from polytap.check._diagnosis import compiler_error
@@ -36,6 +37,7 @@ class ModelNew: ...
 
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
+    fork_children(monkeypatch)
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "builds"))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "double.py").write_text(DOUBLE)
@@ -108,17 +110,17 @@ def test_the_command_is_installed():
     assert command.load() is main
 
 
-def test_a_logged_call_from_standard_input(tmp_path):
-    (tmp_path / "problem.py").write_text(small_problem("conv_norm_pool"))
-    call = json.dumps({"kernel_code": example("conv_norm_pool") + "print('{ noise')"})
-    arguments = ["run_correctness", "-", "--reference", "problem.py", "--device", "cpu", "--json"]
+def test_a_logged_call_from_standard_input():
+    """With a new process for the command and another for its child, as users have it."""
+    call = json.dumps({"kernel_code": candidate_of(DOUBLE, "print('{ noise')", "return x + x")})
+    arguments = ["run_correctness", "-", "--reference", "double.py", "--device", "cpu", "--json"]
     done = subprocess.run(
         [sys.executable, "-m", "polytap.check", *arguments],
         input=f"\ufeffcall → run_correctness\r\n{call}\r\n".encode(),
         capture_output=True,
     )
     assert done.returncode == 0, done
-    assert list(json.loads(done.stdout)["milliseconds"]) == ["candidate", "pytorch", "polytap"]
+    assert list(json.loads(done.stdout)["milliseconds"]) == ["candidate", "pytorch"]
 
 
 def test_collapsed_indentation_is_named(tmp_path, capsys):
