@@ -34,6 +34,7 @@ function(polytap_part name)
 endfunction()
 
 add_subdirectory(src/core)
+add_subdirectory(src/network)
 add_subdirectory(src/cpu)
 add_subdirectory(src/cuda)
 

@@ -320,7 +320,7 @@ typedef enum polytap_node_kind {
     POLYTAP_NODE_CONV = 1,
     POLYTAP_NODE_CONV_TRANSPOSE = 2,
 
-    /* (a, b): a (... x m x k) times b (... x k x n), with broadcast batch axes; math. */
+    /* (a, b): a (... x m x k) times b (... x k x n), with up to two batch axes; math. */
     POLYTAP_NODE_MATMUL = 3,
 
     /* (v), (v, a) or (v, a, b): a pointwise `step`, whose other parameters are values[0] for a and
@@ -334,8 +334,8 @@ typedef enum polytap_node_kind {
     POLYTAP_NODE_SLICE = 7,
     POLYTAP_NODE_CONCATENATE = 8, /* any number of inputs of one type */
 
-    /* Along `axis`, by `interpolation`: to `size` cells, or if that is 0 by the factor values[0].
-     */
+    /* Along `axis`, by `interpolation`, to `size` cells. A factor in values[0] is PyTorch's
+     * scale_factor: it decides where the cells lie, and the size too if that is 0. */
     POLYTAP_NODE_UPSAMPLE = 9,
 
     POLYTAP_NODE_PERMUTE = 10, /* the result's axis i is axes[i]; axis_count is the input's rank */

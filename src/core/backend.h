@@ -12,6 +12,29 @@ typedef struct pt_packed_form {
     size_t bytes; /* 0 if packing ahead would gain nothing */
 } pt_packed_form;
 
+/* Where fusing more into a layer stops paying. */
+typedef struct pt_fusion_limits {
+    /* The instructions that `before` steps may take for each byte of the input, counting every time
+     * that the layer reads it. */
+    double loader_instructions;
+    int64_t norm_pool_channels; /* the widest layer that is better off with a GroupNorm or a pool */
+} pt_fusion_limits;
+
+/* Launches that are recorded once and replayed as a whole: a CUDA graph. One thread at a time uses
+ * a recording. */
+typedef struct pt_recorder {
+    /* False if the stream is being captured, or the launches must be made one by one. */
+    bool (*may_replay)(int index, void *stream);
+    polytap_status (*create)(int index, int calls, void **recording);
+
+    /* Records what run() would launch, after call - 1. Once the recording has been replayed, this
+     * changes the buffers of that call for later replays. */
+    polytap_status (*record)(void *recording, int call, const void *work,
+                             const pt_buffers *buffers);
+    polytap_status (*replay)(void *recording, void *stream);
+    void (*release)(void *recording);
+} pt_recorder;
+
 typedef struct pt_backend {
     /* Fails, saying why, unless the device can be used. */
     polytap_status (*name)(int index, pt_text *name);
@@ -42,6 +65,19 @@ typedef struct pt_backend {
     /* Which of this back end's devices `data` lies on: -1 for none, PT_ANY_DEVICE for memory that
      * the host and the devices share. Null in the CPU's table, which has whatever nobody claims. */
     int (*locate)(const void *data, void *stream);
+
+    /* ---- For networks ---- */
+
+    bool compiles; /* prepare() may take seconds, on one core */
+    pt_fusion_limits fusion;
+
+    /* Whether a convolution's output, which no caller sees, is best stored channels-last. Only the
+     * output's type and sizes are set. */
+    bool (*prefers_channels_last)(const polytap_tensor *input, const polytap_tensor *output);
+
+    /* Optional. wait() returns once the null stream is idle. */
+    polytap_status (*wait)(int index);
+    const pt_recorder *recorder;
 } pt_backend;
 
 enum { PT_ANY_DEVICE = -2 };

@@ -25,4 +25,13 @@ struct polytap_job {
 polytap_status pt_check_memory(polytap_device device, void *stream, const char *name,
                                const void *data, size_t alignment);
 
+/* A GPU's kernels are compiled for 16-byte alignment if the pointer that they were prepared with
+ * had it. Fails if `given` then lacks it. */
+polytap_status pt_check_alignment(polytap_device device, const char *name, const void *given,
+                                  const void *prepared);
+
+/* Reads and checks the caller's options, which may be null, and finds their device's back end. */
+polytap_status pt_read_options(const polytap_options *options, polytap_options *chosen,
+                               const pt_backend **backend);
+
 #endif

@@ -9,8 +9,8 @@
 
 #include <inttypes.h>
 
-static polytap_status check_range(const char *name, const int64_t *values, int count, int64_t least,
-                                  int64_t most) {
+polytap_status pt_check_range(const char *name, const int64_t *values, int count, int64_t least,
+                              int64_t most) {
     for (int i = 0; i < count; i++) {
         PT_REQUIRE(values[i] >= least, "%s is %s, but must be at least %" PRId64, name,
                    pt_sizes(values, count).text, least);
@@ -25,12 +25,13 @@ static polytap_status check_geometry(const polytap_layer *layer) {
     const int rank = layer->rank;
     const bool transposed = layer->operation == POLYTAP_CONV_TRANSPOSE;
     PT_REQUIRE(rank >= 1 && rank <= 3, "the layer's rank is %d, not 1, 2 or 3", rank);
-    PT_TRY(check_range("groups", &layer->groups, 1, 1, PT_MAX_CHANNELS));
-    PT_TRY(check_range("stride", layer->stride, rank, 1, PT_MAX_WINDOW));
-    PT_TRY(check_range("dilation", layer->dilation, rank, 1, PT_MAX_WINDOW));
-    PT_TRY(check_range("padding", layer->padding, rank, -PT_MAX_PADDING, PT_MAX_PADDING));
-    PT_TRY(check_range("padding_end", layer->padding_end, rank, -PT_MAX_PADDING, PT_MAX_PADDING));
-    PT_TRY(check_range("output_padding", layer->output_padding, rank, 0, PT_MAX_WINDOW));
+    PT_TRY(pt_check_range("groups", &layer->groups, 1, 1, PT_MAX_CHANNELS));
+    PT_TRY(pt_check_range("stride", layer->stride, rank, 1, PT_MAX_WINDOW));
+    PT_TRY(pt_check_range("dilation", layer->dilation, rank, 1, PT_MAX_WINDOW));
+    PT_TRY(pt_check_range("padding", layer->padding, rank, -PT_MAX_PADDING, PT_MAX_PADDING));
+    PT_TRY(
+        pt_check_range("padding_end", layer->padding_end, rank, -PT_MAX_PADDING, PT_MAX_PADDING));
+    PT_TRY(pt_check_range("output_padding", layer->output_padding, rank, 0, PT_MAX_WINDOW));
     for (int i = 0; i < rank; i++) {
         const int64_t extra = layer->output_padding[i];
         PT_REQUIRE(transposed || extra == 0,
@@ -61,18 +62,18 @@ static polytap_status check_step(const polytap_layer *layer, const polytap_step 
                parameters);
     for (int i = 0; i < step->operand_count; i++) {
         const int64_t index = step->operands[i];
-        PT_TRY(check_range("an operand's index", &index, 1, 0, PT_MAX_OPERANDS - 1));
+        PT_TRY(pt_check_range("an operand's index", &index, 1, 0, PT_MAX_OPERANDS - 1));
     }
     if (pointwise) return POLYTAP_OK;
 
     PT_REQUIRE(layer->operation != POLYTAP_MATMUL, "%s cannot follow a matmul", name);
     if (pt_is_pool(step->kind)) {
-        PT_TRY(check_range("the pool's window", step->window, layer->rank, 1, PT_MAX_WINDOW));
-        return check_range("the pool's stride", step->stride, layer->rank, 0, PT_MAX_WINDOW);
+        PT_TRY(pt_check_range("the pool's window", step->window, layer->rank, 1, PT_MAX_WINDOW));
+        return pt_check_range("the pool's stride", step->stride, layer->rank, 0, PT_MAX_WINDOW);
     }
     PT_REQUIRE(step->values[0] >= 0, "group_norm's epsilon is %g, but must be at least 0",
                step->values[0]);
-    return check_range("group_norm's group count", &step->groups, 1, 1, PT_MAX_CHANNELS);
+    return pt_check_range("group_norm's group count", &step->groups, 1, 1, PT_MAX_CHANNELS);
 }
 
 static polytap_status check_steps(const polytap_layer *layer, const char *list,

@@ -6,4 +6,8 @@
 
 polytap_status pt_check_layer(const polytap_layer *layer);
 
+/* Fails, naming them, unless all the values lie from `least` to `most`. */
+polytap_status pt_check_range(const char *name, const int64_t *values, int count, int64_t least,
+                              int64_t most);
+
 #endif

@@ -12,6 +12,16 @@
 
 const char *polytap_version(void) { return POLYTAP_VERSION; }
 
+polytap_status pt_read_options(const polytap_options *options, polytap_options *chosen,
+                               const pt_backend **backend) {
+    *chosen = (polytap_options)POLYTAP_OPTIONS_INIT;
+    if (options)
+        PT_TRY(pt_read_tagged("options", options, PT_FIRST_OPTIONS_SIZE, chosen, sizeof *chosen));
+    PT_REQUIRE(chosen->threads >= 0 && chosen->threads <= PT_MAX_THREADS,
+               "threads is %" PRId64 ", outside 0 to %d", chosen->threads, PT_MAX_THREADS);
+    return pt_find_backend(chosen->device, backend);
+}
+
 polytap_status polytap_plan_create(const polytap_layer *layer, const polytap_options *options,
                                    polytap_plan **plan) {
     PT_REQUIRE(plan, "the place for the plan is null");
@@ -19,13 +29,9 @@ polytap_status polytap_plan_create(const polytap_layer *layer, const polytap_opt
     polytap_layer ours;
     PT_TRY(pt_read_tagged("layer", layer, PT_FIRST_LAYER_SIZE, &ours, sizeof ours));
     PT_TRY(pt_check_layer(&ours));
-    polytap_options chosen = POLYTAP_OPTIONS_INIT;
-    if (options)
-        PT_TRY(pt_read_tagged("options", options, PT_FIRST_OPTIONS_SIZE, &chosen, sizeof chosen));
-    PT_REQUIRE(chosen.threads >= 0 && chosen.threads <= PT_MAX_THREADS,
-               "threads is %" PRId64 ", outside 0 to %d", chosen.threads, PT_MAX_THREADS);
+    polytap_options chosen;
     const pt_backend *backend;
-    PT_TRY(pt_find_backend(chosen.device, &backend));
+    PT_TRY(pt_read_options(options, &chosen, &backend));
 
     polytap_plan *made = malloc(sizeof *made);
     if (!made) return pt_out_of_memory("a plan");

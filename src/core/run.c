@@ -2,24 +2,15 @@
 #include "error.h"
 #include "job.h"
 #include "packed.h"
+#include "shapes.h"
 #include "tagged.h"
 #include "tensor.h"
-
-static const char *const operand_names[PT_MAX_OPERANDS] = {
-    "operand 0",  "operand 1",  "operand 2",  "operand 3", "operand 4",  "operand 5",
-    "operand 6",  "operand 7",  "operand 8",  "operand 9", "operand 10", "operand 11",
-    "operand 12", "operand 13", "operand 14", "operand 15"};
 
 typedef struct call {
     const polytap_job *job;
     const polytap_args *args;
     void *stream;
 } call;
-
-static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
-    return a_bytes > 0 && b_bytes > 0 && (uintptr_t)a < (uintptr_t)b + b_bytes &&
-           (uintptr_t)b < (uintptr_t)a + a_bytes;
-}
 
 static polytap_status check_tensor(const call *c, const char *name, const polytap_tensor *given,
                                    const polytap_tensor *prepared, bool may_be_output) {
@@ -32,16 +23,18 @@ static polytap_status check_tensor(const call *c, const char *name, const polyta
                            (size_t)pt_dtype_bytes(given->dtype)));
     const polytap_tensor *y = &args->output;
     PT_REQUIRE((may_be_output && given->data == y->data) ||
-                   !overlap(given->data, bytes, y->data, polytap_tensor_bytes(y)),
+                   !pt_overlap(given->data, bytes, y->data, polytap_tensor_bytes(y)),
                "the output (at %p) overlaps %s (at %p): give it memory of its own", y->data, name,
                given->data);
-    PT_REQUIRE(!overlap(given->data, bytes, args->workspace, job->args.workspace_size),
+    PT_REQUIRE(!pt_overlap(given->data, bytes, args->workspace, job->args.workspace_size),
                "the workspace (at %p) overlaps %s (at %p)", args->workspace, name, given->data);
     return POLYTAP_OK;
 }
 
-static polytap_status check_alignment(const char *name, const void *given, const void *prepared) {
-    PT_REQUIRE((uintptr_t)prepared % 16 != 0 || (uintptr_t)given % 16 == 0,
+polytap_status pt_check_alignment(polytap_device device, const char *name, const void *given,
+                                  const void *prepared) {
+    PT_REQUIRE(device.kind == POLYTAP_CPU || (uintptr_t)prepared % 16 != 0 ||
+                   (uintptr_t)given % 16 == 0,
                "%s is at %p, but the job was prepared for one aligned to 16 bytes: prepare again "
                "with this pointer",
                name, given);
@@ -55,18 +48,16 @@ static polytap_status check_args(const call *c) {
     PT_TRY(check_tensor(c, "the input", &args->input, &prepared->input, false));
     PT_TRY(check_tensor(c, "the weight", &args->weight, &prepared->weight, false));
     PT_TRY(check_tensor(c, "the bias", &args->bias, &prepared->bias, false));
-    if (job->device.kind != POLYTAP_CPU) { /* only a GPU's kernels are compiled for an alignment */
-        PT_TRY(check_alignment("the input", args->input.data, prepared->input.data));
-        PT_TRY(check_alignment("the output", args->output.data, prepared->output.data));
-        PT_TRY(check_alignment("the weight", args->weight.data, prepared->weight.data));
-    }
+    PT_TRY(pt_check_alignment(job->device, "the input", args->input.data, prepared->input.data));
+    PT_TRY(pt_check_alignment(job->device, "the output", args->output.data, prepared->output.data));
+    PT_TRY(pt_check_alignment(job->device, "the weight", args->weight.data, prepared->weight.data));
 
     const size_t count = args->operands ? args->operand_count : 0;
     PT_REQUIRE(count == prepared->operand_count,
                "%zu operands were given, but the job was prepared for %zu", count,
                prepared->operand_count);
     for (size_t i = 0; i < count; i++)
-        PT_TRY(check_tensor(c, operand_names[i], &args->operands[i], &job->operands[i],
+        PT_TRY(check_tensor(c, pt_operand_names[i], &args->operands[i], &job->operands[i],
                             job->may_be_output[i]));
 
     PT_REQUIRE(args->workspace_size >= prepared->workspace_size,

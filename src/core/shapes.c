@@ -7,7 +7,11 @@
 #include "tensor.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+
+const char *const pt_operand_names[PT_MAX_OPERANDS] = {
+    "operand 0",  "operand 1",  "operand 2",  "operand 3", "operand 4",  "operand 5",
+    "operand 6",  "operand 7",  "operand 8",  "operand 9", "operand 10", "operand 11",
+    "operand 12", "operand 13", "operand 14", "operand 15"};
 
 static polytap_status check_like_input(const char *name, const polytap_tensor *tensor,
                                        const polytap_tensor *input) {
@@ -24,8 +28,8 @@ static polytap_status check_channel_limit(int64_t in, int64_t out) {
                    PT_MAX_CHANNELS);
 }
 
-static polytap_status conv_channels(const polytap_layer *layer, const polytap_args *args,
-                                    int64_t *out) {
+polytap_status pt_conv_channels(const polytap_layer *layer, const polytap_args *args,
+                                int64_t *out) {
     const polytap_tensor *w = &args->weight, *bias = &args->bias;
     const bool transposed = layer->operation == POLYTAP_CONV_TRANSPOSE;
     PT_TRY(check_channel_limit(w->sizes[1], w->sizes[0]));
@@ -48,8 +52,17 @@ static polytap_status conv_channels(const polytap_layer *layer, const polytap_ar
     return POLYTAP_OK;
 }
 
-static polytap_status conv_axis(const polytap_layer *layer, const polytap_args *args, int i,
-                                int64_t *out) {
+polytap_status pt_check_padding(polytap_padding_mode mode, int64_t wider, int64_t size) {
+    PT_REQUIRE(mode != POLYTAP_PAD_REFLECT || wider < size,
+               "reflect padding of %" PRId64 " needs a longer axis than %" PRId64, wider, size);
+    PT_REQUIRE(mode != POLYTAP_PAD_CIRCULAR || wider <= size,
+               "circular padding of %" PRId64 " would wrap an axis of %" PRId64 " more than once",
+               wider, size);
+    return POLYTAP_OK;
+}
+
+polytap_status pt_conv_axis(const polytap_layer *layer, const polytap_args *args, int i,
+                            int64_t *out) {
     const polytap_tensor *x = &args->input, *w = &args->weight;
     const int64_t size = x->sizes[2 + i], kernel = w->sizes[2 + i];
     PT_REQUIRE(kernel > 0, "the weight is %s: its kernel is empty", PT_SHAPE(w));
@@ -61,12 +74,8 @@ static polytap_status conv_axis(const polytap_layer *layer, const polytap_args *
                "the input is %s: a spatial axis is empty", PT_SHAPE(x));
 
     const int64_t begin = layer->padding[i], end = layer->padding_end[i];
-    const int64_t wider = begin > end ? begin : end, reach = (kernel - 1) * layer->dilation[i] + 1;
-    PT_REQUIRE(layer->padding_mode != POLYTAP_PAD_REFLECT || wider < size,
-               "reflect padding of %" PRId64 " needs a longer axis than %" PRId64, wider, size);
-    PT_REQUIRE(layer->padding_mode != POLYTAP_PAD_CIRCULAR || wider <= size,
-               "circular padding of %" PRId64 " would wrap an axis of %" PRId64 " more than once",
-               wider, size);
+    const int64_t reach = (kernel - 1) * layer->dilation[i] + 1;
+    PT_TRY(pt_check_padding(layer->padding_mode, begin > end ? begin : end, size));
 
     const int64_t padded = size + begin + end;
     if (layer->operation == POLYTAP_CONV_TRANSPOSE)
@@ -86,9 +95,9 @@ static polytap_status conv_shapes(const polytap_layer *layer, const polytap_args
                "the input is %s and the weight %s, but in a %d-D layer both have rank %d",
                PT_SHAPE(&args->input), PT_SHAPE(&args->weight), layer->rank, rank);
     shapes->input = shapes->sum = args->input;
-    PT_TRY(conv_channels(layer, args, &shapes->sum.sizes[1]));
+    PT_TRY(pt_conv_channels(layer, args, &shapes->sum.sizes[1]));
     for (int i = 0; i < layer->rank; i++)
-        PT_TRY(conv_axis(layer, args, i, &shapes->sum.sizes[2 + i]));
+        PT_TRY(pt_conv_axis(layer, args, i, &shapes->sum.sizes[2 + i]));
     return POLYTAP_OK;
 }
 
@@ -172,8 +181,7 @@ static polytap_status check_inputs(const polytap_args *args) {
                "`operands` is null, but operand_count is %zu", args->operand_count);
     for (size_t i = 0; i < args->operand_count; i++) {
         const polytap_tensor *operand = &args->operands[i];
-        char name[32];
-        snprintf(name, sizeof name, "operand %zu", i);
+        const char *name = pt_operand_names[i];
         PT_TRY(operand->dtype == POLYTAP_FLOAT32 ? pt_check_tensor(name, operand)
                                                  : check_like_input(name, operand, &args->input));
     }

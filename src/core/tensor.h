@@ -24,6 +24,11 @@ polytap_status pt_check_as_prepared(const char *name, const polytap_tensor *give
 /* False if two elements may share an address. */
 bool pt_elements_are_distinct(const polytap_tensor *tensor);
 
+static inline bool pt_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    return a_bytes > 0 && b_bytes > 0 && (uintptr_t)a < (uintptr_t)b + b_bytes &&
+           (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
 /* PyTorch's reading of strides, which leans to row-major wherever they are ambiguous. */
 bool pt_looks_channels_last(const polytap_tensor *tensor);
 void pt_make_channels_last(polytap_tensor *tensor);

@@ -4,6 +4,7 @@
 #include "pass/passes.h"
 #include "work.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -177,6 +178,15 @@ static polytap_status cpu_copy(int index, void *to, const void *from, size_t byt
     return POLYTAP_OK;
 }
 
+/* With a vector of channels or more, a layer is fastest with its vectors along them. It then has
+ * packed weights and transforms too, which a fused GroupNorm or pool would forfeit. */
+enum { WIDE_LAYER = 16 };
+
+static bool cpu_prefers_channels_last(const polytap_tensor *input, const polytap_tensor *output) {
+    (void)input;
+    return output->sizes[1] >= WIDE_LAYER;
+}
+
 const pt_backend pt_cpu_backend = {.name = cpu_name,
                                    .prepare = cpu_prepare,
                                    .prepare_passes = cpu_prepare_passes,
@@ -185,4 +195,6 @@ const pt_backend pt_cpu_backend = {.name = cpu_name,
                                    .release = cpu_release,
                                    .alloc = cpu_alloc,
                                    .free = cpu_free,
-                                   .copy = cpu_copy};
+                                   .copy = cpu_copy,
+                                   .fusion = {INFINITY, WIDE_LAYER - 1},
+                                   .prefers_channels_last = cpu_prefers_channels_last};

@@ -76,6 +76,19 @@ static polytap_status copy(int index, void *to, const void *from, size_t bytes) 
     return pt_driver_status(result, "copy to or from the GPU");
 }
 
+static polytap_status wait_for_null_stream(int index) {
+    PT_TRY(enter(index));
+    const int result = pt_driver.wait_for_stream(NULL);
+    pt_gpu_leave();
+    return pt_driver_status(result, "wait for the GPU");
+}
+
+/* Every pixel of such a tensor starts on 16 bytes, where few rows of an image do. */
+static bool prefers_channels_last(const polytap_tensor *input, const polytap_tensor *output) {
+    (void)input;
+    return output->rank > 3 && output->sizes[1] >= 16 && output->sizes[1] % 8 == 0;
+}
+
 const pt_backend pt_cuda_backend = {.name = name,
                                     .prepare = prepare,
                                     .run = run,
@@ -86,4 +99,8 @@ const pt_backend pt_cuda_backend = {.name = name,
                                     .alloc = allocate,
                                     .free = deallocate,
                                     .copy = copy,
-                                    .locate = pt_gpu_locate};
+                                    .locate = pt_gpu_locate,
+                                    .compiles = true,
+                                    .fusion = {12, INT64_MAX},
+                                    .prefers_channels_last = prefers_channels_last,
+                                    .wait = wait_for_null_stream};

@@ -1,0 +1,218 @@
+/* From pieces to the back end's work: each becomes a layer or a pass, whose kernels are loaded. */
+#include "core/arithmetic.h"
+#include "core/error.h"
+#include "core/job.h"
+#include "core/packed.h"
+#include "job.h"
+#include "side_by_side.h"
+#include "views.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Steps ---- */
+
+typedef struct operand_list {
+    polytap_tensor at[PT_MAX_OPERANDS];
+    int count;
+} operand_list;
+
+/* Operands are numbered as pt_list_operands() lists them. */
+static void write_steps(const polytap_network_job *job, const pt_chain *chain, polytap_step *steps,
+                        operand_list *operands) {
+    for (int i = 0; i < chain->count; i++) {
+        const pt_link *link = &chain->links[i];
+        const polytap_node *op = &job->schedule->graph.nodes[link->node].op;
+        polytap_step *step = &steps[i];
+        *step = (polytap_step){.kind = link->kind,
+                               .operand_count = link->operand_count,
+                               .values = {op->values[0], op->values[1]}};
+        for (int j = 0; j < link->operand_count; j++) {
+            step->operands[j] = operands->count;
+            operands->at[operands->count++] = job->tensors[link->operands[j]];
+        }
+        if (link->kind == POLYTAP_STEP_GROUP_NORM) step->groups = op->groups;
+        if (op->kind != POLYTAP_NODE_MAX_POOL && op->kind != POLYTAP_NODE_AVG_POOL) continue;
+        memcpy(step->window, op->window, sizeof step->window);
+        memcpy(step->stride, op->stride, sizeof step->stride);
+    }
+}
+
+/* ---- Layers ---- */
+
+/* Sets the padding that gives exactly the outputs in `sum`, after those that are cropped. */
+static void fit_padding(polytap_layer *layer, const polytap_args *args, const pt_task *task,
+                        const polytap_tensor *sum) {
+    for (int a = 0; a < layer->rank; a++) {
+        const int64_t in = args->input.sizes[2 + a], out = sum->sizes[2 + a];
+        const int64_t stride = layer->stride[a];
+        const int64_t reach = (args->weight.sizes[2 + a] - 1) * layer->dilation[a] + 1;
+        if (layer->operation == POLYTAP_CONV) {
+            layer->padding[a] -= task->cropped[a] * stride;
+            layer->padding_end[a] = (out - 1) * stride + reach - in - layer->padding[a];
+        } else {
+            layer->padding[a] += task->cropped[a];
+            layer->padding_end[a] =
+                (in - 1) * stride + reach + layer->output_padding[a] - out - layer->padding[a];
+        }
+    }
+}
+
+static polytap_status prepare_layer(const polytap_network_job *job, const pt_task *task,
+                                    pt_call *call) {
+    const polytap_tensor *tensors = job->tensors;
+    operand_list operands;
+    operands.count = 0;
+    polytap_plan plan;
+    plan.options = job->network->options;
+    plan.backend = job->network->backend;
+    plan.layer =
+        pt_layer_of(&job->schedule->graph.nodes[task->operation].op, tensors[task->input].rank);
+    write_steps(job, &task->before, plan.before, &operands);
+    write_steps(job, &task->then, plan.then, &operands);
+    plan.layer.before = plan.before, plan.layer.before_count = (size_t)task->before.count;
+    plan.layer.then = plan.then, plan.layer.then_count = (size_t)task->then.count;
+
+    polytap_args args = {.struct_size = sizeof args,
+                         .input = tensors[task->input],
+                         .weight = tensors[task->weight],
+                         .output = tensors[task->result],
+                         .operands = operands.at,
+                         .operand_count = (size_t)operands.count};
+    if (task->bias != PT_NO_VALUE) args.bias = tensors[task->bias];
+    fit_padding(&plan.layer, &args, task, &tensors[task->sum]);
+    if (!call->layer) PT_TRY(polytap_prepare(&plan, &args, &call->layer));
+    call->scratch_size = call->layer->args.workspace_size;
+    if (task->packed) {
+        PT_TRY(polytap_pack_weight(task->packed, call->layer, &args.weight, NULL));
+        PT_TRY(pt_find_packed(task->packed, call->layer, &args.weight, &call->packed_weight));
+    }
+    call->work = call->layer->work;
+    return POLYTAP_OK;
+}
+
+/* ---- Passes ---- */
+
+/* What a pt_pass points to. */
+typedef struct pass_lists {
+    polytap_step before[PT_MAX_PASS_STEPS], then[PT_MAX_PASS_STEPS];
+    operand_list operands;
+} pass_lists;
+
+static void describe_map(const pt_sizing *sizing, const pt_node *node, pt_pass *pass) {
+    const polytap_node *op = &node->op;
+    pt_pass_axis *axis = &pass->axes[op->axis];
+    if (op->kind == POLYTAP_NODE_PAD) {
+        axis->map = PT_AXIS_PADDED;
+        axis->padding_mode = op->padding_mode;
+        pt_resolve(sizing, node, op->start, &axis->padding);
+        pt_resolve(sizing, node, op->end, &axis->padding_end);
+        if (op->padding_mode == POLYTAP_PAD_ZEROS) pass->fill = (float)op->values[0];
+        return;
+    }
+    const int64_t in = pass->input.sizes[op->axis], out = pass->output.sizes[op->axis];
+    axis->map = PT_AXIS_UPSAMPLED;
+    axis->interpolation = op->interpolation;
+    if (op->interpolation == POLYTAP_LINEAR_ALIGN_CORNERS)
+        axis->scale = out > 1 ? (float)(in - 1) / (float)(out - 1) : 0;
+    else axis->scale = op->values[0] > 0 ? (float)(1 / op->values[0]) : (float)in / (float)out;
+}
+
+static void describe_operation(const polytap_node *op, pt_pass *pass) {
+    switch ((int)op->kind) {
+    case POLYTAP_NODE_SUM: pass->kind = PT_PASS_SUM; return;
+    case POLYTAP_NODE_MEAN: pass->kind = PT_PASS_MEAN; return;
+    case PT_NODE_MOMENTS:
+        pass->kind = PT_PASS_MOMENTS;
+        pass->epsilon = (float)op->values[0];
+        pass->second_output = pass->output.strides[op->axes[0]];
+        pass->output.sizes[op->axes[0]] = 1;
+        return;
+    default:
+        pass->kind = op->kind == POLYTAP_NODE_MAX_POOL ? PT_PASS_MAX_POOL : PT_PASS_AVG_POOL;
+        pass->padding_counts = op->padding_counts != 0;
+        for (int a = 0; a < pass->input.rank - 2; a++)
+            pass->axes[2 + a] = (pt_pass_axis){.padding = op->padding[a],
+                                               .padding_end = op->padding_end[a],
+                                               .window = op->window[a],
+                                               .stride = op->stride[a],
+                                               .dilation = op->dilation[a]};
+    }
+}
+
+static void describe_pass(const polytap_network_job *job, const pt_sizing *sizing,
+                          const pt_piece *piece, pt_pass *pass, pass_lists *lists) {
+    const pt_task *task = piece->task;
+    const pt_node *nodes = job->schedule->graph.nodes;
+    lists->operands.count = 0;
+    write_steps(job, &task->before, lists->before, &lists->operands);
+    write_steps(job, &task->then, lists->then, &lists->operands);
+    *pass = (pt_pass){.kind = PT_PASS_MAP,
+                      .input = job->tensors[piece->input],
+                      .output = pt_piece_output(job, piece),
+                      .operands = lists->operands.at,
+                      .operand_count = lists->operands.count,
+                      .before = lists->before,
+                      .then = lists->then,
+                      .before_count = task->before.count,
+                      .then_count = task->then.count};
+    if (pt_is_pointwise(task)) pass->input = pt_broadcast_to(&pass->input, &pass->output);
+    if (task->operation != PT_NO_VALUE) describe_operation(&nodes[task->operation].op, pass);
+    for (int a = 0; a < POLYTAP_MAX_RANK; a++)
+        if (task->maps[a] != PT_NO_VALUE) describe_map(sizing, &nodes[task->maps[a]], pass);
+}
+
+static polytap_status prepare_passes(const polytap_network_job *job, const pt_sizing *sizing,
+                                     pt_call *call) {
+    const pt_piece *pieces = &job->pieces[call->first_piece];
+    pt_pass *passes = malloc((size_t)call->piece_count * sizeof *passes);
+    pass_lists *lists = malloc((size_t)call->piece_count * sizeof *lists);
+    polytap_status status = passes && lists ? POLYTAP_OK : pt_out_of_memory("a pass");
+    for (int i = 0; status == POLYTAP_OK && i < call->piece_count; i++)
+        describe_pass(job, sizing, &pieces[i], &passes[i], &lists[i]);
+    if (status == POLYTAP_OK)
+        status = job->network->backend->prepare_passes(&job->network->options, passes,
+                                                       call->piece_count, pieces->task->round >= 0,
+                                                       &call->work, &call->scratch_size);
+    free(passes);
+    free(lists);
+    return status;
+}
+
+/* ---- Calls ---- */
+
+/* Work on weights is batched wherever the pieces cannot depend on each other: the passes of one
+ * round, and the parts of one join. */
+static bool may_batch(const pt_task *a, const pt_task *b) {
+    return a->round >= 0 && a->round == b->round && (a->kind == PT_TASK_PASS || a == b);
+}
+
+typedef struct preparation {
+    polytap_network_job *job;
+    pt_sizing sizing;
+} preparation;
+
+static polytap_status prepare_call(void *context, int index) {
+    const preparation *p = context;
+    pt_call *call = &p->job->calls[index];
+    const pt_task *task = p->job->pieces[call->first_piece].task;
+    if (call->work) return POLYTAP_OK;
+    const polytap_status status = task->kind == PT_TASK_LAYER
+                                      ? prepare_layer(p->job, task, call)
+                                      : prepare_passes(p->job, &p->sizing, call);
+    const polytap_value chief = task->operation != PT_NO_VALUE ? task->operation : task->result;
+    return pt_blame(&p->sizing.graph->nodes[chief], status);
+}
+
+polytap_status pt_prepare_calls(polytap_network_job *job, const int64_t *symbols) {
+    job->calls = calloc((size_t)job->piece_count + 1, sizeof *job->calls);
+    if (!job->calls) return pt_out_of_memory("a job");
+    for (int i = 0; i < job->piece_count; i++) {
+        const bool joins = i > 0 && job->calls[job->call_count - 1].piece_count < PT_MAX_BATCH &&
+                           may_batch(job->pieces[i - 1].task, job->pieces[i].task);
+        if (!joins) job->calls[job->call_count++].first_piece = i;
+        job->calls[job->call_count - 1].piece_count++;
+    }
+    preparation p = {job, {&job->schedule->graph, job->tensors, symbols}};
+    return pt_do_side_by_side(job->call_count, job->network->backend->compiles, prepare_call, &p);
+}

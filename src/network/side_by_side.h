@@ -1,0 +1,14 @@
+/* Work that takes microseconds an item, unless an item has a kernel to compile. */
+#ifndef PT_SIDE_BY_SIDE_H
+#define PT_SIDE_BY_SIDE_H
+
+#include "polytap.h"
+
+#include <stdbool.h>
+
+/* Does the items in turn. If `may_compile` and one proves slow, a thread for each core shares the
+ * rest. An item may be asked for again, and must then do only what it has not yet done. */
+polytap_status pt_do_side_by_side(int count, bool may_compile,
+                                  polytap_status (*item)(void *context, int index), void *context);
+
+#endif
