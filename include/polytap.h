@@ -267,10 +267,12 @@ POLYTAP_API polytap_status polytap_job_cost(const polytap_job *job, double *flop
 
 /* ---- Frozen weights ----
  *
- * A run reads its weight afresh, and for a large one on a GPU first rearranges it. If the values
+ * A run reads its weight afresh, and first rearranges a large one. If the values
  * will not change, that can be done once: pack the weight for each job that will use it, and pass
  * the result in polytap_args, beside the weight itself. Jobs that share a kernel share a copy. A
- * job that it was not packed for, or that has no use for it, runs as it would without. */
+ * job that it was not packed for, or that has no use for it, runs as it would without. On a CPU,
+ * a packed weight lets a layer use Winograd or overlap-save, unless its math is POLYTAP_MATH_FMA.
+ */
 
 POLYTAP_API polytap_status polytap_packed_weight_create(polytap_packed_weight **packed);
 POLYTAP_API void polytap_packed_weight_destroy(polytap_packed_weight *packed);

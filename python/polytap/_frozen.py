@@ -27,7 +27,8 @@ _discarded: list[Copies] = []
 def freeze(weights: Weights, /) -> Weights:
     """Promises that a tensor, or a model's parameters, will not change. Returns its argument.
 
-    On a GPU a large weight is then rearranged once, not on every call, and the result is kept.
+    A large weight is then rearranged once, not on every call, and the result is kept. On a CPU,
+    that also lets its layer use Winograd or overlap-save.
     Training a weight unfreezes it.
     """
     _watch_optimizers()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from . import _transforms
 from ._frozen import FrozenWeight
 from ._jobs import PLAIN, Job
 from ._layer import Layer, Sizes
@@ -32,6 +33,12 @@ def gpu_conv_precision() -> str:
     return name
 
 
+def cpu_conv_precision() -> str:
+    """PyTorch's name for it, or "fma" for the mode that has no transforms."""
+    name: str = precision("mkldnn", "conv") if _transforms.allowed else "fma"
+    return name
+
+
 def _if_built(name: str) -> Any:
     """A PyTorch without CUDA lacks these, and has no tensor that needs them."""
     return getattr(_torch, name, None)
@@ -53,7 +60,7 @@ class Hooks(NamedTuple):
     address_of: Callable[[Tensor], int] = Tensor.data_ptr
     is_deterministic: Callable[[], bool] = _torch._get_deterministic_algorithms
 
-    cpu_conv_precision: Callable[[], str] = partial(precision, "mkldnn", "conv")
+    cpu_conv_precision: Callable[[], str] = cpu_conv_precision
     cpu_matmul_precision: Callable[[], str] = partial(precision, "mkldnn", "matmul")
     cpu_threads: Callable[[], int] = torch.get_num_threads
     # Inductor's way to a new tensor on the current device, which goes round the dispatcher.

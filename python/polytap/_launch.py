@@ -28,6 +28,8 @@ def settings(layer: Layer, on_gpu: bool) -> tuple[Math, int]:
 
 def _math(precision_name: str) -> Math:
     """NVIDIA's libraries obey the variable, whatever PyTorch asks of them."""
+    if precision_name == "fma":
+        return Math.FMA
     allowed = precision_name == "tf32" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
     return Math.TF32 if allowed else Math.FP32
 

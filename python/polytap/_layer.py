@@ -14,6 +14,7 @@ class Operation(IntEnum):
 
 class Math(IntEnum):
     FP32 = 0
+    FMA = 1
     TF32 = 2
 
 

@@ -1,6 +1,8 @@
-/* The CPU's table of functions. work.h says how a layer runs. */
+/* The CPU's table of functions. A layer runs on panel kernels (panel/panels.h) or on plane kernels
+ * (work.h). */
 #include "core/backend.h"
 #include "core/error.h"
+#include "panel/panels.h"
 #include "pass/passes.h"
 #include "work.h"
 
@@ -51,56 +53,45 @@ static polytap_status cpu_name(int index, pt_text *name) {
     return POLYTAP_OK;
 }
 
+/* A network's passes, or a layer. Preparing cannot know whether a run will bring a packed weight,
+ * so a layer has both plans if the better one depends on that. */
+typedef struct job {
+    struct pt_cpu_passes *passes;
+    pt_work *planes;
+    bool has_panels;
+    pt_panels panels;
+} job;
+
 static void cpu_release(void *opaque) {
-    pt_work *work = opaque;
-    if (!work) return;
-    for (int a = 0; a < 3; a++) {
-        free(work->taps[a].at);
-        free(work->taps[a].shifts);
-    }
-    free(work->terms);
-    free(work->columns);
-    free(work->taps_before);
-    free(work->network_passes);
-    free(work);
+    job *j = opaque;
+    if (!j) return;
+    free(j->passes);
+    pt_free_work(j->planes);
+    free(j);
 }
 
-static polytap_status plan(pt_work *work, size_t *workspace_size) {
-    /* Each phase and each tap costs a vector of scratch, and a place in a table. */
-    enum { MOST = 1 << 22 };
-    double phases = 1, kernel = 1;
-    for (const pt_axis *axis = work->problem->axes; axis < work->problem->axes + 3; axis++) {
-        phases *= (double)pt_lesser(axis->step, axis->out_size);
-        kernel *= (double)axis->kernel;
-    }
-    if (phases > MOST || kernel > MOST)
-        return pt_fail(POLYTAP_UNSUPPORTED,
-                       "the layer has %.0f taps and %.0f phases; a CPU takes %d of each", kernel,
-                       phases, MOST);
-
-    work->kernel = (int64_t)kernel;
-
-    PT_TRY(choose_kernels(&work->kernels));
-
-    for (int a = 0; a < 3; a++) PT_TRY(pt_list_taps(&work->problem->axes[a], &work->taps[a]));
-    work->phases = work->taps[0].phases * work->taps[1].phases * work->taps[2].phases;
-    pt_plan_sweeps(work);
-    pt_plan_blocking(work);
-    PT_TRY(pt_plan_workspace(work, workspace_size));
-    return pt_list_terms(work);
+static polytap_status hand_over(job *j, polytap_status status, void **opaque) {
+    if (status == POLYTAP_OK) *opaque = j;
+    else cpu_release(j);
+    return status;
 }
 
 static polytap_status cpu_prepare(const polytap_options *options, const pt_problem *problem,
                                   void **opaque, size_t *workspace_size) {
-    pt_work *work = calloc(1, sizeof *work);
-    if (!work) return pt_out_of_memory("a CPU job");
-    work->problem = problem;
-    work->cache = usable_cache();
-    work->threads = pt_count_threads(options->threads);
-    const polytap_status status = plan(work, workspace_size);
-    if (status == POLYTAP_OK) *opaque = work;
-    else cpu_release(work);
-    return status;
+    const pt_kernels *kernels;
+    PT_TRY(choose_kernels(&kernels));
+    job *j = calloc(1, sizeof *j);
+    if (!j) return pt_out_of_memory("a CPU job");
+    const int threads = pt_count_threads(options->threads);
+    const int64_t cache = usable_cache();
+    polytap_status status = POLYTAP_OK;
+    j->has_panels = pt_plan_panels(problem, kernels, threads, cache, &j->panels);
+    *workspace_size = 0;
+    if (!j->has_panels || j->panels.needs_packed_weight)
+        status = pt_plan_work(problem, kernels, threads, cache, &j->planes, workspace_size);
+    if (j->has_panels && j->panels.workspace_size > *workspace_size)
+        *workspace_size = j->panels.workspace_size;
+    return hand_over(j, status, opaque);
 }
 
 static polytap_status cpu_prepare_passes(const polytap_options *options, const pt_pass *passes,
@@ -109,54 +100,38 @@ static polytap_status cpu_prepare_passes(const polytap_options *options, const p
     (void)batch;
     const pt_kernels *kernels;
     PT_TRY(choose_kernels(&kernels));
-    pt_work *work = calloc(1, sizeof *work);
-    if (!work) return pt_out_of_memory("a CPU job");
-    const polytap_status status =
-        pt_cpu_plan_passes(kernels, pt_count_threads(options->threads), passes, count,
-                           &work->network_passes, workspace_size);
-    if (status == POLYTAP_OK) *opaque = work;
-    else cpu_release(work);
-    return status;
+    job *j = calloc(1, sizeof *j);
+    if (!j) return pt_out_of_memory("a CPU job");
+    const polytap_status status = pt_cpu_plan_passes(kernels, pt_count_threads(options->threads),
+                                                     passes, count, &j->passes, workspace_size);
+    return hand_over(j, status, opaque);
 }
 
 static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, void *stream) {
     (void)stream;
-    const pt_work *work = opaque;
-    if (work->network_passes) pt_cpu_run_passes(work->network_passes, buffers);
-    else pt_run_sweeps(work, buffers);
+    const job *j = opaque;
+    if (j->passes) pt_cpu_run_passes(j->passes, buffers);
+    else if (j->planes && !buffers->packed_weight) pt_run_sweeps(j->planes, buffers);
+    else pt_run_panels(&j->panels, buffers);
     return POLYTAP_OK;
 }
 
 static void cpu_explain(const void *opaque, pt_text *lines) {
-    const pt_work *work = opaque;
-    if (work->network_passes) {
-        pt_cpu_explain_passes(work->network_passes, lines);
-        return;
-    }
-    const pt_blocking *b = &work->blocking;
-    const pt_sweep *first = work->sweeps;
-    const int64_t planes[3] = {b->packing[0].planes, b->packing[1].planes, b->packing[2].planes};
-    if (b->groups_last || b->columns)
-        pt_append(lines, "kernel: %s, %s by %d %s\n", work->kernels->name,
-                  b->groups_last ? "a vector of groups" : "1 channel",
-                  b->columns ? PT_COLUMN_LINES : (int)work->kernels->strips[1],
-                  b->columns ? "lines" : "pixels");
-    else
-        pt_append(lines, "kernel: %s, %d channel%s by %d pixels\n", work->kernels->name,
-                  (int)b->rows, b->rows == 1 ? "" : "s",
-                  (int)(work->kernels->strips[b->rows] * work->kernels->lanes));
+    const job *j = opaque;
+    if (j->passes) pt_cpu_explain_passes(j->passes, lines);
+    if (j->planes) pt_explain_work(j->planes, lines);
+    if (j->has_panels) pt_explain_panels(&j->panels, lines);
+}
 
-    pt_append(lines, "tiles: %lld of %s (groups, channels, samples, pixels), on %d thread%s\n",
-              (long long)first->tasks, pt_sizes(first->reach, PT_DIMS).text, work->threads,
-              work->threads == 1 ? "" : "s");
-    pt_append(lines, "%s: %lld input channels at a time", b->unpacked ? "unpacked" : "packing",
-              (long long)b->depth);
-    if (b->depth < work->problem->in_channels)
-        pt_append(lines, " (of %lld)", (long long)work->problem->in_channels);
-    pt_append(lines, ", in %s planes; weights %s\n", pt_sizes(planes, 3).text,
-              b->keeps_weights ? "kept between tiles" : "for each tile");
-    pt_append(lines, "passes: %d%s\n", work->sweep_count,
-              first->pool ? ", pooling in the first, so the full convolution is not stored" : "");
+static pt_packed_form cpu_packing(const void *opaque) {
+    const job *j = opaque;
+    return j->has_panels ? pt_packed_panels(&j->panels) : (pt_packed_form){0};
+}
+
+static polytap_status cpu_pack(const void *opaque, const pt_buffers *buffers, void *stream) {
+    (void)stream;
+    pt_pack_panels(&((const job *)opaque)->panels, buffers);
+    return POLYTAP_OK;
 }
 
 static polytap_status cpu_alloc(int index, size_t bytes, void **data) {
@@ -193,6 +168,8 @@ const pt_backend pt_cpu_backend = {.name = cpu_name,
                                    .run = cpu_run,
                                    .explain = cpu_explain,
                                    .release = cpu_release,
+                                   .packing = cpu_packing,
+                                   .pack = cpu_pack,
                                    .alloc = cpu_alloc,
                                    .free = cpu_free,
                                    .copy = cpu_copy,

@@ -69,6 +69,15 @@ typedef struct pt_arguments {
     const float *each[2];
 } pt_arguments;
 
+/* Rows of values for a step, with the pitches between them. `to` may be the very memory of `from`,
+ * or of a parameter. */
+typedef struct pt_rows {
+    float *to;
+    const float *from;
+    int64_t count, width;
+    int64_t to_pitch, from_pitch, each_pitch[2];
+} pt_rows;
+
 typedef struct pt_moments {
     double count, mean, squares; /* the sum of squared distances from the mean */
 } pt_moments;
@@ -113,6 +122,7 @@ typedef struct pt_kernels {
     void (*copy)(const pt_copy *copy);
     void (*step)(polytap_step_kind kind, const pt_arguments *arguments, float *values,
                  int64_t count);
+    void (*step_rows)(polytap_step_kind kind, const pt_arguments *arguments, const pt_rows *rows);
     void (*keep)(const float *mask, float *values, int64_t count); /* zeroes where the mask is 0 */
     pt_moments (*measure)(const float *values, int64_t count);
     void (*normalise)(double mean, float scale, float *values, int64_t count);
@@ -122,6 +132,8 @@ typedef struct pt_kernels {
     /* `row` is scratch for an input row and two vectors. May read a vector past the end
      * of `from`. */
     void (*pool)(const pt_pool *pool, const float *from, float *row, float *to);
+
+    const struct pt_panel_kernels *panel;
 } pt_kernels;
 
 extern const pt_kernels pt_kernels_generic, pt_kernels_avx2, pt_kernels_avx512;

@@ -1,4 +1,5 @@
-/* What prepare() decides and run() follows.
+/* Plane kernels, whose vectors run along the pixels. They take any layer; panel/ has faster ones
+ * for some. pt_work is what plan/ decides and run/ follows.
  *
  * A layer runs as one to three sweeps over its output's tiles. The first computes the sums;
  * GroupNorm, which needs all of its input before it can give any output, starts another, and so
@@ -10,23 +11,9 @@
 #ifndef PT_CPU_WORK_H
 #define PT_CPU_WORK_H
 
-#include "core/arithmetic.h"
-#include "core/problem.h"
-#include "kernels.h"
+#include "core/text.h"
 #include "threads.h"
-
-/* The dimensions of every tensor, and of every part of one. */
-enum { PT_GROUP, PT_CHANNEL, PT_SAMPLE, PT_DEPTH, PT_HEIGHT, PT_WIDTH, PT_DIMS };
-
-typedef struct pt_box {
-    int64_t start[PT_DIMS], size[PT_DIMS];
-} pt_box;
-
-typedef struct pt_view {
-    void *data;
-    polytap_dtype dtype;
-    int64_t stride[PT_DIMS];
-} pt_view;
+#include "views.h"
 
 /* One axis's taps. Here phase r holds the outputs r + step * q, so that tiles of q are tiles of the
  * output, and a tap reads input[in_step * q + shift]. */
@@ -118,8 +105,6 @@ enum {
 };
 
 typedef struct pt_work {
-    struct pt_cpu_passes *network_passes; /* instead of all the rest; see pass/ */
-
     const pt_problem *problem;
     const pt_kernels *kernels;
     int threads;
@@ -157,6 +142,12 @@ typedef struct pt_worker {
 
 /* ---- plan/ ---- */
 
+/* work.c: `cache` is as in pt_work. */
+polytap_status pt_plan_work(const pt_problem *problem, const pt_kernels *kernels, int threads,
+                            int64_t cache, pt_work **work, size_t *workspace_size);
+void pt_explain_work(const pt_work *work, pt_text *lines);
+void pt_free_work(pt_work *work);
+
 /* taps.c */
 polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps);
 polytap_status pt_list_terms(pt_work *work);
@@ -175,9 +166,6 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes);
 
 /* ---- run/ ---- */
 
-/* pages.c: asks for huge pages where the target is fresh memory. */
-void pt_ready_pages(const pt_worker *worker, pt_queue *queues);
-
 /* run.c */
 void pt_run_sweeps(const pt_work *work, const pt_buffers *tensors);
 
@@ -185,9 +173,7 @@ void pt_run_sweeps(const pt_work *work, const pt_buffers *tensors);
 pt_box pt_input_under(const pt_work *work, const pt_box *tile);
 void pt_pack_input(const pt_worker *worker, const pt_box *tile, bool padding_is_there);
 
-/* ahead.c: pt_take_run() gives the elements in each unbroken run of a box, and sets the sizes that
- * it spans to 1. */
-int64_t pt_take_run(const pt_view *view, int64_t size[PT_DIMS]);
+/* ahead.c */
 void pt_fetch_ahead(pt_ahead *ahead, const pt_view *view, const pt_box *box);
 
 /* convolve.c */
@@ -208,32 +194,5 @@ void pt_apply_step(const pt_worker *worker, const pt_step *step, const pt_box *b
                    int64_t pitch, pt_fetch *fetch);
 float pt_channel_parameter(const pt_worker *worker, const pt_parameter *parameter, int64_t group,
                            int64_t channel);
-
-/* A view is written through only if its tensor may be. */
-static inline pt_view pt_view_of(const void *data, polytap_dtype dtype, const pt_strides *s) {
-    return (pt_view){
-        (void *)data, dtype, {s->group, s->channel, s->sample, s->axis[0], s->axis[1], s->axis[2]}};
-}
-
-static inline pt_view pt_float_view(const float *data, const int64_t s[PT_DIMS]) {
-    return (pt_view){(void *)data, POLYTAP_FLOAT32, {s[0], s[1], s[2], s[3], s[4], s[5]}};
-}
-
-/* The same tensor, from `start` on. */
-static inline pt_view pt_view_from(const pt_view *view, const int64_t start[PT_DIMS]) {
-    int64_t offset = 0;
-    for (int i = 0; i < PT_DIMS; i++) offset += start[i] * view->stride[i];
-    pt_view part = *view;
-    part.data = (char *)view->data + offset * pt_dtype_bytes(view->dtype);
-    return part;
-}
-
-static inline void pt_copy_view(const pt_kernels *kernels, pt_view to, pt_view from,
-                                const int64_t size[PT_DIMS]) {
-    pt_copy copy = {to.data, from.data, to.dtype, from.dtype, PT_DIMS, {{0}}};
-    for (int i = 0; i < PT_DIMS; i++)
-        copy.spans[i] = (pt_span){size[i], to.stride[i], from.stride[i]};
-    kernels->copy(&copy);
-}
 
 #endif

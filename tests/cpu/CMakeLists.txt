@@ -3,6 +3,8 @@ target_link_options(test_cpu_paths PRIVATE LINKER:--wrap=sysconf)
 test_program(test_cpu_threads test_threads.c host_run.c)
 test_program(test_cpu_numbers test_numbers.c host_run.c)
 test_program(test_cpu_limits test_limits.c)
+test_program(test_cpu_packed test_packed.c)
+test_program(test_cpu_random_panels test_random_panels.c)
 
 # Each instruction set, skipped if the processor lacks it. More threads make smaller tiles, so the
 # random layers run with more than the machine may have.
@@ -10,16 +12,19 @@ set(seed 0)
 foreach(isa avx512 avx2 generic)
   math(EXPR seed "${seed} + 10000")
   add_test(NAME cpu_${isa}_random COMMAND check_layers --device cpu --random 150 --seed ${seed})
+  add_test(NAME cpu_${isa}_panels COMMAND test_cpu_random_panels ${seed} 20)
   add_test(NAME cpu_${isa}_paths COMMAND test_cpu_paths)
   add_test(NAME cpu_${isa}_threads COMMAND test_cpu_threads)
   add_test(NAME cpu_${isa}_numbers COMMAND test_cpu_numbers)
-  set_tests_properties(cpu_${isa}_random cpu_${isa}_threads PROPERTIES
+  set_tests_properties(cpu_${isa}_random cpu_${isa}_panels cpu_${isa}_threads PROPERTIES
     ENVIRONMENT "POLYTAP_CPU_ISA=${isa};OMP_NUM_THREADS=7;OMP_WAIT_POLICY=passive")
   set_tests_properties(cpu_${isa}_paths cpu_${isa}_numbers PROPERTIES
     ENVIRONMENT "POLYTAP_CPU_ISA=${isa};OMP_NUM_THREADS=1")
-  set_tests_properties(cpu_${isa}_random cpu_${isa}_paths cpu_${isa}_threads cpu_${isa}_numbers
-    PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(cpu_${isa}_random cpu_${isa}_panels cpu_${isa}_paths cpu_${isa}_threads
+    cpu_${isa}_numbers PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
+slow_test(cpu_random_panels test_cpu_random_panels 1 5000)
+add_test(NAME cpu_packed COMMAND test_cpu_packed)
 add_test(NAME cpu_limits COMMAND test_cpu_limits ${PROJECT_SOURCE_DIR}/bench/flagship.txt
          ${PROJECT_SOURCE_DIR}/bench/models.txt ${PROJECT_SOURCE_DIR}/bench/kernelbench.txt)

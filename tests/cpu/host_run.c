@@ -42,7 +42,14 @@ polytap_tensor host_run(const test_case *test, int threads) {
     require(polytap_prepare(plan, &args, &job));
     args.output.data = poisoned(polytap_tensor_bytes(&args.output));
     args.workspace = poisoned(args.workspace_size);
+    polytap_packed_weight *packed = NULL;
+    if (test->packed) {
+        require(polytap_packed_weight_create(&packed));
+        require(polytap_pack_weight(packed, job, &args.weight, NULL));
+    }
+    args.packed_weight = packed;
     require(polytap_run(job, &args, NULL));
+    polytap_packed_weight_destroy(packed);
     free(args.workspace);
     polytap_job_destroy(job);
     polytap_plan_destroy(plan);

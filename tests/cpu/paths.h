@@ -47,12 +47,23 @@ static const path paths[] = {
     {"conv_transpose input=1x4x70 out=9 kernel=16 stride=8 padding=4", "passes: 1"},
     {"conv_transpose input=1x2x37 out=3 kernel=30 stride=21 bias", "passes: 1"},
     {"conv_transpose input=9x20x1x1 out=11 kernel=4x5 padding=0x1 bias", "passes: 1"},
-    {"conv_transpose input=1x18x6x21 out=35 kernel=2 stride=2 layout=channels_last", "passes: 1"},
+    {"conv_transpose input=1x18x6x21 out=11 kernel=2 stride=2 layout=channels_last", "passes: 1"},
 
     {"matmul batch=2 m=301 k=19 n=2 then=relu", "2 channels by"},
     {"conv input=1x3x9000 out=2 kernel=3 dilation=4000 padding=4000 padding_mode=circular "
      "before=leaky_relu(0.25),add(1)",
      "passes: 1"},
+
+    /* Panels: read in place, in runs of taps, in phases with holes, and in several shares. */
+    {"conv input=2x40x9x21 out=44 kernel=1 bias layout=channels_last", "by a panel"},
+    {"conv input=1x3x40x24 out=32 kernel=8 stride=8 layout=channels_last then=relu", "by a panel"},
+    {"conv input=3x18x9x8 out=32 kernel=3x2 stride=2 dilation=2x1 padding=2 groups=2 bias "
+     "padding_mode=reflect layout=channels_last before=snake then=scale,residual",
+     "by a panel"},
+    {"conv_transpose input=1x17x5x7 out=24 kernel=2x5 stride=3x2 padding=1 layout=channels_last "
+     "bias",
+     "by a panel"},
+    {"conv input=1x1024x1x3 out=416 kernel=1 layout=channels_last", "by a panel"},
 
     /* Every division of the steps into passes. */
     {"conv input=2x2x45x70 out=6 kernel=3 bias then=group_norm(2),scale,max_pool(4x4),clamp(0,1)",
@@ -61,6 +72,30 @@ static const path paths[] = {
     {"conv input=1x1x90x70 out=4 kernel=2 then=avg_pool(3,2),group_norm(1)", "passes: 2, pooling"},
     {"conv input=1x1x90x70 out=4 kernel=2 then=group_norm(4),relu,avg_pool(2)", "passes: 2\n"},
     {"conv input=1x1x150x70 out=4 kernel=1 then=avg_pool(70x66),group_norm(1)", "passes: 3"},
+};
+
+/* The same, for layers whose weight is packed. */
+static const path packed_paths[] = {
+    {"conv_transpose input=2x70x2 out=48 kernel=16 stride=8 bias", "by a panel"},
+    {"matmul m=80 k=300 n=40 then=relu", "by a panel"},
+
+    /* Each transform, with the weights shared; in groups, dilated, in phases and in slices. */
+    {"conv input=1x64x601 out=64 kernel=3 padding=1 groups=2 bias", "share the weights"},
+    {"conv input=1x16x3200 out=16 kernel=11 padding=15 dilation=3 bias before=leaky_relu(0.1) "
+     "then=residual",
+     "share the weights"},
+    {"conv input=2x24x21x18 out=16 kernel=3 padding=1 padding_mode=replicate layout=channels_last",
+     "36 points for 16"},
+    {"conv_transpose input=1x130x124 out=32 kernel=8 stride=4 padding=3 bias", "6 points for 5"},
+    {"conv_transpose input=1x64x14x19 out=32 kernel=4 stride=2 padding=1 then=silu",
+     "36 points for 25"},
+    {"conv input=1x32x5x12x16 out=16 kernel=3 stride=2x1x1 dilation=1x1x2 padding=1",
+     "36 points for 16"},
+    {"conv input=1x16x9x60 out=16 kernel=5x7 stride=2x1 padding=2 bias", "overlap-save"},
+
+    /* With the inputs shared, in several chunks and loads. */
+    {"conv input=1x270x143 out=44 kernel=5 padding=4 dilation=2 before=snake", "23 points for 12"},
+    {"conv_transpose input=2x24x200 out=24 kernel=17 padding=2", "share the inputs"},
 };
 
 /* Ends the test if POLYTAP_CPU_ISA names kernels that this processor cannot run. */

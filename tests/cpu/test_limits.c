@@ -11,8 +11,9 @@ int main(int count, char **files) {
         const test_case test = workload_case(l->workload, POLYTAP_MATH_FP32, DATA_SIGNED);
         for (int threads = 1; threads <= 16; threads *= 16) {
             EXPECT_OK(prepare_case(&test, options_for(POLYTAP_CPU, threads), &job));
-            expect_at(__LINE__, job.workspace_size <= (size_t)threads * 4000000, "4 MB a thread",
-                      l->text);
+            const size_t shared = strstr(job.explanation, "transformed tiles") ? 10500000 : 0;
+            expect_at(__LINE__, job.workspace_size <= (size_t)threads * 4000000 + shared,
+                      "4 MB a thread, and a round of transformed inputs", l->text);
         }
     }
     layer_list_free(&layers);

@@ -14,9 +14,11 @@ long __wrap_sysconf(int name) {
     return __real_sysconf(name);
 }
 
-static void check(const path *p, polytap_dtype dtype, data_kind data, long cache_bytes) {
+static void check(const path *p, polytap_dtype dtype, data_kind data, long cache_bytes,
+                  bool packed) {
     level2_bytes = cache_bytes;
-    const test_case test = text_case(p->text, dtype, data);
+    test_case test = text_case(p->text, dtype, data);
+    test.packed = packed;
     static case_result result;
     const bool right = check_case(&test, (polytap_device){POLYTAP_CPU, 0}, &result);
     expect_at(__LINE__, right, p->text, result.why);
@@ -25,13 +27,21 @@ static void check(const path *p, polytap_dtype dtype, data_kind data, long cache
     expect_at(__LINE__, strstr(result.explanation, words), p->text, result.explanation);
 }
 
+static void check_all(const path *list, size_t count, bool packed) {
+    const long unknown = 0, usual = 1L << 20, more_than_is_used = 64L << 20;
+    for (size_t i = 0; i < count; i++) {
+        check(&list[i], POLYTAP_FLOAT32, DATA_NON_FINITE, usual, packed);
+        if (!packed || i % 4 == 0)
+            check(&list[i], POLYTAP_FLOAT32, DATA_POSITIVE, more_than_is_used, packed);
+        if (!packed || i % 4 > 1)
+            check(&list[i], i % 2 ? POLYTAP_FLOAT16 : POLYTAP_BFLOAT16, DATA_SIGNED, unknown,
+                  packed);
+    }
+}
+
 int main(void) {
     skip_without_kernels();
-    const long unknown = 0, usual = 1L << 20, more_than_is_used = 64L << 20;
-    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
-        check(&paths[i], POLYTAP_FLOAT32, DATA_NON_FINITE, usual);
-        check(&paths[i], POLYTAP_FLOAT32, DATA_POSITIVE, more_than_is_used);
-        check(&paths[i], i % 2 ? POLYTAP_FLOAT16 : POLYTAP_BFLOAT16, DATA_SIGNED, unknown);
-    }
+    check_all(paths, sizeof paths / sizeof *paths, false);
+    check_all(packed_paths, sizeof packed_paths / sizeof *packed_paths, true);
     return expectations_result();
 }

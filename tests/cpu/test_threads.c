@@ -15,6 +15,7 @@ static bool gives_same_bits(const test_case *test, int threads, const polytap_te
 
 static void compare_thread_counts(test_case test) {
     host_fill(&test);
+    if (test.data == DATA_NON_FINITE) ((float *)test.tensors[SLOT_INPUT].data)[77] = INFINITY;
     const polytap_tensor alone = host_run(&test, 1);
     static const int counts[] = {2, 5, 32};
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
@@ -46,6 +47,11 @@ int main(void) {
     run_in_forked_child();
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
         compare_thread_counts(text_case(paths[i].text, POLYTAP_FLOAT32, DATA_SIGNED));
+    for (size_t i = 0; i < sizeof packed_paths / sizeof *packed_paths; i++) {
+        test_case test = text_case(packed_paths[i].text, POLYTAP_FLOAT32, DATA_NON_FINITE);
+        test.packed = true;
+        compare_thread_counts(test);
+    }
     for (uint64_t seed = 0; seed < 60; seed++)
         compare_thread_counts(random_case(seed, (case_choices){POLYTAP_FLOAT32, ANY, DATA_SIGNED}));
     return expectations_result();

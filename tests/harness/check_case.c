@@ -145,7 +145,14 @@ static bool run(trial *t, size_t guard) {
     args.output.data = placed.tensors[output_slot(t)].data;
     args.workspace = workspace->bytes ? workspace->device + guard : NULL;
     args.workspace_size = workspace->bytes;
-    CALL(t, polytap_run(t->job, &args, NULL));
+    polytap_packed_weight *packed = NULL;
+    if (t->test.packed) CALL(t, polytap_packed_weight_create(&packed));
+    args.packed_weight = packed;
+    polytap_status status = POLYTAP_OK;
+    if (packed) status = polytap_pack_weight(packed, t->job, &args.weight, NULL);
+    if (status == POLYTAP_OK) status = polytap_run(t->job, &args, NULL);
+    polytap_packed_weight_destroy(packed);
+    CALL(t, status);
     return true;
 }
 
@@ -166,7 +173,9 @@ static bool output_is_right(trial *t) {
     const polytap_args args = case_args(&t->test);
     reference ref = {.layer = &t->layer, .args = &args};
     comparison outputs = comparison_start(&t->layer, &args);
-    if (t->test.data == DATA_INTEGERS && steps_are_exact(t->layer.before, t->layer.before_count) &&
+    const bool transformed = t->test.packed && strstr(t->result->explanation, "transformed tiles");
+    if (t->test.data == DATA_INTEGERS && !transformed &&
+        steps_are_exact(t->layer.before, t->layer.before_count) &&
         steps_are_exact(t->layer.then, t->layer.then_count))
         outputs.bound = 0;
     const shape extent = shape_of(&args.output);

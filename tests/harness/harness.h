@@ -28,6 +28,7 @@ typedef struct test_case {
     int operand_count;
     int in_place;             /* the slot of an operand that is also the output, or 0 */
     bool unwritten_workspace; /* in the second run, so that initcheck can see reads of it */
+    bool packed;              /* the weight, before each run */
     data_kind data;
     uint64_t seed;
 } test_case;

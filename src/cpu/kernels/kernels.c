@@ -1,4 +1,5 @@
 /* Compiled once for each instruction set, which PT_ISA names. */
+#include "cpu/panel/kernels.h"
 #include "copy.h"
 #include "multiply.h"
 #include "pass.h"
@@ -14,6 +15,8 @@
         .multiply_groups = multiply_groups,                                                        \
         .copy = copy_strided,                                                                      \
         .step = step,                                                                              \
+        .step_rows = step_rows,                                                                    \
+        .panel = &pt_panel_kernels_##isa,                                                          \
         .keep = keep,                                                                              \
         .measure = measure,                                                                        \
         .normalise = normalise,                                                                    \

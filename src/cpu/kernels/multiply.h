@@ -15,8 +15,6 @@
 #endif
 enum { MAX_STRIP = 8 };
 
-PT_INLINE void fetch_line(uintptr_t line) { __builtin_prefetch((const void *)line, 0, 2); }
-
 /* Returns how many lines have now been fetched. */
 PT_INLINE int64_t fetch_burst(const pt_ahead *ahead) {
     const int64_t end = pt_lesser(ahead->fetched + ahead->burst, ahead->count);

@@ -5,22 +5,36 @@
 #include "core/pointwise.h"
 #include "vector.h"
 
-static void step(polytap_step_kind kind, const pt_arguments *arguments, float *restrict values,
-                 int64_t count) {
+#define EACH_VALUE(value)                                                                          \
+    for (int64_t r = 0; r < all.count; r++) {                                                      \
+        float *to = all.to + r * all.to_pitch;                                                     \
+        const float *from = all.from + r * all.from_pitch;                                         \
+        INDEPENDENT                                                                                \
+        for (int64_t i = 0; i < all.width; i++) to[i] = (value);                                   \
+    }
+
+static void step_rows(polytap_step_kind kind, const pt_arguments *arguments, const pt_rows *rows) {
+    const pt_rows all = *rows;
     const float a = arguments->all[0], b = arguments->all[1];
-    const float *restrict each_a = arguments->each[0], *restrict each_b = arguments->each[1];
+    const float *each_a = arguments->each[0], *each_b = arguments->each[1];
     switch (kind) {
 #define STEP_CASE(kind, name, ...)                                                                 \
     case kind:                                                                                     \
-        if (each_a)                                                                                \
-            for (int64_t i = 0; i < count; i++)                                                    \
-                values[i] = pt_step_##name(values[i], each_a[i], each_b[i]);                       \
-        else                                                                                       \
-            for (int64_t i = 0; i < count; i++) values[i] = pt_step_##name(values[i], a, b);       \
+        if (each_a) {                                                                              \
+            EACH_VALUE(pt_step_##name(from[i], each_a[r * all.each_pitch[0] + i],                  \
+                                      each_b[r * all.each_pitch[1] + i]))                          \
+        } else {                                                                                   \
+            EACH_VALUE(pt_step_##name(from[i], a, b))                                              \
+        }                                                                                          \
         break;
         PT_POINTWISE_STEPS(STEP_CASE)
     default: break;
     }
+}
+
+static void step(polytap_step_kind kind, const pt_arguments *arguments, float *values,
+                 int64_t count) {
+    step_rows(kind, arguments, &(pt_rows){values, values, .count = 1, .width = count});
 }
 
 static void keep(const float *restrict mask, float *restrict values, int64_t count) {

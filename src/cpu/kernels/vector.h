@@ -52,6 +52,15 @@ typedef int32_t vec_mask __attribute__((vector_size(LANES * 4)));
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
+#define NO_UNROLL _Pragma("GCC unroll 1")
+
+/* Promises that no iteration of the next loop reads what another writes. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 PT_INLINE vec load(const float *from) {
     vec v;
     memcpy(&v, from, sizeof v);
@@ -83,6 +92,30 @@ PT_INLINE vec multiply_add(vec a, vec b, vec c) {
     return a * b + c;
 #endif
 }
+
+PT_INLINE vec scale_add(float factor, vec v, vec sum) {
+    return multiply_add(splat(factor), v, sum);
+}
+
+/* False if a lane is NaN, too. */
+PT_INLINE bool is_zero(vec v) {
+#if LANES == 16
+    return _mm512_cmpneq_ps_mask(v, splat(0)) == 0;
+#elif LANES == 8
+    return _mm256_movemask_ps((vec)(v != splat(0))) == 0;
+#else
+    return (v[0] == 0) & (v[1] == 0) & (v[2] == 0) & (v[3] == 0);
+#endif
+}
+
+/* Optimisation barrier: keeps the many addresses derived from a pitch from being hoisted out of a
+ * loop and spilled. */
+PT_INLINE int64_t opaque(int64_t pitch) {
+    __asm__ volatile("" : "+r"(pitch));
+    return pitch;
+}
+
+PT_INLINE void fetch_line(uintptr_t line) { __builtin_prefetch((const void *)line, 0, 2); }
 
 /* Keeps a NaN from either side. */
 PT_INLINE vec maximum(vec a, vec b) {

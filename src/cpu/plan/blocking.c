@@ -57,10 +57,6 @@ typedef struct search {
     double least;
 } search;
 
-/* Rounds up to an odd number of cache lines, so that consecutive channels fall in different cache
- * sets. */
-static int64_t odd_lines(int64_t size) { return (pt_ceil_div(size, PT_LINE) | 1) * PT_LINE; }
-
 static pt_packing pack_axis(const pt_taps *taps, int64_t in_step, int64_t count, bool unfold) {
     const int64_t last = taps->distinct - 1;
     const int64_t halo = (taps->shifts[last] - taps->shifts[last % taps->residues]) / in_step;
@@ -91,14 +87,14 @@ static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfol
     b->input[PT_HEIGHT] = b->sums[PT_HEIGHT] = line;
     b->input[PT_DEPTH] = slab;
     b->plane = pt_round_up(slab * b->packing[0].extent, lanes);
-    b->input[PT_CHANNEL] = odd_lines(b->plane * planes);
+    b->input[PT_CHANNEL] = pt_odd_lines(b->plane * planes);
 
     /* With no halo lines between them, the depths are one run. */
     const bool slabs = b->packing[1].halo > 0;
     b->run = ((slabs ? line * count[1] : slab * count[0]) - row) / pixel + count[2];
     b->sums[PT_DEPTH] = slabs ? pt_round_up(line * count[1], lanes) : slab;
     b->phase = pt_round_up(b->sums[PT_DEPTH] * count[0], lanes);
-    b->sums[PT_CHANNEL] = odd_lines(b->phase * work->phases);
+    b->sums[PT_CHANNEL] = pt_odd_lines(b->phase * work->phases);
 }
 
 /* Counts the tiles that use the same weights. */

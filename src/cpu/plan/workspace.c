@@ -4,9 +4,7 @@
 
 /* Takes whole cache lines from `*used`, for `count` things of so many bytes. */
 static int64_t take(int64_t *used, int64_t count, size_t bytes) {
-    const int64_t at = *used;
-    *used += pt_round_up(count * (int64_t)(bytes / sizeof(float)), PT_LINE);
-    return at;
+    return pt_reserve(used, count * (int64_t)(bytes / sizeof(float)));
 }
 
 static void size_buffers(const pt_work *work, int64_t *size) {
@@ -71,6 +69,6 @@ polytap_status pt_plan_workspace(pt_work *work, size_t *bytes) {
     }
     work->queues = take(&used, work->threads, sizeof(pt_queue));
     work->scratch = take(&used, pt_lesser(work->threads, most_tasks) * own, sizeof(float));
-    *bytes = (size_t)(used + PT_LINE) * sizeof(float); /* a line more, to align the start */
+    *bytes = pt_workspace_bytes(used);
     return POLYTAP_OK;
 }

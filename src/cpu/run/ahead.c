@@ -2,20 +2,6 @@
  * memory works while the core multiplies, and not only while it packs and stores. */
 #include "cpu/work.h"
 
-int64_t pt_take_run(const pt_view *view, int64_t size[PT_DIMS]) {
-    int64_t run = 1;
-    for (bool grown = true; grown;) {
-        grown = false;
-        for (int i = PT_DIMS - 1; i >= 0; i--) {
-            if (size[i] == 1 || view->stride[i] > run) continue;
-            run += (size[i] - 1) * view->stride[i];
-            size[i] = 1;
-            grown = true;
-        }
-    }
-    return run;
-}
-
 void pt_fetch_ahead(pt_ahead *ahead, const pt_view *view, const pt_box *box) {
     enum { LINE_BYTES = PT_LINE * sizeof(float) };
     int64_t size[PT_DIMS], index[PT_DIMS] = {0};

@@ -137,8 +137,7 @@ void pt_fetch_for_finish(const pt_worker *worker, pt_ahead *ahead, const pt_box 
         if (o->action != PT_POINTWISE || parameter->operand < 0 ||
             pt_parameter_is_per_channel(parameter))
             continue;
-        const pt_view operand = pt_view_of(worker->tensors->operands[parameter->operand],
-                                           parameter->dtype, &parameter->strides);
+        const pt_view operand = pt_view_of_parameter(worker->tensors, parameter);
         pt_fetch_ahead(ahead, &operand, tile);
     }
 }

@@ -1,41 +1,9 @@
 /* Packing the input under a tile: padding, strides, layout, type and `before` steps all
  * end here. */
+#include "cpu/padding.h"
 #include "cpu/work.h"
 
 #include <string.h>
-
-/* Positions [at, at + count) of a plane hold input[first], input[first + step] and so on;
- * or zeros. */
-typedef struct segment {
-    int64_t at, count, first, step;
-    bool zero;
-} segment;
-
-enum { REGIONS = 5 }; /* the input, the padding on either side, and the zeros beyond that */
-
-/* Splits `count` positions of a padded axis, in_step apart from `start` on, by region. */
-static int split(const pt_axis *axis, int mode, int64_t start, int64_t count, segment *segments) {
-    const int64_t size = axis->in_size, step = axis->in_step, end = start + count * step;
-    if (start >= 0 && end - step < size) {
-        segments[0] = (segment){0, count, start, step, false};
-        return 1;
-    }
-    const int64_t margin = mode == PT_PAD_ZEROS      ? 0
-                           : mode == PT_PAD_REFLECT  ? size - 1
-                           : mode == PT_PAD_CIRCULAR ? size
-                                                     : pt_greater(pt_greater(-start, end), 0);
-    const int64_t slope = mode == PT_PAD_REFLECT ? -1 : mode == PT_PAD_CIRCULAR ? 1 : 0;
-    const int64_t ends[REGIONS] = {-margin, 0, size, size + margin, end};
-    int made = 0;
-    for (int64_t region = 0, at = 0; region < REGIONS; region++) {
-        const int64_t to = pt_ceil_div(pt_greater(pt_lesser(ends[region], end) - start, 0), step);
-        if (to <= at) continue;
-        segments[made++] = (segment){at, to - at, pt_padded_index(mode, start + at * step, size),
-                                     region == 2 ? step : slope * step, region % 4 == 0};
-        at = to;
-    }
-    return made;
-}
 
 typedef struct packer {
     const pt_work *work;
@@ -57,11 +25,12 @@ static void pack_axes(const packer *p, int a, const pt_view *to, const pt_view *
     const pt_axis *axis = &p->work->problem->axes[a];
     const pt_packing *packing = &p->work->blocking.packing[a];
     for (int64_t plane = 0; plane < packing->planes; plane++) {
-        segment segments[REGIONS];
+        pt_segment segments[PT_REGIONS];
         const int64_t start = p->tile->start[dim] * axis->in_step + p->work->taps[a].shifts[plane];
-        const int count = split(axis, p->work->problem->padding_mode, start,
-                                p->tile->size[dim] + packing->halo, segments);
-        for (const segment *s = segments; s < segments + count; s++) {
+        const int count =
+            pt_split_padded(axis->in_size, p->work->problem->padding_mode, start, axis->in_step,
+                            p->tile->size[dim] + packing->halo, segments);
+        for (const pt_segment *s = segments; s < segments + count; s++) {
             if (s->zero && !p->writes_zeros) continue;
             pt_view target = *to, source = s->zero ? zeros : *from;
             target.data = (float *)to->data + plane * p->plane_strides[a] + s->at * to->stride[dim];

@@ -3,13 +3,6 @@
 #include "cpu/kernels/convert.h"
 #include "cpu/work.h"
 
-static pt_view view_of_parameter(const pt_worker *worker, const pt_parameter *parameter) {
-    if (parameter->operand < 0)
-        return (pt_view){(void *)&parameter->constant, POLYTAP_FLOAT32, {0}};
-    return pt_view_of(worker->tensors->operands[parameter->operand], parameter->dtype,
-                      &parameter->strides);
-}
-
 float pt_channel_parameter(const pt_worker *worker, const pt_parameter *parameter, int64_t group,
                            int64_t channel) {
     if (parameter->operand < 0) return parameter->constant;
@@ -50,7 +43,7 @@ void pt_apply_step(const pt_worker *worker, const pt_step *step, const pt_box *b
                 if (per_channel) {
                     arguments.all[i] = pt_channel_parameter(worker, parameter, group, channel);
                 } else {
-                    const pt_view operand = view_of_parameter(worker, parameter);
+                    const pt_view operand = pt_view_of_parameter(worker->tensors, parameter);
                     fetch(worker, &operand, &one, spares[i]);
                 }
             }

@@ -1,4 +1,5 @@
 /* Running the sweeps, one after the other, each on all the threads. */
+#include "cpu/pages.h"
 #include "cpu/work.h"
 
 #include <string.h>
@@ -14,6 +15,17 @@ static pt_view target_of(const pt_worker *worker, float *workspace) {
                               channel,
                               {size[1] * size[2], size[2], 1}};
     return pt_view_of(workspace + sweep->stage, POLYTAP_FLOAT32, &dense);
+}
+
+/* Threads that share channels would meet on each fresh page, and all wait while it is cleared. So
+ * they fault the pages in beforehand. */
+static void ready_target(const pt_worker *worker, pt_queue *queues) {
+    const pt_sweep *sweep = worker->sweep;
+    const int threads = worker->work->threads;
+    int64_t size[PT_DIMS];
+    for (int i = 0; i < PT_DIMS; i++)
+        size[i] = i < PT_DEPTH ? sweep->size[i] : sweep->out_size[i - PT_DEPTH];
+    pt_ready_pages(&worker->target, size, pt_volume(sweep->tiles) < threads ? threads : 1, queues);
 }
 
 /* `context` is a worker with the first thread's buffers. */
@@ -39,8 +51,7 @@ static void merge_norms(const void *context, pt_tasks *tasks) {
 
 void pt_run_sweeps(const pt_work *work, const pt_buffers *tensors) {
     const pt_problem *problem = work->problem;
-    char *start = tensors->workspace;
-    float *workspace = (float *)(start + -(uintptr_t)start % (PT_LINE * sizeof(float)));
+    float *workspace = pt_aligned_workspace(tensors);
     pt_queue *queues = (pt_queue *)(workspace + work->queues);
     pt_worker worker = {.work = work,
                         .tensors = tensors,
@@ -53,7 +64,7 @@ void pt_run_sweeps(const pt_work *work, const pt_buffers *tensors) {
     for (worker.sweep = work->sweeps; worker.sweep < work->sweeps + work->sweep_count;
          worker.sweep++) {
         worker.target = target_of(&worker, workspace);
-        pt_ready_pages(&worker, queues);
+        ready_target(&worker, queues);
         pt_share_tasks(work->threads, worker.sweep->tasks, queues, run_tiles, &worker);
         if (worker.sweep->measures)
             pt_share_tasks(work->threads,

@@ -1,6 +1,6 @@
 /* Faulting in a fresh tensor 4 KB at a time takes longer than computing most. All of this is only
  * advice to the kernel, so its failures are ignored. */
-#include "cpu/work.h"
+#include "pages.h"
 
 #include <sys/mman.h>
 
@@ -13,15 +13,12 @@ static void populate(const void *first, pt_tasks *tasks) {
         (void)madvise((char *)first + page * HUGE_PAGE, HUGE_PAGE, POPULATE_WRITE);
 }
 
-void pt_ready_pages(const pt_worker *worker, pt_queue *queues) {
-    const pt_sweep *sweep = worker->sweep;
-    const pt_view *target = &worker->target;
-    int64_t span = 1, count = 1, apart = 1;
+void pt_ready_pages(const pt_view *target, const int64_t size[PT_DIMS], int threads,
+                    pt_queue *queues) {
+    int64_t span = 1, count = 1;
     for (int i = 0; i < PT_DIMS; i++) {
-        const int64_t size = i < PT_DEPTH ? sweep->size[i] : sweep->out_size[i - PT_DEPTH];
-        span += (size - 1) * target->stride[i];
-        count *= size;
-        if (i < PT_DEPTH) apart *= sweep->tiles[i];
+        span += (size[i] - 1) * target->stride[i];
+        count *= size[i];
     }
     const int64_t skip = (int64_t)(-(uintptr_t)target->data % HUGE_PAGE);
     const int64_t pages = (span * pt_dtype_bytes(target->dtype) - skip) / HUGE_PAGE;
@@ -31,11 +28,11 @@ void pt_ready_pages(const pt_worker *worker, pt_queue *queues) {
     unsigned char resident = 0;
     if (mincore(first + pages / 2 * HUGE_PAGE, 1, &resident) == 0 && resident & 1) return;
     (void)madvise(first, (size_t)pages * HUGE_PAGE, MADV_HUGEPAGE);
-
-    /* Threads that share channels would meet on each page, and all wait while it is cleared. */
-    if (apart < worker->work->threads)
-        pt_share_tasks(worker->work->threads, pages, queues, populate, first);
+    if (threads > 1) pt_share_tasks(threads, pages, queues, populate, first);
 }
 #else
-void pt_ready_pages(const pt_worker *worker, pt_queue *queues) { (void)worker, (void)queues; }
+void pt_ready_pages(const pt_view *target, const int64_t size[PT_DIMS], int threads,
+                    pt_queue *queues) {
+    (void)target, (void)size, (void)threads, (void)queues;
+}
 #endif

@@ -1,0 +1,21 @@
+/* Reading a padded axis as a few strided copies. */
+#ifndef PT_CPU_PADDING_H
+#define PT_CPU_PADDING_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Positions [at, at + count) hold input[first], input[first + step] and so on; or zeros. */
+typedef struct pt_segment {
+    int64_t at, count, first, step;
+    bool zero;
+} pt_segment;
+
+enum { PT_REGIONS = 5 }; /* the input, the padding on either side, and the zeros beyond that */
+
+/* Splits `count` positions, `step` apart from `start` on, into a segment for each region of the
+ * padded axis that they touch. Returns how many there are. */
+int pt_split_padded(int64_t size, int mode, int64_t start, int64_t step, int64_t count,
+                    pt_segment segments[PT_REGIONS]);
+
+#endif

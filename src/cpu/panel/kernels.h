@@ -1,0 +1,87 @@
+/* The inner loops of the panel family, as a table for each instruction set. All their vectors run
+ * along the channels. */
+#ifndef PT_CPU_PANEL_KERNELS_H
+#define PT_CPU_PANEL_KERNELS_H
+
+#include "core/portable.h"
+
+/* Adjacent terms of a sum: `depth` inputs from offset `input` on, and as many rows of a panel from
+ * offset `weight` on. Offsets count floats. */
+typedef struct pt_stretch {
+    int32_t input, weight, depth;
+} pt_stretch;
+
+typedef struct pt_range {
+    uintptr_t at, end;
+} pt_range;
+
+/* Memory that products prefetch as they go, at a steady rate. The urgent ranges are the next
+ * product's operands; what time they leave goes to the queue. */
+enum { PT_URGENT_RANGES = 2, PT_QUEUED_RANGES = 96 };
+typedef struct pt_prefetch {
+    pt_range urgent[PT_URGENT_RANGES], queue[PT_QUEUED_RANGES];
+    int next, count;
+} pt_prefetch;
+
+/* For each row r and each column c of one panel,
+ *
+ *     sums[r * pitch + c] = addend[r * addend_pitch + c] + sum over stretches s and k < s.depth of
+ *                           input[rows[r] + s.input + k] * weight[s.weight + k * width + c]
+ *
+ * `columns` is rounded up to whole vectors. The addend may be null, or the sums themselves. */
+typedef struct pt_panel_product {
+    const float *input, *weight, *addend;
+    float *sums;
+    const int32_t *rows;
+    const pt_stretch *stretches;
+    int64_t row_count, stretch_count, columns, pitch, addend_pitch;
+    pt_prefetch *prefetch;
+} pt_panel_product;
+
+/* Transforms weights to as many as PT_POINT_GROUP points. For each point p and i < count,
+ *
+ *     to[p * count + i] = sum over t of factors[t * PT_POINT_GROUP + p] * from[taps[t] + i]
+ *
+ * `count` is a multiple of a panel's width, and all PT_POINT_GROUP results are written. */
+enum { PT_POINT_GROUP = 6 };
+typedef struct pt_tap_mix {
+    float *to;
+    const float *from, *factors;
+    const int32_t *taps;
+    int64_t tap_count, count;
+} pt_tap_mix;
+
+typedef enum pt_transform_kind {
+    PT_WINOGRAD,
+    PT_WINOGRAD_2D,
+    PT_FOURIER_16,
+    PT_FOURIER_32,
+    PT_TRANSFORMS
+} pt_transform_kind;
+
+/* Winograd's points are 0, plus and minus these two, and infinity. They are exact in float32, and
+ * amplify rounding errors 2.3 times on each axis, where the usual 1 and 2 do so 3.5 times. */
+#define PT_WINOGRAD_NEAR 0.6875F
+#define PT_WINOGRAD_FAR 1.5F
+
+/* One tile on its way to or from the transformed domain. Its pixels are `pixel_pitch` apart along
+ * the height and the width, and `channels` is rounded up to whole vectors. */
+typedef struct pt_tile {
+    float *pixels, *points;
+    int64_t pixel_pitch[2], point_pitch, channels;
+    int64_t outputs;   /* the inverse's, along each transformed axis */
+    const float *bias; /* which the inverse adds */
+} pt_tile;
+
+typedef struct pt_panel_kernels {
+    int64_t width, rows; /* of a panel, in floats; and of a register tile */
+    void (*multiply)(const pt_panel_product *product);
+    void (*mix_taps)(const pt_tap_mix *mix);
+    void (*forward[PT_TRANSFORMS])(const pt_tile *tile);
+    bool (*inverse[PT_TRANSFORMS])(const pt_tile *tile); /* false if an output is not finite */
+} pt_panel_kernels;
+
+extern const pt_panel_kernels pt_panel_kernels_generic, pt_panel_kernels_avx2,
+    pt_panel_kernels_avx512;
+
+#endif

@@ -1,0 +1,182 @@
+/* Choosing a layer's transform, and then its pieces, blocks and rounds. The transform and the
+ * chunks decide the result's bits, so they never depend on the number of threads. Sizes are in
+ * floats. */
+#include "panels.h"
+
+enum {
+    /* Input channels summed in registers. Winograd in two axes amplifies the rounding errors of
+     * that sum 5.4 times, so its sums are shorter. */
+    CHUNK = 128,
+    CHUNK_2D = 64,
+
+    SMALL_WEIGHTS = 800 << 10, /* transformed; the threads share so many */
+    LEAST_BLOCK = 36,          /* tiles that hide fetching shared weights from the L3 cache */
+    MOST_BLOCK = 192,
+    LONG_BLOCK = 144,         /* tiles that pay for transforming a task's own weights */
+    LEAST_ROUND = 2560 << 10, /* transformed inputs, however few the threads */
+    PIECE = 32 << 10,         /* of the input, without its halo */
+    MOST_INTERLEAVED = 32,    /* tiles, by dilation */
+    MOST_SLICES = 16,
+    ROUND_A_THREAD = 256 << 10,
+    MOST_PRODUCTS = 448 << 10,
+    MEMORY_COST = 3 /* of a transformed vector's way out to the L2 or L3 cache and back, in FMAs */
+};
+
+/* Whether all the phases of an axis have taps at the same shifts, and so share transformed inputs.
+ */
+static bool phases_agree(const pt_axis *axis) {
+    return axis->step == 1 || (axis->dilation == 1 && axis->kernel % axis->step == 0);
+}
+
+/* Sets the tiles' geometry, if the transform can do the layer. */
+static bool fit(const pt_panels *panels, const pt_transform *transform, pt_transformed *t) {
+    const pt_problem *problem = panels->problem;
+    *t = (pt_transformed){transform, .slices = 1, .mixed_taps = 1};
+    t->pieces.size[PT_SAMPLE] = problem->samples;
+    for (int a = 2; a >= 0; a--) {
+        const pt_axis *axis = &problem->axes[a];
+        const int64_t taps = t->taps[a] = axis->kernel / axis->step;
+        if (!phases_agree(axis)) return false;
+        if (a < 3 - transform->axes) {
+            t->inputs[a] = taps;
+            t->outputs[a] = t->spacing[a] = 1;
+            t->slices *= taps;
+        } else {
+            if (axis->in_step > 1 || taps != t->taps[2] || taps < transform->least_taps ||
+                taps > transform->most_taps)
+                return false;
+            t->inputs[a] = transform->inputs;
+            t->outputs[a] = transform->inputs - taps + 1;
+            t->spacing[a] = axis->shift_step;
+            t->mixed_taps *= taps;
+        }
+        t->pieces.size[PT_DEPTH + a] =
+            pt_ceil_div(axis->count, t->outputs[a] * t->spacing[a]) * t->spacing[a];
+    }
+    return pt_volume(t->spacing) <= MOST_INTERLEAVED && t->slices <= MOST_SLICES;
+}
+
+static int64_t size_of_weights(const pt_panels *panels, const pt_transformed *t) {
+    return pt_round_up(t->transform->points, PT_POINT_GROUP) * t->slices *
+           panels->problem->in_channels * panels->phases * panels->count * panels->width;
+}
+
+/* In FMAs of one lane. */
+static double cost_of(const pt_panels *panels, const pt_transformed *t) {
+    const double tiles = (double)pt_cells(t->pieces.size), points = (double)t->transform->points;
+    const double depth = (double)(t->slices * panels->problem->in_channels);
+    const double columns = (double)(panels->phases * panels->problem->out_channels);
+    const double mixes = size_of_weights(panels, t) <= SMALL_WEIGHTS ? 1 : ceil(tiles / LONG_BLOCK);
+    return points * depth * columns * (tiles + mixes * (double)(t->mixed_taps + MEMORY_COST)) +
+           tiles * (depth + columns) * ((double)t->transform->cost + points * MEMORY_COST);
+}
+
+static void choose_transform(pt_panels *panels) {
+    const pt_problem *p = panels->problem;
+    const double worth_it = 0.85; /* of the direct sums' time */
+    double least = worth_it * (double)pt_cells(panels->direct.grid.size) * (double)panels->kernel *
+                   (double)p->in_channels * (double)p->out_channels;
+    for (int i = 0; i < PT_TRANSFORMS && p->in_channels >= PT_LINE; i++) {
+        pt_transformed t;
+        if (!fit(panels, &pt_transforms[i], &t) || cost_of(panels, &t) >= least) continue;
+        least = cost_of(panels, &t);
+        panels->transformed = t;
+    }
+}
+
+/* Returns the size of a piece's input. */
+static int64_t cut_pieces(const pt_panels *panels, pt_transformed *t, int64_t most_tiles) {
+    const int64_t channels = panels->problem->in_channels;
+    t->chunk =
+        pt_round_up(pt_even_out(channels, t->transform->axes > 1 ? CHUNK_2D : CHUNK), PT_LINE);
+    t->chunks = pt_ceil_div(channels, t->chunk);
+    t->load_chunks = pt_even_out(t->chunks, 2 * CHUNK / t->chunk);
+
+    /* Pixels that are a multiple of 256 bytes apart would crowd a tile into a few cache sets. */
+    const int64_t loaded = t->load_chunks * t->chunk;
+    const int64_t pitch = loaded % PT_BAND == 0 ? pt_odd_lines(loaded) : loaded;
+    const int64_t tiles =
+        pt_lesser(PIECE / (pitch * pt_volume(t->outputs) * t->slices), most_tiles);
+    const int64_t unit[PT_DIMS] = {1, 1, 1, 1, t->spacing[1], t->spacing[2]};
+    const bool tall = t->taps[1] > 1 && t->pieces.size[PT_HEIGHT] > 1;
+    const int64_t longest[PT_DIMS] = {[PT_WIDTH] = tall ? pt_greater(tiles / 2, 2) : 0};
+    pt_cut_grid(&t->pieces, pt_greater(tiles, 1), unit, longest);
+
+    pt_box box = {.size = {[PT_SAMPLE] = t->pieces.box[PT_SAMPLE]}};
+    for (int a = 0; a < 3; a++)
+        box.size[PT_DEPTH + a] = t->pieces.box[PT_DEPTH + a] * t->outputs[a];
+    return pt_lay_out_pixels(pt_inputs_of(panels, &box).size, pitch, t->input);
+}
+
+/* Each task keeps its inputs and products in the L2 cache if it can, and reads all the weights. */
+static void share_weights(const pt_panels *panels, pt_transformed *t, int64_t tiles) {
+    const int64_t pieces = pt_greater((tiles + t->pieces.cells / 2) / t->pieces.cells, 1);
+    const int64_t blocks = pt_round_up(pt_ceil_div(t->pieces.count, pieces), panels->threads);
+    t->block = pt_ceil_div(t->pieces.count, blocks);
+    t->round = t->pieces.count;
+}
+
+/* Each task transforms its weights anew, so blocks are long; and a round is as many of them as it
+ * takes to give every thread work. */
+static void share_inputs(const pt_panels *panels, pt_transformed *t, int64_t tile_size) {
+    const int64_t room = pt_greater(LEAST_ROUND, panels->threads * ROUND_A_THREAD);
+    const int64_t most = pt_greater(room / tile_size / t->pieces.cells, 1);
+    const int64_t tiles =
+        pt_lesser(LONG_BLOCK, MOST_PRODUCTS / (t->transform->points * t->band * panels->width));
+    const int64_t block = pt_greater(pt_lesser(tiles / t->pieces.cells, most), 1);
+    const int64_t threads = panels->threads, wanted = threads > 1 ? 2 * threads : 1;
+    int64_t columns = panels->phases * pt_ceil_div(panels->count, t->band);
+    t->round = pt_even_out(t->pieces.count, pt_lesser(most, block * pt_ceil_div(wanted, columns)));
+
+    int64_t blocks = pt_ceil_div(t->round, block);
+    while (t->band > 1 && blocks * columns < wanted) {
+        t->band /= 2;
+        columns = panels->phases * pt_ceil_div(panels->count, t->band);
+    }
+    /* With few tasks, their number is filled up to a multiple of the threads'. */
+    blocks = pt_round_up(blocks * columns, threads) / columns;
+    t->block = pt_ceil_div(t->round, blocks);
+}
+
+void pt_plan_transformed(pt_panels *panels, int64_t sizes[PT_PANEL_BUFFERS], int64_t *used) {
+    choose_transform(panels);
+    pt_transformed *t = &panels->transformed;
+    if (!t->transform) return;
+    const int64_t points = t->transform->points, channels = panels->problem->in_channels;
+    const int64_t tiles = pt_cells(t->pieces.size), depth = t->slices * channels;
+    t->band = pt_lesser(pt_greater(2, 2 * PT_LINE / panels->width), panels->count);
+    t->shares_weights = size_of_weights(panels, t) <= SMALL_WEIGHTS &&
+                        tiles >= pt_greater(panels->threads * LEAST_BLOCK, LONG_BLOCK);
+
+    const int64_t cached = panels->cache / (points * (depth + t->band * panels->width));
+    const int64_t block = pt_lesser(pt_greater(cached, LEAST_BLOCK), MOST_BLOCK);
+    const int64_t most_tiles = pt_ceil_div(tiles, 2 * panels->threads);
+    const int64_t input =
+        cut_pieces(panels, t, pt_lesser(most_tiles, t->shares_weights ? block : 16));
+    if (t->shares_weights) share_weights(panels, t, block);
+    else share_inputs(panels, t, points * t->slices * t->chunks * t->chunk);
+    t->bands = pt_ceil_div(panels->count, t->band);
+
+    const int64_t rows = t->block * t->pieces.cells;
+    t->chunk_pitch = (t->shares_weights ? t->block : t->round) * t->pieces.cells * t->chunk;
+    t->point_pitch = pt_odd_lines(t->slices * t->chunks * t->chunk_pitch);
+    t->product_pitch = t->band * panels->width;
+    t->tile_pitch = pt_odd_lines(points * t->product_pitch);
+
+    t->far_inputs = !t->shares_weights ||
+                    points * t->point_pitch + rows * t->tile_pitch > panels->cache * 3 / 2;
+    t->far_weights = t->shares_weights && size_of_weights(panels, t) > panels->cache / 2;
+
+    const int64_t tile_outputs = pt_volume(t->outputs);
+    const int64_t needs[PT_PANEL_BUFFERS] = {
+        [PT_PANEL_INPUT] = pt_greater(input, pt_volume(t->inputs) * channels),
+        [PT_PANEL_WEIGHTS] = PT_POINT_GROUP * t->chunk * panels->width,
+        [PT_PANEL_SUMS] = t->pieces.cells * tile_outputs * t->product_pitch,
+        [PT_PANEL_ROWS] = rows,
+        [PT_PANEL_POINTS] = t->shares_weights ? points * t->point_pitch : 0,
+        [PT_PANEL_PRODUCTS] = rows * t->tile_pitch};
+    for (int i = 0; i < PT_PANEL_BUFFERS; i++) sizes[i] = pt_greater(sizes[i], needs[i]);
+    t->factors = pt_reserve(used, pt_round_up(points, PT_POINT_GROUP) * t->mixed_taps);
+    t->shared =
+        pt_reserve(used, t->shares_weights ? size_of_weights(panels, t) : points * t->point_pitch);
+}

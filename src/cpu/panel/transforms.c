@@ -1,0 +1,52 @@
+/* The transforms, and what they do to a kernel's taps. kernels/winograd.h and kernels/fourier.h
+ * have the inputs' side and the outputs'. */
+#include "panels.h"
+
+const pt_transform pt_transforms[PT_TRANSFORMS] = {
+    {"Winograd", PT_WINOGRAD, 1, 6, 6, 2, 3, 18},
+    {"Winograd in two axes", PT_WINOGRAD_2D, 2, 6, 36, 2, 3, 220},
+    {"overlap-save of 16 pixels", PT_FOURIER_16, 1, 16, 23, 4, 11, 140},
+    {"overlap-save of 32 pixels", PT_FOURIER_32, 1, 32, 47, 4, PT_MOST_TRANSFORMED_TAPS, 340},
+};
+
+/* A finite point evaluates the kernel as a polynomial, over the product of its distances from the
+ * other points. Infinity takes the last tap. */
+static double winograd_factor(int64_t point, int64_t tap, int64_t taps) {
+    static const double at[] = {0, PT_WINOGRAD_NEAR, -PT_WINOGRAD_NEAR, PT_WINOGRAD_FAR,
+                                -PT_WINOGRAD_FAR};
+    if (point == PT_COUNT(at)) return tap == taps - 1;
+    double power = 1, distances = 1;
+    for (int64_t i = 0; i < tap; i++) power *= at[point];
+    for (int i = 0; i < PT_COUNT(at); i++) distances *= i == point ? 1 : at[point] - at[i];
+    return power / distances;
+}
+
+/* With a + ib for a bin of the input, and c + id for the conjugate of the kernel's, the products
+ * are (a + b) c, a (d - c) and b (c + d). The inverse transform's scale is here too. */
+static double fourier_factor(int64_t point, int64_t tap, int64_t n, const double *cosines) {
+    if (point < 2) return (point == 1 && tap % 2 ? -1 : 1) / (double)n;
+    const int64_t angle = (point + 1) / 3 * tap, which = (point + 1) % 3;
+    const double c = cosines[angle & (n - 1)], d = cosines[(angle + n / 4) & (n - 1)];
+    return (which == 0 ? c : which == 1 ? d - c : c + d) * 2 / (double)n;
+}
+
+void pt_list_factors(const pt_transformed *transformed, float *factors) {
+    const pt_transform *transform = transformed->transform;
+    const int64_t n = transform->inputs, taps = transformed->taps[2];
+    double cosines[32];
+    for (int64_t i = 0; i < n; i++) cosines[i] = cos(2 * M_PI * (double)i / (double)n);
+
+    for (int64_t first = 0; first < transform->points; first += PT_POINT_GROUP) {
+        for (int64_t tap = 0; tap < transformed->mixed_taps; tap++) {
+            for (int64_t point = first; point < first + PT_POINT_GROUP; point++) {
+                double factor;
+                if (transform->kind == PT_WINOGRAD) factor = winograd_factor(point, tap, taps);
+                else if (transform->kind == PT_WINOGRAD_2D)
+                    factor = winograd_factor(point / n, tap / taps, taps) *
+                             winograd_factor(point % n, tap % taps, taps);
+                else factor = fourier_factor(point, tap, n, cosines);
+                *factors++ = (float)factor;
+            }
+        }
+    }
+}
