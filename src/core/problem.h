@@ -48,6 +48,11 @@ typedef struct pt_problem {
     pt_strides input, output;
     pt_strides weight; /* its `sample` stride is 0, except in a batched matmul */
     int64_t weight_in_channel;
+
+    /* 0, unless a back end has folded taps into the input channels in another order than the
+     * weight's. Then those lie in runs of this length, which are weight_run_stride apart. */
+    int64_t weight_run, weight_run_stride;
+
     bool has_bias;
     pt_strides bias;
     bool input_aligned, weight_aligned, output_aligned; /* their pointers will be multiples of 16 */

@@ -100,6 +100,8 @@ void pt_define_sum(pt_step_writer *writer, const pt_problem *p, int64_t uses) {
     }
     pt_write(&prelude->text, "\n");
     pt_define(prelude, "IN_CHANNELS", p->in_channels);
+    pt_define(prelude, "WEIGHT_RUN", p->weight_run);
+    pt_define(prelude, "WEIGHT_RUN_STRIDE", p->weight_run_stride);
     pt_define(prelude, "PADDING_MODE", p->padding_mode);
     pt_define(prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
     pt_define_steps(writer, "BEFORE_STEPS", p->before.at, p->before.count, uses);
@@ -118,4 +120,9 @@ bool pt_pixels_adjoin(const pt_buffer *buffer) {
         stride *= buffer->size[a];
     }
     return true;
+}
+
+bool pt_is_channels_last(const pt_problem *p, const pt_buffer *buffer) {
+    const int64_t stride = p->out_channels > 1 ? buffer->strides.channel : buffer->strides.group;
+    return p->groups * p->out_channels > 1 && stride == 1 && !pt_pixels_adjoin(buffer);
 }

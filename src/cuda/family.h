@@ -53,9 +53,14 @@ typedef struct pt_family {
 } pt_family;
 
 extern const pt_family pt_tap_gemm_family, pt_depthwise_family, pt_direct_family;
+extern const pt_family pt_split_k_family, pt_long_depthwise_family;
 
 /* Appends all that the problem needs; see route.c. */
 polytap_status pt_add_layer(pt_program *program, const pt_problem *problem);
+
+/* For a family that reduces its problem to another: appends a plain sum, after giving its output a
+ * place in the workspace. */
+polytap_status pt_add_plain_sum(pt_builder *builder, pt_sum *sum);
 
 /* ---- The workspace ---- */
 
@@ -90,5 +95,8 @@ int pt_first_axis(const pt_problem *problem);
 
 /* Whether one channel's pixels follow each other in memory. */
 bool pt_pixels_adjoin(const pt_buffer *buffer);
+
+/* Whether one pixel's output channels do instead. */
+bool pt_is_channels_last(const pt_problem *problem, const pt_buffer *buffer);
 
 #endif

@@ -3,9 +3,11 @@
 #include "core/error.h"
 #include "family.h"
 #include "norm_pool/norm_pool.h"
+#include "patches.h"
 
 /* The first that applies takes the sum. The last takes any plain one. */
-static const pt_family *const families[] = {&pt_tap_gemm_family, &pt_depthwise_family,
+static const pt_family *const families[] = {&pt_split_k_family, &pt_tap_gemm_family,
+                                            &pt_depthwise_family, &pt_long_depthwise_family,
                                             &pt_direct_family};
 
 /* A sum, and how it is to run. */
@@ -16,7 +18,7 @@ typedef struct route {
 } route;
 
 static bool find_family(const pt_builder *builder, route *r) {
-    for (int i = 0; i < PT_COUNT(families); i++) {
+    for (int i = 0; i < PT_COUNT(families); i++) { // NOLINT(bugprone-sizeof-expression)
         r->family = families[i];
         if (r->family->applies(builder->program->gpu, builder->problem, &r->sum, r->plan))
             return true;
@@ -29,6 +31,14 @@ static polytap_status emit(pt_builder *builder, route *r) {
     return r->family->emit(builder, &r->sum, r->plan);
 }
 
+polytap_status pt_add_plain_sum(pt_builder *builder, pt_sum *sum) {
+    route r = {.sum = *sum};
+    find_family(builder, &r);
+    PT_TRY(emit(builder, &r));
+    *sum = r.sum;
+    return POLYTAP_OK;
+}
+
 /* ---- Sums ---- */
 
 static pt_buffer the_output(const pt_problem *p) {
@@ -37,20 +47,23 @@ static pt_buffer the_output(const pt_problem *p) {
 }
 
 /* A place for float32 values on their way to the output, which is the output itself if it can be.
- * Otherwise it needs pt_reserve_buffer() before it is used. */
+ * Otherwise it is dense, in the output's order, and needs pt_reserve_buffer() before it is used. */
 static pt_buffer intermediate(const pt_problem *p, bool pooled) {
+    const pt_buffer output = the_output(p);
     if ((pooled || p->pool_at < 0) && p->dtype == POLYTAP_FLOAT32 && !p->may_run_in_place)
-        return the_output(p);
+        return output;
+    const bool channels_last = pt_is_channels_last(p, &output);
+    const int64_t channels = p->groups * p->out_channels;
     pt_buffer buffer = {.where = PT_IN_WORKSPACE, .dtype = POLYTAP_FLOAT32};
-    int64_t stride = 1;
+    int64_t stride = channels_last ? channels : 1;
     for (int a = 2; a >= 0; a--) {
         buffer.size[a] = pooled ? p->final_size[a] : p->axes[a].out_size;
         buffer.strides.axis[a] = stride;
         stride *= buffer.size[a];
     }
-    buffer.strides.channel = stride;
-    buffer.strides.group = stride * p->out_channels;
-    buffer.strides.sample = stride * p->out_channels * p->groups;
+    buffer.strides.channel = channels_last ? 1 : stride;
+    buffer.strides.group = buffer.strides.channel * p->out_channels;
+    buffer.strides.sample = pt_volume(buffer.size) * channels;
     return buffer;
 }
 
@@ -139,6 +152,11 @@ static polytap_status add_other_steps(pt_builder *builder, const pt_sum *sum) {
 }
 
 polytap_status pt_add_layer(pt_program *program, const pt_problem *problem) {
+    pt_problem folded;
+    if (pt_fold_patches(problem, &folded)) {
+        pt_write(&program->explanation, "patches: their taps are input channels\n");
+        problem = &folded;
+    }
     pt_builder builder = {.program = program, .problem = problem};
     route routes[2];
     if (route_sum_twice(&builder, routes)) return emit_sum_twice(&builder, routes);

@@ -23,6 +23,12 @@ use_standin(standin_written_once)
 add_test(NAME gpu_written_once COMMAND ${written_once})
 set_tests_properties(gpu_written_once PROPERTIES SKIP_RETURN_CODE 77)
 
+test_program(test_routes test_routes.c)
+add_test(NAME standin_routes COMMAND test_routes)
+use_standin(standin_routes STANDIN_MULTIPROCESSORS=132)
+add_test(NAME gpu_routes COMMAND test_routes)
+set_tests_properties(gpu_routes PROPERTIES SKIP_RETURN_CODE 77)
+
 foreach(architecture 80 89 90 100 120)
   set(name compiles_for_sm_${architecture})
   set(compile ${CMAKE_COMMAND} ${polytap} -DARCHITECTURE=${architecture})

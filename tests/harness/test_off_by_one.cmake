@@ -31,5 +31,6 @@ expect_caught(direct.cu ${loose_bound} "conv input=1x2x9x12 out=3 kernel=3 paddi
 expect_caught(depthwise.cu ${loose_bound} "conv input=1x4x9x12 out=4 kernel=3 padding=1 groups=4")
 expect_caught(depthwise_channels_last.cu ${loose_bound}
               "conv input=1x4x9x12 out=4 kernel=3 padding=1 groups=4 layout=channels_last")
+expect_caught(long_depthwise.cu ${loose_bound} "conv input=1x2x90 out=2 kernel=129 padding=30 groups=2")
 expect_caught(norm_pool.cu "((float *)data)[i] = v" "((float *)data)[i + 1] = v"
               "conv input=1x2x40 out=2 kernel=3 then=group_norm(1)")

@@ -11,8 +11,8 @@ enum { THREADS = 128 };
 /* A thread's tile is fully unrolled. These keep it in registers, and quick to compile. */
 enum { MOST_TAPS = 128, MOST_ACCUMULATORS = 32, MOST_FMAS = 1400, MOST_READS = 400 };
 
-enum { MOST_OVERHANG = 4096 }; /* how far past an axis's ends a tap may reach */
-enum { SHARED_STEP_USES = 5 }; /* a loop unrolled four times, and its remainder */
+enum { MOST_HELD_WEIGHTS = 98 }; /* in a thread's registers, for channels-last */
+enum { MOST_OVERHANG = 4096 };   /* how far past an axis's ends a tap may reach */
 
 /* Four blocks should fit on a multiprocessor, to hide each other's loads. It should also get many
  * in turn, so that the last wave is a small share of the time. */
@@ -20,6 +20,7 @@ enum { LEAST_BAND_BYTES = 4 * 1024, MOST_BAND_BYTES = 54 * 1024, BANDS_IN_TURN =
 
 typedef struct depthwise_plan {
     bool channels_last;
+    int thread_channels;
     int tile[3], least_shift[3], most_shift[3];
     int tap_phase[MOST_TAPS + 2], tap_shift[MOST_TAPS + 2];
     pt_band_grid grid;
@@ -71,7 +72,7 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
  * `before` steps are a function call. */
 static bool tile_fits(const pt_problem *p, const depthwise_plan *b) {
     const int *tile = b->tile;
-    int64_t accumulators = 1, fmas = 1, reads = 1;
+    int64_t accumulators = b->thread_channels, fmas = b->thread_channels, reads = 1;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         const int64_t window =
@@ -85,14 +86,42 @@ static bool tile_fits(const pt_problem *p, const depthwise_plan *b) {
     return accumulators <= MOST_ACCUMULATORS && fmas <= MOST_FMAS && reads <= MOST_READS;
 }
 
+static int64_t count_taps(const pt_problem *p) {
+    return p->axes[0].kernel * p->axes[1].kernel * p->axes[2].kernel;
+}
+
+/* Every pixel starts on a multiple of this number's lowest bit. */
+static int64_t pixel_starts(const pt_buffer *buffer, bool aligned) {
+    const pt_strides *s = &buffer->strides;
+    return (aligned || buffer->where == PT_IN_WORKSPACE ? 0 : 1) | s->sample | s->axis[0] |
+           s->axis[1] | s->axis[2];
+}
+
+/* Loads of single elements keep too few bytes in flight to fill the memory bus. So a thread takes
+ * up to 8 bytes of channels, if they are aligned and their weights fit in its registers. */
+static int count_thread_channels(const pt_problem *p, const pt_sum *sum) {
+    const int64_t taps = count_taps(p),
+                  phases = p->axes[0].step * p->axes[1].step * p->axes[2].step;
+    if (p->weight.group != taps || !p->weight_aligned) return 1;
+    const int64_t starts = p->groups | pixel_starts(&sum->input, p->input_aligned) |
+                           pixel_starts(&sum->output, p->output_aligned);
+    int channels = (int)pt_gcd(starts, 8 / pt_dtype_bytes(p->dtype));
+    while (channels > 1 &&
+           (channels * taps > MOST_HELD_WEIGHTS || channels * phases > MOST_ACCUMULATORS))
+        channels /= 2;
+    return channels;
+}
+
 static void choose_tile(const pt_problem *p, depthwise_plan *b) {
     int *tile = b->tile;
     tile[0] = 1;
     tile[1] = pt_first_axis(p) < 2 ? 4 : 1;
-    tile[2] = 7;
+    tile[2] = b->thread_channels > 2 && tile[1] > 1 ? 4 : 7;
+    /* Strided taps share few inputs, and a wide tile's many vectors would not fit in registers. */
+    if (b->thread_channels > 1 && p->axes[1].in_step > 1) tile[2] = 2;
     while (!tile_fits(p, b))
         if (tile[1] > 1) tile[1] /= 2;
-        else tile[2] -= 2;
+        else tile[2] -= tile[2] % 2 + 1;
     if (p->axes[1].in_step > 1 && tile[1] > 2) tile[1] = 2; /* a stride makes its input tall */
 }
 
@@ -150,13 +179,13 @@ static bool is_channels_last(const pt_buffer *buffer) {
 /* Long bands load their weights less often, but there must be threads enough. */
 static bool lay_out_channels_last(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
                                   depthwise_plan *b) {
-    enum { MOST_HELD_TAPS = 64, LONGEST_BAND = 8, ENOUGH_THREADS = 2048 };
+    enum { LONGEST_BAND = 8, ENOUGH_THREADS = 2048 };
     if (!is_channels_last(&sum->input) || !is_channels_last(&sum->output) ||
-        p->axes[0].kernel * p->axes[1].kernel * p->axes[2].kernel > MOST_HELD_TAPS)
+        count_taps(p) > MOST_HELD_WEIGHTS)
         return false;
-    b->grid = (pt_band_grid){.groups = pt_divisor_of(p->groups),
+    b->grid = (pt_band_grid){.groups = pt_divisor_of(p->groups / b->thread_channels),
                              .planes = (int32_t)(p->samples * p->groups)};
-    int64_t threads = b->grid.planes;
+    int64_t threads = b->grid.planes / b->thread_channels;
     for (int a = 0; a < 3; a++) {
         b->grid.tiles[a] = pt_divisor_of(pt_ceil_div(p->axes[a].count, b->tile[a]));
         threads *= b->grid.tiles[a].value;
@@ -190,6 +219,7 @@ static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, v
     if (!pt_sum_is_plain(sum) || !suits(p, sum)) return false;
     list_taps(p, b);
     b->channels_last = !pt_pixels_adjoin(&sum->input) || !pt_pixels_adjoin(&sum->output);
+    b->thread_channels = b->channels_last ? count_thread_channels(p, sum) : 1;
     choose_tile(p, b);
     if (b->channels_last) return lay_out_channels_last(gpu, p, sum, b);
 
@@ -233,9 +263,9 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
     pt_begin_prelude(&prelude, builder->program->gpu, THREADS);
     pt_define_layer(&prelude, p, &sum->output);
     const pt_axis *axes = p->axes;
-    const int pixels = b->tile[1] * b->tile[2];
-    const int64_t reads = pixels * axes[0].kernel * axes[1].kernel * axes[2].kernel;
-    pt_define_sum(&steps, p, b->channels_last ? reads : SHARED_STEP_USES);
+    const int pixels = b->tile[1] * b->tile[2] * b->thread_channels;
+    const int64_t reads = pixels * count_taps(p);
+    pt_define_sum(&steps, p, b->channels_last ? reads : PT_USES_IN_UNROLL_SOME);
     pt_define_steps(&steps, "THEN_STEPS", p->then.at, sum->steps,
                     pixels * axes[0].step * axes[1].step * axes[2].step);
     pt_define(&prelude, "BIAS", sum->bias);
@@ -255,16 +285,17 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
     }
     pt_define(&prelude, "PADDED", padded);
     pt_define(&prelude, "CHANNELS_LAST", b->channels_last);
+    pt_define(&prelude, "THREAD_CHANNELS", b->thread_channels);
     pt_define_list(&prelude, "TAP_PHASES", b->tap_phase, taps);
     pt_define_list(&prelude, "TAP_SHIFTS", b->tap_shift, taps);
     pt_define_list(&prelude, "LEAST_SHIFTS", b->least_shift, 3);
     pt_define_list(&prelude, "MOST_SHIFTS", b->most_shift, 3);
 
     pt_write(&builder->program->explanation,
-             "kernel: depthwise%s\ntiles: %d by %d pixels a thread; %" PRId64
+             "kernel: depthwise%s\ntiles: %d by %d pixels of %d channels a thread; %" PRId64
              " blocks, with %d bytes shared\n",
-             b->channels_last ? ", channels-last" : "", b->tile[1], b->tile[2], b->blocks,
-             launch->shared_bytes);
+             b->channels_last ? ", channels-last" : "", b->tile[1], b->tile[2], b->thread_channels,
+             b->blocks, launch->shared_bytes);
     pt_end_steps(&steps);
     if (b->channels_last)
         pt_end_prelude(&prelude, "cuda/depthwise/kernels/depthwise_channels_last.cu");

@@ -21,6 +21,8 @@ void pt_define_steps(pt_step_writer *writer, const char *name, const pt_step *st
                      int64_t uses);
 bool pt_steps_are_inlined(const pt_step *steps, int count, int64_t uses);
 
+enum { PT_USES_IN_UNROLL_SOME = 5 }; /* a loop unrolled four times, and its remainder */
+
 /* PREFETCH_STEPS and HAS_FULL_OPERANDS, for the operands that vary from pixel to pixel. The same
  * steps must be the next to be defined. */
 void pt_define_prefetches(pt_step_writer *writer, const pt_step *steps, int count);

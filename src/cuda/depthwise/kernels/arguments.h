@@ -7,7 +7,7 @@
 
 typedef struct pt_band_grid {
     pt_divisor bands;        /* of a block; then its planes, band_planes at a time */
-    pt_divisor groups;       /* of a plane; then the sample */
+    pt_divisor groups;       /* of a plane, in units of THREAD_CHANNELS; then the sample */
     pt_divisor tiles[3];     /* of a band's tile, from the last; then the plane */
     pt_divisor plane_inputs; /* of a band's input element; then the plane */
     int32_t planes, band_planes, plane_tiles;
@@ -16,9 +16,7 @@ typedef struct pt_band_grid {
 
 typedef struct pt_depthwise_args {
     pt_layer_args layer;
-    char unused[40];
     pt_band_grid grid;
-    char unused_after[224 - sizeof(pt_band_grid)];
     pt_kernel_parameter parameters[PARAMETERS];
 } pt_depthwise_args;
 

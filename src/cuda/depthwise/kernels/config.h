@@ -3,6 +3,7 @@
  * TYPE, OUTPUT_TYPE    of the input, weight and bias; and of what this kernel stores
  * CHANNELS_LAST        lanes take neighbouring channels and read global memory; otherwise they take
  *                      neighbouring tiles of a band in shared memory
+ * THREAD_CHANNELS      neighbouring channels that a thread loads and stores as one aligned vector
  * KERNEL_D, _H, _W     the taps on each axis
  * OUT_STRIDE_D, _H, _W the phases on each axis: a transposed layer's stride
  * TILE_D, _H, _W       a thread's pixels on each axis; it computes all their phases
@@ -17,13 +18,19 @@
 #define PT_DEPTHWISE_CONFIG_H
 
 #include "cuda/depthwise/kernels/arguments.h"
+#include "cuda/device/common.h"
 
 typedef const pt_depthwise_args *arguments;
 
 #define TAPS (KERNEL_D * KERNEL_H * KERNEL_W)
+#define THREAD_WEIGHTS (THREAD_CHANNELS * TAPS)
 
 STATIC_ASSERT(IN_CHANNELS == 1, "a group has one channel");
 STATIC_ASSERT(PADDING_MODE == PT_PAD_ZEROS, "a read outside the input gives zero");
+STATIC_ASSERT(CHANNELS_LAST || THREAD_CHANNELS == 1, "only channels-last has vectors of channels");
+STATIC_ASSERT(THREAD_CHANNELS == 1 || THREAD_CHANNELS == 2 ||
+                  (THREAD_CHANNELS == 4 && TYPE != FLOAT32),
+              "a vector has 2, 4 or 8 bytes");
 STATIC_ASSERT(TILE_D == 1, "a tile lies in one plane");
 STATIC_ASSERT(FIRST_AXIS < 2 || TILE_H == 1, "a 1-D layer has one row");
 STATIC_ASSERT(CHANNELS_LAST || TILE_W % 2 == 1,

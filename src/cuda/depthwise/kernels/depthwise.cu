@@ -143,7 +143,7 @@ DEVICE void depthwise(arguments args) {
         const place at = place_of(args, &b, n);
         const plane input = plane_of(&in, args->layer.in_size, n, b.in_begin, b.in_end);
         const plane output = plane_of(&out, args->layer.out_size, n, b.out_begin, b.out_end);
-        float weights[TAPS];
+        float weights[THREAD_WEIGHTS];
         load_weights(args, &at, weights);
         const accumulators acc = accumulate_tile(args, &at, &input, weights, q);
         store_tile(args, at, &output, q, &acc);

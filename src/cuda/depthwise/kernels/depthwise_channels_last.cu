@@ -1,6 +1,6 @@
 /* Layers with one channel to a group, in channels-last tensors. Neighbouring lanes take
- * neighbouring channels, so their accesses coalesce. A thread keeps its weights in registers for a
- * band of tiles down the slowest axis. */
+ * neighbouring vectors of channels, so their accesses coalesce. A thread keeps its weights in
+ * registers for a band of tiles down the slowest axis. */
 #include "cuda/depthwise/kernels/thread_tile.h"
 
 DEVICE plane plane_of(const pt_view *view, int type, const int64_t size[3], const place *at) {
@@ -17,17 +17,17 @@ DEVICE plane plane_of(const pt_view *view, int type, const int64_t size[3], cons
 DEVICE void depthwise(arguments args) {
     const pt_band_grid *grid = &args->grid;
     int rest = block_index() * THREADS + thread_index(), q[3] = {0, 0, 0};
-    place at = {0, peel(&rest, &grid->groups), 0, {0, 0, 0}};
+    place at = {0, peel(&rest, &grid->groups) * THREAD_CHANNELS, 0, {0, 0, 0}};
     UNROLL
     for (int a = 2; a > FIRST_AXIS; a--) q[a] = peel(&rest, &grid->tiles[a]) * tile[a];
     const int tiles = (int)grid->tiles[FIRST_AXIS].value;
     q[FIRST_AXIS] = peel(&rest, &grid->bands) * tiles * tile[FIRST_AXIS];
     at.sample = rest;
-    if (at.sample * grid->groups.value >= grid->planes) return;
+    if (at.sample * args->layer.groups >= grid->planes) return;
 
     const plane input = plane_of(&args->layer.input, TYPE, args->layer.in_size, &at);
     const plane output = plane_of(&args->layer.output, OUTPUT_TYPE, args->layer.out_size, &at);
-    float weights[TAPS];
+    float weights[THREAD_WEIGHTS];
     load_weights(args, &at, weights);
     NO_UNROLL
     for (int i = 0; i < tiles; i++, q[FIRST_AXIS] += tile[FIRST_AXIS]) {

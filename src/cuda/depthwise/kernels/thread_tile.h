@@ -1,6 +1,6 @@
-/* The arithmetic of layers with one channel to a group. A thread computes a tile of pixels, in
- * all their phases. Everything is unrolled, so the compiler reads each input once
- * for all the taps that meet it. */
+/* The arithmetic of layers with one channel to a group. A thread computes a tile of pixels, in all
+ * their phases, for THREAD_CHANNELS neighbouring channels. Everything is unrolled, so the compiler
+ * reads each input once for all the taps that meet it. */
 #ifndef PT_DEPTHWISE_THREAD_TILE_H
 #define PT_DEPTHWISE_THREAD_TILE_H
 
@@ -15,7 +15,7 @@ STEPS(then_steps, THEN_STEPS)
 TABLE int tile[3] = {TILE_D, TILE_H, TILE_W};
 TABLE int tap_phase[] = {TAP_PHASES}, tap_shift[] = {TAP_SHIFTS};
 
-/* One channel, of which the pixels in [begin, end) are in memory. Pixel p is element
+/* A thread's channels, of which the pixels in [begin, end) are in memory. Pixel p is element
  * origin + dot(p, strides) of `data`. */
 typedef struct plane {
     char *data;
@@ -23,16 +23,51 @@ typedef struct plane {
     int begin[3], end[3];
 } plane;
 
+/* A value for each of a thread's channels. */
+typedef struct vector {
+    float of[THREAD_CHANNELS];
+} vector;
+
 typedef struct accumulators {
-    float of[OUT_STRIDE_D][TILE_H * OUT_STRIDE_H][TILE_W * OUT_STRIDE_W];
+    vector at[OUT_STRIDE_D][TILE_H * OUT_STRIDE_H][TILE_W * OUT_STRIDE_W];
 } accumulators;
 
 DEVICE int clamped(int i, int least, int most) { return GREATER(least, LESSER(i, most)); }
 
+DEVICE place channel_of(place first, int c) {
+    first.group += c;
+    return first;
+}
+
+/* Elements i, i + 1 and so on, in one aligned access. */
+DEVICE vector load_vector(const char *data, int i) {
+    enum { BYTES = THREAD_CHANNELS * BYTES_OF(TYPE) };
+    const char *from = data + (int64_t)i * BYTES_OF(TYPE);
+    const uint64_t bits = BYTES == 8   ? *(const uint64_t *)from
+                          : BYTES == 4 ? *(const uint32_t *)from
+                                       : *(const uint16_t *)from;
+    const uint32_t words[2] = {(uint32_t)bits, (uint32_t)(bits >> 32)};
+    vector v;
+    UNROLL
+    for (int c = 0; c < THREAD_CHANNELS; c++)
+        v.of[c] = widen(TYPE, TYPE == FLOAT32 ? words[c % 2] : words[c / 2] >> c % 2 * 16);
+    return v;
+}
+
+DEVICE void store_vector(char *data, int64_t i, const vector *v) {
+    uint32_t words[4] = {0};
+    UNROLL
+    for (int c = 0; c < THREAD_CHANNELS; c++)
+        if (OUTPUT_TYPE == FLOAT32) words[c] = bits_of(v->of[c]);
+        else if (c % 2 == 0)
+            words[c / 2] = narrow_pair(OUTPUT_TYPE, v->of[c], v->of[(c + 1) % THREAD_CHANNELS]);
+    store_words(THREAD_CHANNELS * BYTES_OF(OUTPUT_TYPE), data + i * BYTES_OF(OUTPUT_TYPE), words);
+}
+
 /* To avoid branches, a pixel that is not in memory is read from the nearest one that is, and
  * padding is zeroed afterwards. A band in shared memory has slack at both ends, so its rows need no
  * clamp, and it has been through the `before` steps already. */
-DEVICE float read_pixel(arguments args, const place *at, const plane *input, const int pixel[3]) {
+DEVICE vector read_pixel(arguments args, const place *at, const plane *input, const int pixel[3]) {
     int offset[3] = {0, 0, 0};
     bool real = true;
     UNROLL
@@ -44,27 +79,36 @@ DEVICE float read_pixel(arguments args, const place *at, const plane *input, con
     }
     const char *row =
         input->data + (input->origin + offset[0] + offset[1]) * (int64_t)BYTES_OF(TYPE);
-    float x = load_in_place(TYPE, row, offset[2]);
-    if (CHANNELS_LAST) x = before_steps(args, at, x);
-    return !PADDED || real ? x : 0.0F;
+    vector x = load_vector(row, offset[2]);
+    UNROLL
+    for (int c = 0; c < THREAD_CHANNELS; c++) {
+        const place channel = channel_of(*at, c);
+        if (CHANNELS_LAST) x.of[c] = before_steps(args, &channel, x.of[c]);
+        x.of[c] = !PADDED || real ? x.of[c] : 0.0F;
+    }
+    return x;
 }
 
-DEVICE void load_weights(arguments args, const place *at, float weights[TAPS]) {
+/* The order is [channel][tap], as in memory. */
+DEVICE void load_weights(arguments args, const place *at, float weights[THREAD_WEIGHTS]) {
     const char *first = (const char *)args->layer.weight.data +
                         channel_offset(&args->layer.weight.strides, at) * BYTES_OF(TYPE);
     UNROLL
-    for (int k = 0; k < TAPS; k++) weights[k] = load(TYPE, first, k);
+    for (int i = 0; i < THREAD_WEIGHTS; i++)
+        weights[i] = THREAD_CHANNELS == 1
+                         ? load(TYPE, first, i)
+                         : load_vector(first, i - i % THREAD_CHANNELS).of[i % THREAD_CHANNELS];
 }
 
 /* `q` is the tile's first pixel. */
 DEVICE accumulators accumulate_tile(arguments args, const place *at, const plane *input,
                                     const float *weights, const int q[3]) {
-    accumulators acc = {{{{0.0F}}}};
+    accumulators acc = {{{{{{0.0F}}}}}};
     UNROLL
     for (int n = 0; n < KERNEL_D * KERNEL_H * TILE_H; n++) {
         const int outer = n / TILE_H, row = n % TILE_H;
         const int kd = outer / KERNEL_H, kh = KERNEL_D + outer % KERNEL_H;
-        float *outputs = acc.of[tap_phase[kd]][row * OUT_STRIDE_H + tap_phase[kh]];
+        vector *outputs = acc.at[tap_phase[kd]][row * OUT_STRIDE_H + tap_phase[kh]];
         UNROLL
         for (int j = 0; j < KERNEL_W * TILE_W; j++) {
             const int k = j / TILE_W, i = j % TILE_W, kw = KERNEL_D + KERNEL_H + k;
@@ -72,8 +116,11 @@ DEVICE accumulators accumulate_tile(arguments args, const place *at, const plane
                 q[0] * (int)axes[0].in_step + tap_shift[kd],
                 q[1] * (int)axes[1].in_step + (row * (int)axes[1].in_step + tap_shift[kh]),
                 q[2] * (int)axes[2].in_step + (i * (int)axes[2].in_step + tap_shift[kw])};
-            outputs[i * OUT_STRIDE_W + tap_phase[kw]] +=
-                weights[outer * KERNEL_W + k] * read_pixel(args, at, input, pixel);
+            const vector x = read_pixel(args, at, input, pixel);
+            UNROLL
+            for (int c = 0; c < THREAD_CHANNELS; c++)
+                outputs[i * OUT_STRIDE_W + tap_phase[kw]].of[c] +=
+                    weights[c * TAPS + outer * KERNEL_W + k] * x.of[c];
         }
     }
     return acc;
@@ -83,7 +130,12 @@ DEVICE accumulators accumulate_tile(arguments args, const place *at, const plane
  * branch, the compiler loads each per-channel operand once for the whole tile. */
 DEVICE void store_tile(arguments args, place at, const plane *output, const int q[3],
                        const accumulators *acc) {
-    const float bias = bias_of(args, &at);
+    vector bias;
+    UNROLL
+    for (int c = 0; c < THREAD_CHANNELS; c++) {
+        const place channel = channel_of(at, c);
+        bias.of[c] = bias_of(args, &channel);
+    }
     UNROLL
     for (int row = 0; row < OUT_STRIDE_D * TILE_H * OUT_STRIDE_H; row++) {
         const int within_tile[3] = {row / (TILE_H * OUT_STRIDE_H), row % (TILE_H * OUT_STRIDE_H),
@@ -100,10 +152,14 @@ DEVICE void store_tile(arguments args, place at, const plane *output, const int 
         UNROLL
         for (int i = 0; i < TILE_W * OUT_STRIDE_W; i++) {
             at.pixel[2] = clamped(pixel[2] + i, 0, (int)args->layer.out_size[2] - 1);
-            const float v =
-                then_steps(args, &at, with_bias(acc->of[within_tile[0]][within_tile[1]][i], bias));
+            vector v = acc->at[within_tile[0]][within_tile[1]][i];
+            UNROLL
+            for (int c = 0; c < THREAD_CHANNELS; c++) {
+                const place channel = channel_of(at, c);
+                v.of[c] = then_steps(args, &channel, with_bias(v.of[c], bias.of[c]));
+            }
             if (real & within(pixel[2] + i, args->layer.out_size[2]))
-                store(OUTPUT_TYPE, output->data, (int64_t)start + i * output->strides[2], v);
+                store_vector(output->data, (int64_t)start + i * output->strides[2], &v);
         }
     }
 }

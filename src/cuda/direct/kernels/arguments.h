@@ -14,9 +14,7 @@ typedef struct pt_direct_grid {
 
 typedef struct pt_direct_args {
     pt_layer_args layer;
-    char unused[40];
     pt_direct_grid grid;
-    char unused_after[224 - sizeof(pt_direct_grid)];
     pt_kernel_parameter parameters[PARAMETERS];
 } pt_direct_args;
 

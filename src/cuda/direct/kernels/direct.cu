@@ -65,7 +65,7 @@ DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], co
             const int64_t channel = LESSER(c, args->layer.out_channels - 1 - out->channel);
             const float w = load(TYPE, args->layer.weight.data,
                                  first_weight + channel * args->layer.weight.strides.channel +
-                                     ci * args->layer.weight_in_channel);
+                                     weight_offset_of_channel(&args->layer, ci));
             UNROLL
             for (int i = 0; i < THREAD_PIXELS; i++) acc->partial[c][i] += w * x[i];
         }

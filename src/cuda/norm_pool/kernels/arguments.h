@@ -10,6 +10,7 @@
 typedef struct pt_plane_grid {
     int64_t warps, pixels;
     pt_divisor segments, channels, groups; /* of a warp; then the sample */
+    pt_divisor channel_tiles;              /* with channels-last: these, segments, the sample */
     pt_divisor width, height;              /* of a pixel; then the depth */
     int64_t norm_groups, norm_channels;    /* GroupNorm's, over all the samples; and in one */
     int32_t merge_threads;                 /* that merge one group's moments: 32 or THREADS */
@@ -18,10 +19,8 @@ typedef struct pt_plane_grid {
 
 typedef struct pt_norm_pool_args {
     pt_layer_args layer;
-    char unused[16];
     pt_norm_args norm;
     pt_plane_grid grid;
-    char unused_after[224 - sizeof(pt_plane_grid)];
     pt_kernel_parameter parameters[PARAMETERS];
 } pt_norm_pool_args;
 

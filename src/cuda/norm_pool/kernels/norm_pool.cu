@@ -4,7 +4,8 @@
  *   merge_moments    from those, each channel's normaliser
  *   finish           the remaining steps, with the pool among them
  *
- * In the first and the last a warp takes a segment: some consecutive pixels of one channel. */
+ * In the first and the last a warp takes a segment: some consecutive pixels of one channel, or
+ * with channels-last of WARP_CHANNELS neighbouring ones. */
 #include "cuda/norm_pool/kernels/config.h"
 
 #include "cuda/epilogue/kernels/bias.h"
@@ -14,18 +15,36 @@
 STEPS(then_steps, THEN_STEPS)
 STEPS(steps_before_pool, STEPS_BEFORE_POOL)
 
-/* Finds this warp's channel, and returns the number of its segment; -1 past the end. */
-DEVICE index_t find_segment(arguments args, place *at, index_t *plane) {
+/* A lane's share of its warp's segment: every WARP_PIXELS'th pixel of one channel. */
+typedef struct share {
+    place at;
+    index_t plane;   /* the channel's number, over all the groups and samples */
+    index_t segment; /* -1 in a warp past the end */
+    int first_pixel; /* within the segment */
+    bool real;       /* a lane past the last channel repeats it, and stores nothing */
+} share;
+
+DEVICE share find_share(arguments args) {
     const pt_plane_grid *grid = &args->grid;
     const int64_t warp = (int64_t)block_index() * (THREADS / 32) + warp_index();
-    if (warp >= grid->warps) return -1;
+    share s = {{0, 0, 0, {0, 0, 0}}, 0, -1, lane_index() / WARP_CHANNELS, true};
+    if (warp >= grid->warps) return s;
     index_t rest = (index_t)warp;
-    const index_t segment = peel(&rest, &grid->segments);
-    *plane = rest;
-    at->channel = peel(&rest, &grid->channels);
-    at->group = peel(&rest, &grid->groups);
-    at->sample = rest;
-    return segment;
+    if (WARP_CHANNELS == 1) {
+        s.segment = peel(&rest, &grid->segments);
+    } else {
+        const index_t channels = (index_t)(args->layer.groups * args->layer.out_channels);
+        const index_t channel =
+            peel(&rest, &grid->channel_tiles) * WARP_CHANNELS + lane_index() % WARP_CHANNELS;
+        s.segment = peel(&rest, &grid->segments);
+        s.real = channel < channels;
+        rest = rest * channels + LESSER(channel, channels - 1);
+    }
+    s.plane = rest;
+    s.at.channel = peel(&rest, &grid->channels);
+    s.at.group = peel(&rest, &grid->groups);
+    s.at.sample = rest;
+    return s;
 }
 
 DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
@@ -34,32 +53,35 @@ DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
     pixel[0] = FIRST_AXIS < 1 ? number : 0;
 }
 
-/* With DENSE, a channel's pixels adjoin in both tensors, which spares finding them. */
-DEVICE int64_t dense_or_strided(const pt_view *view, const place *at, index_t number) {
-    return channel_offset(&view->strides, at) +
-           (DENSE ? number : pixel_offset(&view->strides, at->pixel));
+/* Where rows adjoin, a pixel's number gives its address, which spares finding its coordinates. */
+DEVICE int64_t element_offset(const pt_view *view, const place *at, index_t number) {
+    return channel_offset(&view->strides, at) + (DENSE ? number
+                                                 : ROWS_ADJOIN
+                                                     ? number * view->strides.axis[2]
+                                                     : pixel_offset(&view->strides, at->pixel));
 }
 
 DEVICE void gather_moments(arguments args) {
-    place at;
-    index_t plane;
-    const index_t segment = find_segment(args, &at, &plane);
-    if (segment < 0) return;
-    const index_t end = (index_t)LESSER(args->grid.pixels, (segment + 1) * (int64_t)MOMENT_PIXELS);
+    const share s = find_share(args);
+    if (s.segment < 0) return;
+    place at = s.at;
+    const index_t end =
+        (index_t)LESSER(args->grid.pixels, (s.segment + 1) * (int64_t)MOMENT_PIXELS);
     pivoted_sums sums = {0.0F, 0.0F, 0.0F};
     float count = 0.0F;
     UNROLL_SOME
-    for (index_t i = segment * MOMENT_PIXELS + lane_index(); i < end; i += 32) {
+    for (index_t i = s.segment * MOMENT_PIXELS + s.first_pixel; i < end; i += WARP_PIXELS) {
         find_pixel(args, i, at.pixel);
         const float v = load_in_place(FLOAT32, args->layer.input.data,
-                                      dense_or_strided(&args->layer.input, &at, i));
+                                      element_offset(&args->layer.input, &at, i));
         if (count == 0.0F) sums.pivot = v;
         add_value(&sums, v);
         count += 1.0F;
     }
-    const merger all_lanes = plan_merge(count, 1);
-    const pt_moments moments = merge_lanes(&all_lanes, &sums);
-    if (lane_index() == 0) args->norm.moments[plane * args->norm.moment_parts + segment] = moments;
+    const merger same_channel = plan_merge(count, WARP_CHANNELS);
+    const pt_moments moments = merge_lanes(&same_channel, &sums);
+    if (s.first_pixel == 0 && s.real)
+        args->norm.moments[s.plane * args->norm.moment_parts + s.segment] = moments;
 }
 
 /* Gives each of the `threads`, a warp or the whole block, the sum of their values. The order of the
@@ -142,36 +164,34 @@ DEVICE int skew_of(const pt_view *output, const place *at) {
 }
 
 DEVICE void finish(arguments args) {
-    enum { LANE_PIXELS = FINISH_PIXELS / 32 };
-    place at;
-    index_t plane;
-    const index_t segment = find_segment(args, &at, &plane);
-    if (segment < 0) return;
+    enum { LANE_PIXELS = FINISH_PIXELS / WARP_PIXELS };
+    const share s = find_share(args);
+    if (s.segment < 0) return;
+    place at = s.at;
 
     /* The input may be the output, so the compiler cannot move a load above a store: the first loop
      * does all the loads. A pixel past an end is computed as that end's and not stored. Without a
      * branch, each per-channel operand is loaded once. */
     const index_t first =
-        segment * FINISH_PIXELS + lane_index() - skew_of(&args->layer.output, &at);
+        s.segment * FINISH_PIXELS + s.first_pixel - skew_of(&args->layer.output, &at);
     const index_t last = (index_t)args->grid.pixels - 1;
     float v[LANE_PIXELS];
     UNROLL
     for (int i = 0; i < LANE_PIXELS; i++) {
-        const index_t number = LESSER(i == 0 ? GREATER(first, 0) : first + 32 * i, last);
+        const index_t number = LESSER(i == 0 ? GREATER(first, 0) : first + WARP_PIXELS * i, last);
         find_pixel(args, number, at.pixel);
-        v[i] =
-            POOL != NO_POOL
-                ? pool_window(args, &at)
-                : value_before_pool(args, &at, dense_or_strided(&args->layer.input, &at, number));
+        v[i] = POOL != NO_POOL
+                   ? pool_window(args, &at)
+                   : value_before_pool(args, &at, element_offset(&args->layer.input, &at, number));
         v[i] = then_steps(args, &at, v[i]);
     }
     UNROLL
     for (int i = 0; i < LANE_PIXELS; i++) {
-        const index_t number = first + 32 * i;
-        if (!within(number, last + 1)) continue;
+        const index_t number = first + WARP_PIXELS * i;
+        if (!within(number, last + 1) || !s.real) continue;
         find_pixel(args, number, at.pixel);
         store(OUTPUT_TYPE, args->layer.output.data,
-              dense_or_strided(&args->layer.output, &at, number), v[i]);
+              element_offset(&args->layer.output, &at, number), v[i]);
     }
 }
 

@@ -60,7 +60,8 @@ DEVICE item fetch_item(arguments args, const block *b, unsigned number) {
         for (int a = 0; a < 3; a++)
             at.pixel[a] = (a < 2 ? b->first_tap[a % 2] : 0) + l.tap[a] * (int)axes[a].tap_step;
         if (ROLLED) at.pixel[1] = axes[1].tap_step > 0 ? ROLLED_ROWS - 1 - rolled_row : rolled_row;
-        const int64_t first = offset_of(strides, &at) + l.channel * args->layer.weight_in_channel;
+        const int64_t first =
+            offset_of(strides, &at) + weight_offset_of_channel(&args->layer, l.channel);
         UNROLL
         for (int p = 0; p < PRODUCTS; p++) {
             const int phase =
