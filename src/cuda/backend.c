@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "cuda/runtime/compiler.h"
+#include "cuda/runtime/graph.h"
 #include "family.h"
 
 static polytap_status name(int index, pt_text *text) {
@@ -103,4 +104,5 @@ const pt_backend pt_cuda_backend = {.name = name,
                                     .compiles = true,
                                     .fusion = {12, INT64_MAX},
                                     .prefers_channels_last = prefers_channels_last,
-                                    .wait = wait_for_null_stream};
+                                    .wait = wait_for_null_stream,
+                                    .recorder = &pt_graph_recorder};

@@ -2,6 +2,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "job.h"
+#include "replay.h"
 #include "views.h"
 
 #include <string.h>
@@ -70,6 +71,7 @@ static void describe_call(const polytap_network_job *job, int index, pt_text *te
 static void describe_totals(const polytap_network_job *job, pt_text *text) {
     int layers = 0;
     for (int c = 0; c < job->call_count; c++) layers += job->calls[c].layer != NULL;
+    pt_explain_replays(job, text);
     pt_append(text, "layers: %d\nother passes: %d\nworkspace: %zu bytes\n", layers,
               job->call_count - layers, job->workspace_size);
 }

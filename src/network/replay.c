@@ -18,7 +18,7 @@ typedef struct slot {
 
 struct pt_replays {
     pthread_mutex_t lock;
-    int64_t runs;
+    int64_t runs, replayed;
     int64_t patience; /* runs on one workspace before it is worth recording */
     slot slots[RECORDINGS];
     const void *pointers[];
@@ -116,8 +116,16 @@ bool pt_try_replay(const polytap_network_job *job, const polytap_network_args *a
     bool launched = false;
     if (s->runs++ >= r->patience || s->recording) {
         launched = replay(job, args, s, stream) == POLYTAP_OK;
+        r->replayed += launched;
         if (!launched) forget(job, s);
     }
     pthread_mutex_unlock(&r->lock);
     return launched;
+}
+
+void pt_explain_replays(const polytap_network_job *job, pt_text *lines) {
+    if (!job->replays) return;
+    pthread_mutex_lock(&job->replays->lock);
+    pt_append(lines, "runs replayed from a CUDA graph: %lld\n", (long long)job->replays->replayed);
+    pthread_mutex_unlock(&job->replays->lock);
 }

@@ -17,3 +17,33 @@ foreach(seed RANGE 1 60 10)
   add_test(NAME gpu_random_networks_${seed} COMMAND check_networks cuda ${seed} 10 12)
   set_tests_properties(gpu_random_networks_${seed} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+
+add_test(NAME standin_random_networks COMMAND check_networks cuda 1 5 8)
+slow_test(standin_random_networks check_networks cuda 1 100 12)
+use_standin(standin_random_networks)
+use_standin(slow_standin_random_networks)
+
+network_program(test_rules)
+add_test(NAME cpu_network_rules COMMAND test_rules cpu)
+add_test(NAME gpu_network_rules COMMAND test_rules cuda)
+set_tests_properties(gpu_network_rules PROPERTIES SKIP_RETURN_CODE 77)
+
+network_program(test_bad_graphs)
+add_test(NAME bad_graphs COMMAND test_bad_graphs)
+
+network_program(test_jobs)
+target_link_libraries(test_jobs PRIVATE Threads::Threads)
+add_test(NAME cpu_network_jobs COMMAND test_jobs cpu)
+add_test(NAME gpu_network_jobs COMMAND test_jobs cuda)
+add_test(NAME standin_network_jobs COMMAND test_jobs cuda)
+set_tests_properties(gpu_network_jobs PROPERTIES SKIP_RETURN_CODE 77)
+use_standin(standin_network_jobs)
+
+network_program(test_planning_time)
+slow_test(planning_time test_planning_time)
+
+add_executable(example_vocoder ${PROJECT_SOURCE_DIR}/examples/vocoder.c)
+target_link_libraries(example_vocoder PRIVATE polytap m)
+add_test(NAME example_vocoder COMMAND example_vocoder)
+set_tests_properties(example_vocoder PROPERTIES PASS_REGULAR_EXPRESSION
+                     "layers: 28\nother passes: 0\n.*12800 samples, with a peak of 0\\.[0-9]*[1-9]")

@@ -260,9 +260,11 @@ static bool check_job(trial *t) {
     polytap_network_job *job;
     graph_result *result = t->result;
     bool passed = succeeds(t, polytap_network_prepare(t->network, &t->args, &job));
-    if (passed && result->jobs++ == 0)
-        polytap_network_explain(job, result->explanation, sizeof result->explanation, NULL);
     passed = passed && run_often(t, job) && inputs_are_intact(t);
+    if (job && result->jobs++ == 0)
+        polytap_network_explain(job, result->explanation, sizeof result->explanation, NULL);
+    if (passed && strstr(result->explanation, "CUDA graph: 0"))
+        passed = FAIL(t, "no run was replayed");
     polytap_network_job_destroy(job);
     for (size_t i = 0; i < t->args.input_count; i++) free_arena(t, &t->input_arenas[i]);
     return passed;

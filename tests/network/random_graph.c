@@ -1,6 +1,6 @@
 /* Seeded graphs that look like models: chains with branches, shared values, weights computed from
  * others, and activations spelled out. Each is well conditioned, so a small fault shows. */
-#include "test_graph.h"
+#include "building.h"
 
 typedef struct drawing {
     test_graph *graph;
@@ -36,20 +36,6 @@ static int64_t maybe_symbol(drawing *d, int64_t number) {
     return POLYTAP_SYMBOL(g->symbol_count++);
 }
 
-static polytap_value step(drawing *d, polytap_step_kind kind, polytap_value v, double a) {
-    return ADD_NODE(d->graph, step_node(kind, a, 0), v);
-}
-
-static polytap_value binary(drawing *d, polytap_step_kind kind, polytap_value v, polytap_value a) {
-    return ADD_NODE(d->graph, step_node(kind, 0, 0), v, a);
-}
-
-static polytap_value cast(drawing *d, polytap_value v, polytap_dtype dtype) {
-    polytap_node node = node_of_kind(POLYTAP_NODE_CAST);
-    node.dtype = dtype;
-    return ADD_NODE(d->graph, node, v);
-}
-
 static polytap_value permute(drawing *d, polytap_value x) {
     polytap_node node = node_of_kind(POLYTAP_NODE_PERMUTE);
     node.axis_count = at(d, x)->extent.rank;
@@ -74,11 +60,12 @@ static polytap_value weights(drawing *d, polytap_dtype dtype, shape extent, doub
         mean.axis_count = 1;
         mean.axes[0] = extent.rank - 1;
         const polytap_value power =
-            ADD_NODE(d->graph, mean, binary(d, POLYTAP_STEP_MULTIPLY, w, w));
-        w = binary(d, POLYTAP_STEP_DIVIDE, w,
-                   step(d, POLYTAP_STEP_SQRT, step(d, POLYTAP_STEP_ADD, power, 1), 0));
+            ADD_NODE(d->graph, mean, binary(d->graph, POLYTAP_STEP_MULTIPLY, w, w));
+        w = binary(
+            d->graph, POLYTAP_STEP_DIVIDE, w,
+            step(d->graph, POLYTAP_STEP_SQRT, step(d->graph, POLYTAP_STEP_ADD, power, 1), 0));
     }
-    return wide ? cast(d, w, dtype) : w;
+    return wide ? cast(d->graph, w, dtype) : w;
 }
 
 /* For each channel, or each position along the last axis. It lies between 0.5 and 1.5. */
@@ -132,9 +119,9 @@ static polytap_value matmul(drawing *d, polytap_value x) {
 static polytap_value activation(drawing *d, polytap_value x) {
     polytap_step_kind kind = (polytap_step_kind)between(d, POLYTAP_STEP_ADD, POLYTAP_STEP_SIN);
     if (kind == POLYTAP_STEP_SQRT || kind == POLYTAP_STEP_DIVIDE_INTO)
-        x = step(d, POLYTAP_STEP_ADD, step(d, POLYTAP_STEP_ABS, x, 0), 0.5);
+        x = step(d->graph, POLYTAP_STEP_ADD, step(d->graph, POLYTAP_STEP_ABS, x, 0), 0.5);
     if (kind == POLYTAP_STEP_EXP || kind == POLYTAP_STEP_SQUARE)
-        x = step(d, POLYTAP_STEP_TANH, x, 0);
+        x = step(d->graph, POLYTAP_STEP_TANH, x, 0);
     const double a = one_in(d, 8) ? 1 : 0.75 + 0.25 * random_signed(&d->random);
     return ADD_NODE(d->graph, step_node(kind, kind == POLYTAP_STEP_CLAMP ? -a : a, 1.25), x);
 }
@@ -145,19 +132,20 @@ static polytap_value scaling(drawing *d, polytap_value x) {
                                               POLYTAP_STEP_LEAKY_RELU};
     const int64_t which = between(d, 0, 4);
     const polytap_value g = gain(d, x);
-    const polytap_value y =
-        which < 3 && one_in(d, 2) ? binary(d, kinds[which], g, x) : binary(d, kinds[which], x, g);
-    return one_in(d, 4) ? y : cast(d, y, at(d, x)->dtype);
+    const polytap_value y = which < 3 && one_in(d, 2) ? binary(d->graph, kinds[which], g, x)
+                                                      : binary(d->graph, kinds[which], x, g);
+    return one_in(d, 4) ? y : cast(d->graph, y, at(d, x)->dtype);
 }
 
 static polytap_value snake(drawing *d, polytap_value x) {
     const polytap_value a = gain(d, x), b = gain(d, x);
-    const polytap_value inner = one_in(d, 4) ? step(d, POLYTAP_STEP_MULTIPLY, x, 1.5)
-                                             : binary(d, POLYTAP_STEP_MULTIPLY, a, x);
-    const polytap_value sine = step(d, POLYTAP_STEP_SIN, inner, 0);
-    const polytap_value square = binary(d, POLYTAP_STEP_MULTIPLY, sine, sine);
-    return binary(d, POLYTAP_STEP_ADD, x,
-                  binary(d, one_in(d, 2) ? POLYTAP_STEP_DIVIDE : POLYTAP_STEP_MULTIPLY, square, b));
+    const polytap_value inner = one_in(d, 4) ? step(d->graph, POLYTAP_STEP_MULTIPLY, x, 1.5)
+                                             : binary(d->graph, POLYTAP_STEP_MULTIPLY, a, x);
+    const polytap_value sine = step(d->graph, POLYTAP_STEP_SIN, inner, 0);
+    const polytap_value square = binary(d->graph, POLYTAP_STEP_MULTIPLY, sine, sine);
+    return binary(
+        d->graph, POLYTAP_STEP_ADD, x,
+        binary(d->graph, one_in(d, 2) ? POLYTAP_STEP_DIVIDE : POLYTAP_STEP_MULTIPLY, square, b));
 }
 
 /* A residual, or a gate, with an earlier value of the same shape. */
@@ -171,17 +159,18 @@ static polytap_value merge(drawing *d, polytap_value x) {
         if (same && d->data[i] != x && (other == x || one_in(d, 2))) other = d->data[i];
     }
     const bool gated = one_in(d, 4);
-    if (gated) other = step(d, POLYTAP_STEP_SIGMOID, other, 0);
+    if (gated) other = step(d->graph, POLYTAP_STEP_SIGMOID, other, 0);
     const polytap_step_kind kind = gated          ? POLYTAP_STEP_MULTIPLY
                                    : one_in(d, 3) ? POLYTAP_STEP_SUBTRACT
                                                   : POLYTAP_STEP_ADD;
-    const polytap_value y = one_in(d, 2) ? binary(d, kind, x, other) : binary(d, kind, other, x);
+    const polytap_value y =
+        one_in(d, 2) ? binary(d->graph, kind, x, other) : binary(d->graph, kind, other, x);
     if (y >= 0) d->graph->values[y].broadcasts = false;
     return y;
 }
 
 static polytap_value casting(drawing *d, polytap_value x) {
-    return cast(d, x, one_in(d, 2) ? POLYTAP_FLOAT32 : d->dtype);
+    return cast(d->graph, x, one_in(d, 2) ? POLYTAP_FLOAT32 : d->dtype);
 }
 
 static polytap_value pad(drawing *d, polytap_value x) {
@@ -266,12 +255,12 @@ static polytap_value reduction(drawing *d, polytap_value x) {
     const polytap_node_kind kind = one_in(d, 3) ? POLYTAP_NODE_SUM : POLYTAP_NODE_MEAN;
     polytap_value y = ADD_NODE(d->graph, over_some_axes(d, kind, x), x);
     if (one_in(d, 4)) return y;
-    y = step(d, POLYTAP_STEP_SIGMOID, y, 0);
+    y = step(d->graph, POLYTAP_STEP_SIGMOID, y, 0);
     polytap_node expand = node_of_kind(POLYTAP_NODE_EXPAND);
     expand.axis_count = at(d, x)->extent.rank;
     memcpy(expand.sizes, at(d, x)->extent.sizes, sizeof expand.sizes);
     const bool expands = one_in(d, 3);
-    y = binary(d, POLYTAP_STEP_MULTIPLY, expands ? ADD_NODE(d->graph, expand, y) : y, x);
+    y = binary(d->graph, POLYTAP_STEP_MULTIPLY, expands ? ADD_NODE(d->graph, expand, y) : y, x);
     if (y >= 0) d->graph->values[y].broadcasts = !expands;
     return y;
 }

@@ -54,6 +54,7 @@ static polytap_status load_driver(int index) {
         return pt_fail(POLYTAP_NO_DEVICE, "no GPU cuda:%d: the NVIDIA driver lacks %s; update it", \
                        index, symbol);
     PT_DRIVER_FUNCTIONS(BIND)
+    pt_bind(library, "cuGraphAddDependencies_v2", &pt_driver.add_edges);
     const int result = pt_driver.init(0);
     if (result != 0)
         return pt_fail(POLYTAP_NO_DEVICE, "no GPU cuda:%d: the NVIDIA driver says: %s (error %d)",
@@ -102,7 +103,7 @@ static polytap_status open_gpu(int index) {
                        index, gpu.name, gpu.architecture, OLDEST_ARCHITECTURE);
     gpu.wgmma = gpu.bulk_copy = gpu.setmaxnreg = gpu.architecture == 90;
     /* Older drivers cannot capture such launches in a graph. */
-    gpu.overlaps_launches = gpu.architecture >= 90 && version >= 12030;
+    gpu.overlaps_launches = gpu.architecture >= 90 && version >= 12030 && pt_driver.add_edges;
     apply_portable_setting(&gpu);
     PT_TRY(pt_driver_status(pt_driver.retain_context(&gpu.context, device), "open the GPU"));
     gpus[index] = gpu;

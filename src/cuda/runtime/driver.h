@@ -19,6 +19,14 @@ typedef struct pt_launch_config {
     unsigned attribute_count;
 } pt_launch_config;
 
+/* Its CUDA_KERNEL_NODE_PARAMS_v2. */
+typedef struct pt_kernel_node {
+    void *function;
+    unsigned blocks[3], threads[3], shared_bytes;
+    void **parameters, **extra;
+    void *kernel, *context;
+} pt_kernel_node;
+
 /* X(field, symbol, parameters). Every function returns a CUresult; handles and device addresses are
  * pointers. A symbol without its _v2 would be an older ABI. */
 #define PT_DRIVER_FUNCTIONS(X)                                                                     \
@@ -46,10 +54,21 @@ typedef struct pt_launch_config {
     X(find_kernel, "cuLibraryGetKernel", (void **, void *, const char *))                          \
     X(kernel_function, "cuKernelGetFunction", (void **, void *))                                   \
     X(set_kernel_attribute, "cuKernelSetAttribute", (int, int, void *, int))                       \
+    X(create_graph, "cuGraphCreate", (void **, unsigned))                                          \
+    X(destroy_graph, "cuGraphDestroy", (void *))                                                   \
+    X(add_kernel_node, "cuGraphAddKernelNode_v2",                                                  \
+      (void **, void *, void **, size_t, const pt_kernel_node *))                                  \
+    X(instantiate, "cuGraphInstantiateWithFlags", (void **, void *, unsigned long long))           \
+    X(change_node, "cuGraphExecKernelNodeSetParams_v2", (void *, void *, const pt_kernel_node *))  \
+    X(launch_graph, "cuGraphLaunch", (void *, void *))                                             \
+    X(destroy_executable, "cuGraphExecDestroy", (void *))                                          \
     X(launch, "cuLaunchKernelEx", (const pt_launch_config *, void *, void **, void **))
 
 #define PT_FUNCTION_FIELD(field, symbol, parameters) int(*field) parameters; // NOLINT(*-macro-*)
-extern struct pt_driver { PT_DRIVER_FUNCTIONS(PT_FUNCTION_FIELD) } pt_driver;
+extern struct pt_driver {
+    PT_DRIVER_FUNCTIONS(PT_FUNCTION_FIELD)
+    int (*add_edges)(void *, void **, void **, const void *, size_t); /* null before CUDA 12.3 */
+} pt_driver;
 
 typedef struct pt_gpu {
     int index, device; /* the second is its CUdevice */

@@ -144,13 +144,20 @@ static int start(const pt_launch *launch, const pt_buffers *buffers, void *strea
     return pt_driver.launch(&config, launch->function, parameters, NULL);
 }
 
+const pt_launch *pt_first_launch(const pt_program *program, const pt_buffers *buffers) {
+    return buffers->packed_weight ? program->launches->next : program->launches;
+}
+
+bool pt_may_overlap(const pt_program *program, const pt_buffers *buffers, const pt_launch *launch) {
+    return launch != pt_first_launch(program, buffers) && !launch->never_overlaps &&
+           program->gpu->overlaps_launches;
+}
+
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream) {
     PT_TRY(pt_gpu_enter(program->gpu, stream));
     int result = 0;
-    const pt_launch *first = buffers->packed_weight ? program->launches->next : program->launches;
-    for (const pt_launch *l = first; l && result == 0; l = l->next)
-        result = start(l, buffers, stream,
-                       l != first && !l->never_overlaps && program->gpu->overlaps_launches);
+    for (const pt_launch *l = pt_first_launch(program, buffers); l && result == 0; l = l->next)
+        result = start(l, buffers, stream, pt_may_overlap(program, buffers, l));
     pt_gpu_leave();
     return pt_driver_status(result, "launch a kernel");
 }

@@ -89,6 +89,12 @@ size_t pt_reserve(pt_program *program, int64_t bytes);
 polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, pt_prelude *source,
                              const char *entry);
 
+/* A run with a packed weight skips the launch that packs it. */
+const pt_launch *pt_first_launch(const pt_program *program, const pt_buffers *buffers);
+
+/* Whether a launch may start before the one ahead of it in the stream has ended. */
+bool pt_may_overlap(const pt_program *program, const pt_buffers *buffers, const pt_launch *launch);
+
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream);
 polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffers, void *stream);
 
