@@ -6,8 +6,8 @@
 #ifndef PT_INDEX_MAP_H
 #define PT_INDEX_MAP_H
 
-#include "axis.h"
-#include "pointwise.h"
+#include "core/axis.h"
+#include "core/pointwise.h"
 
 #ifndef PT_INDEX /* a kernel may do with 32 bits */
 #define PT_INDEX int64_t

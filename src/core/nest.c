@@ -160,6 +160,12 @@ void pt_lower_pass(const pt_pass *pass, pt_nest *nest) {
     lower_loops(pass, nest);
 }
 
+unsigned pt_loops_of_kind(const pt_nest *nest, enum pt_map_kind kind) {
+    unsigned loops = 0;
+    for (int l = 0; l < nest->rank; l++) loops |= (unsigned)(nest->loops[l].kind == kind) << l;
+    return loops;
+}
+
 int64_t pt_nest_volume(const pt_nest *nest, bool reduced) {
     int64_t volume = 1;
     for (const pt_loop *loop = nest->loops; loop < nest->loops + nest->rank; loop++)

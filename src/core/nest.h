@@ -54,6 +54,9 @@ void pt_lower_pass(const pt_pass *pass, pt_nest *nest);
 
 static inline bool pt_nest_reduces(const pt_nest *nest) { return nest->kind >= PT_PASS_SUM; }
 
+/* A set, with a bit for each loop. */
+unsigned pt_loops_of_kind(const pt_nest *nest, enum pt_map_kind kind);
+
 /* The product of the sizes of the loops that are reduced, or of those that are not. */
 int64_t pt_nest_volume(const pt_nest *nest, bool reduced);
 

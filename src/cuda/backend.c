@@ -5,6 +5,7 @@
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/graph.h"
 #include "family.h"
+#include "pass/pass.h"
 
 static polytap_status name(int index, pt_text *text) {
     const pt_gpu *gpu;
@@ -15,13 +16,15 @@ static polytap_status name(int index, pt_text *text) {
     return POLYTAP_OK;
 }
 
-static polytap_status prepare(const polytap_options *options, const pt_problem *problem,
-                              void **work, size_t *workspace_size) {
+static polytap_status start_program(const polytap_options *options, pt_program **program) {
     const pt_gpu *gpu;
     PT_TRY(pt_gpu_open(options->device.index, &gpu));
-    pt_program *program;
-    PT_TRY(pt_create_program(gpu, &program));
-    const polytap_status status = pt_add_layer(program, problem);
+    return pt_create_program(gpu, program);
+}
+
+/* Hands the program over if it was built, and otherwise frees it. */
+static polytap_status end_program(pt_program *program, polytap_status status, void **work,
+                                  size_t *workspace_size) {
     if (status != POLYTAP_OK) {
         pt_free_program(program);
         return status;
@@ -29,6 +32,20 @@ static polytap_status prepare(const polytap_options *options, const pt_problem *
     *work = program;
     *workspace_size = program->workspace_size;
     return POLYTAP_OK;
+}
+
+static polytap_status prepare(const polytap_options *options, const pt_problem *problem,
+                              void **work, size_t *workspace_size) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_layer(program, problem), work, workspace_size);
+}
+
+static polytap_status prepare_passes(const polytap_options *options, const pt_pass *passes,
+                                     int count, bool batch, void **work, size_t *workspace_size) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_passes(program, passes, count, batch), work, workspace_size);
 }
 
 static polytap_status run(const void *work, const pt_buffers *buffers, void *stream) {
@@ -92,6 +109,7 @@ static bool prefers_channels_last(const polytap_tensor *input, const polytap_ten
 
 const pt_backend pt_cuda_backend = {.name = name,
                                     .prepare = prepare,
+                                    .prepare_passes = prepare_passes,
                                     .run = run,
                                     .explain = explain,
                                     .release = release,

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     GUARD_BYTES = 1024,
@@ -131,38 +130,9 @@ static bool run(trial *t, int threads, size_t guard) {
         void *data[PASS_TENSORS] = {NULL};
         for (int j = 0; j < PASS_OPERANDS + t->passes[i].operand_count; j++)
             if (!upload(t, &t->members[i].buffers[j], guard, &data[j])) return false;
-        t->pointers[i] = (pt_buffers){
-            .input = data[PASS_INPUT], .output = data[PASS_OUTPUT], .workspace = workspace};
-        memcpy(t->pointers[i].operands, data + PASS_OPERANDS, sizeof t->pointers[i].operands);
+        t->pointers[i] = case_buffers(data, workspace);
     }
     CALL(t, t->backend->run(t->work, t->pointers, NULL));
-    return true;
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-/* The best of a few rounds. A copy to the host waits for the device. */
-static bool measure(trial *t) {
-    enum { ROUNDS = 3, PREPARES = 20 };
-    const int runs = t->how.device.kind == POLYTAP_CPU ? 1 : 40;
-    pass_result *r = t->result;
-    r->run_seconds = r->prepare_seconds = INFINITY;
-    for (int round = 0; round < ROUNDS; round++) {
-        char byte = 0;
-        size_t workspace_size = 0;
-        const double start = now();
-        for (int i = 0; i < runs; i++) CALL(t, t->backend->run(t->work, t->pointers, NULL));
-        CALL(t, polytap_copy(t->how.device, &byte, t->pointers->output, 1));
-        const double middle = now();
-        for (int i = 0; i < PREPARES; i++)
-            if (!prepare(t, 1, &workspace_size)) return false;
-        r->run_seconds = fmin(r->run_seconds, (middle - start) / runs);
-        r->prepare_seconds = fmin(r->prepare_seconds, (now() - middle) / PREPARES);
-    }
     return true;
 }
 
@@ -264,7 +234,7 @@ static bool check(trial *t) {
     if (!ran || !workspace_was_enough(t)) return false;
     for (int i = 0; i < t->count; i++)
         if (!read_output(t, i, GUARD_BYTES, &first)) return false;
-    if (!run(t, 1, 0) || (t->how.timed && !measure(t))) return false;
+    if (!run(t, 1, 0)) return false;
     for (int i = 0; i < t->count; i++)
         if (!read_output(t, i, 0, &second)) return false;
     return first == second || FAIL(t, "a second run gave other bits");
@@ -276,7 +246,7 @@ static void free_buffer(const trial *t, const buffer *b) {
 }
 
 bool check_passes(const pass_case *tests, int count, pass_trial how, pass_result *result) {
-    *result = (pass_result){.run_seconds = NAN};
+    *result = (pass_result){0};
     trial t = {.how = how,
                .count = count,
                .result = result,

@@ -1,7 +1,6 @@
 /* check_passes cpu|cuda random FIRST_SEED COUNT VOLUME    random passes, one at a time
  * check_passes cpu|cuda batch FIRST_SEED COUNT VOLUME     the same, as one batch
- * check_passes cpu|cuda models FIRST COUNT SHRINK         real models' passes; with a SHRINK of 1
- *                                                         they are timed, on a CPU on one thread */
+ * check_passes cpu|cuda models FIRST COUNT SHRINK         real models' passes */
 #include "harness.h"
 #include "pass_case.h"
 
@@ -13,29 +12,18 @@ static pass_case tests[MOST_IN_A_BATCH];
 
 static bool check(int count, pass_trial how) {
     pass_result result;
-    if (!check_passes(tests, count, how, &result)) {
-        printf("FAILED: %s: %s\n%s", tests->name, result.why, result.explanation);
-        if (count == 1) print_pass(stdout, tests);
-        return false;
-    }
-    double bytes = 0;
-    for (const pass_case *test = tests; test < tests + count; test++)
-        for (int i = 0; i < PASS_OPERANDS + test->pass.operand_count; i++)
-            bytes += (double)case_bytes(test, i);
-    if (how.timed)
-        printf("%-42s %4.0f MB %8.1f us %7.1f GB/s, prepared in %5.1f us; %s", tests->name,
-               bytes / 1e6, result.run_seconds * 1e6, bytes / result.run_seconds / 1e9,
-               result.prepare_seconds * 1e6, result.explanation);
-    return true;
+    if (check_passes(tests, count, how, &result)) return true;
+    printf("FAILED: %s: %s\n%s", tests->name, result.why, result.explanation);
+    if (count == 1) print_pass(stdout, tests);
+    return false;
 }
 
 /* Returns the failures. The batch of a model's weights comes after the last of its passes. */
 static int check_models(int first, int count, int64_t shrink, pass_trial how) {
     int failures = 0;
-    how.timed = shrink == 1;
     for (int i = first; i < first + count; i++) {
-        how.batch = !model_pass(i, shrink, tests);
-        if (how.batch && !model_pass(i - 1, shrink, tests)) break;
+        how.batch = !model_pass(i, shrink, 0, tests);
+        if (how.batch && !model_pass(i - 1, shrink, 0, tests)) break;
         failures += !check(how.batch ? weight_passes(shrink, tests, MOST_IN_A_BATCH) : 1, how);
     }
     return failures;

@@ -146,13 +146,14 @@ static void split_channels(polytap_tensor *tensor, int64_t groups) {
     tensor->strides[1] *= tensor->sizes[2] /= groups;
 }
 
-bool model_pass(int index, int64_t shrink, pass_case *test) {
+bool model_pass(int index, int64_t shrink, int64_t longer, pass_case *test) {
     if (index >= PT_COUNT(models)) return false;
     const struct model *model = &models[index];
     shape in = model->input;
-    /* Sizes keep their remainders by 8, on which the choice of kernel depends. */
+    /* Sizes keep their remainders by 8, and so rows keep their alignment. */
     for (int a = 0; a < in.rank; a++)
         if (a != 1) in.sizes[a] = in.sizes[a] % 8 + pt_ceil_div(in.sizes[a] / 8, shrink) * 8;
+    in.sizes[in.rank - 1] += longer;
     *test = (pass_case){.name = model->name, .pass = {.epsilon = 1e-5F}, .seed = (uint64_t)index};
     const polytap_dtype dtype = model->float32 ? POLYTAP_FLOAT32 : POLYTAP_BFLOAT16;
     polytap_tensor *input = &test->tensors[PASS_INPUT];

@@ -14,6 +14,13 @@ pt_pass case_pass(const pass_case *test) {
     return pass;
 }
 
+pt_buffers case_buffers(void *const data[PASS_TENSORS], void *workspace) {
+    pt_buffers buffers = {
+        .input = data[PASS_INPUT], .output = data[PASS_OUTPUT], .workspace = workspace};
+    memcpy(buffers.operands, data + PASS_OPERANDS, sizeof buffers.operands);
+    return buffers;
+}
+
 size_t case_bytes(const pass_case *test, int tensor) {
     const polytap_tensor *t = &test->tensors[tensor];
     const int64_t more = tensor == PASS_OUTPUT ? test->pass.second_output : 0;

@@ -29,6 +29,9 @@ typedef struct pass_case {
 /* It points into the case. */
 pt_pass case_pass(const pass_case *test);
 
+/* The buffers of a run, from the addresses of a case's tensors. */
+pt_buffers case_buffers(void *const data[PASS_TENSORS], void *workspace);
+
 /* The bytes from a tensor's first element to the end of its last, with any second output. */
 size_t case_bytes(const pass_case *test, int tensor);
 
@@ -43,9 +46,9 @@ int add_pass_operand(pass_case *test, polytap_tensor operand);
 /* random_pass.c. `volume` is roughly the most elements in a tensor. */
 pass_case random_pass(uint64_t seed, int64_t volume);
 
-/* model_passes.c: what real models need, with their long axes divided by `shrink`. False past the
- * last one. A batch is a model's work on its weights. */
-bool model_pass(int index, int64_t shrink, pass_case *test);
+/* model_passes.c: what real models need, with their long axes divided by `shrink` and the last one
+ * `longer` by so many cells. False past the last one. A batch is a model's work on its weights. */
+bool model_pass(int index, int64_t shrink, int64_t longer, pass_case *test);
 int weight_passes(int64_t shrink, pass_case *tests, int capacity);
 
 /* pass_reference.c: for tensors on the host. Moments give two results, and the others one. */
@@ -55,12 +58,11 @@ int64_t terms_in_an_output(const pt_pass *pass);
 /* check_pass.c */
 typedef struct pass_result {
     char why[600], explanation[600];
-    double run_seconds, prepare_seconds; /* if timed */
 } pass_result;
 
 typedef struct pass_trial {
     polytap_device device;
-    bool batch, timed;
+    bool batch;
 } pass_trial;
 
 /* Passes if the outputs are right, nothing else was written, and a second run gives the same bits:

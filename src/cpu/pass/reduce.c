@@ -12,14 +12,8 @@
 
 enum { MOST_COLUMNS = 512, ENOUGH_TASKS = 256, TILES_IN_A_PART = 8 };
 
-static unsigned loops_of_kind(const pt_nest *nest, enum pt_map_kind kind) {
-    unsigned loops = 0;
-    for (int l = 0; l < nest->rank; l++) loops |= (unsigned)(nest->loops[l].kind == kind) << l;
-    return loops;
-}
-
 static unsigned column_loops(const pt_tiled_nest *tiled) {
-    return loops_of_kind(&tiled->nest, PT_MAP_SAME) | (tiled->fold > 1);
+    return pt_loops_of_kind(&tiled->nest, PT_MAP_SAME) | (tiled->fold > 1);
 }
 
 /* Moves these loops to the front, keeping their order and that of the others. */
@@ -136,13 +130,13 @@ void pt_run_reduction(const pt_tile_worker *worker, int64_t task) {
 }
 
 int64_t pt_count_merges(const pt_tiled_nest *tiled) {
-    return tiled->partials ? pt_tiles_along(tiled, loops_of_kind(&tiled->nest, PT_MAP_SAME)) : 0;
+    return tiled->partials ? pt_tiles_along(tiled, pt_loops_of_kind(&tiled->nest, PT_MAP_SAME)) : 0;
 }
 
 void pt_merge_reduction(const pt_tile_worker *worker, int64_t task) {
     const pt_tiled_nest *tiled = worker->tiled;
     const pt_nest *nest = &tiled->nest;
-    const unsigned kept = loops_of_kind(nest, PT_MAP_SAME);
+    const unsigned kept = pt_loops_of_kind(nest, PT_MAP_SAME);
     const int64_t each = tiled->fold * tiled->parts;
     pt_tile tile = {{0}, {0}};
     pt_place_tile(tiled, kept, task, &tile);

@@ -102,6 +102,7 @@ static polytap_status open_gpu(int index) {
                        "cuda:%d (%s) is sm_%d, but polytap needs sm_%d or newer: use the cpu",
                        index, gpu.name, gpu.architecture, OLDEST_ARCHITECTURE);
     gpu.wgmma = gpu.bulk_copy = gpu.setmaxnreg = gpu.architecture == 90;
+    gpu.large_arguments = version >= 12010;
     /* Older drivers cannot capture such launches in a graph. */
     gpu.overlaps_launches = gpu.architecture >= 90 && version >= 12030 && pt_driver.add_edges;
     apply_portable_setting(&gpu);

@@ -83,6 +83,7 @@ typedef struct pt_gpu {
     bool wgmma;             /* warpgroup MMAs */
     bool bulk_copy;         /* cp.async.bulk, and mbarriers */
     bool setmaxnreg;        /* moving registers between warpgroups */
+    bool large_arguments;   /* a kernel's may pass 4 KB */
     bool overlaps_launches; /* programmatic dependent launch */
 } pt_gpu;
 
