@@ -72,7 +72,7 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
  * `before` steps are a function call. */
 static bool tile_fits(const pt_problem *p, const depthwise_plan *b) {
     const int *tile = b->tile;
-    int64_t accumulators = b->thread_channels, fmas = b->thread_channels, reads = 1;
+    int64_t accumulators = b->thread_channels, fmas = accumulators, reads = accumulators;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         const int64_t window =
