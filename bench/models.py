@@ -30,6 +30,7 @@ from subject import LAYOUTS, layouts_of
 from ways import ABSENT, WAYS
 
 _LIBRARIES = ("transformers", "diffusers", "timm", "monai")
+_TURN_SECONDS = {"cuda": 90, "cpu": 1800}  # for checking or timing one way
 _HOST_BOUND = ("hifigan_short", "resnet50")  # where torch.compile's own time is worth measuring
 
 
@@ -224,7 +225,8 @@ def main() -> int:
             save()
 
         save()
-        scheduler = Scheduler([task for task in tasks if task.rows], options.jobs, changed)
+        tasks = [task for task in tasks if task.rows]
+        scheduler = Scheduler(tasks, options.jobs, _TURN_SECONDS[options.device.type], changed)
         scheduler.run(options.deadline - (time.monotonic() - start))
 
     tables = [*model_figures.in_full(results()), model_figures.beside(results(), earlier)]

@@ -25,8 +25,7 @@ from typing import Any, NamedTuple
 
 from records import Record
 
-TURN_SECONDS = 90  # after which the holder is taken to have hung
-DRAIN_SECONDS = 30  # the same, for kernels launched outside a turn
+_DRAIN_SECONDS = 30  # after which kernels launched outside a turn are taken to have hung
 _TICK_SECONDS = 0.01
 _WINDING_UP = 0.08  # of the time to the deadline
 _SPAWN = multiprocessing.get_context("spawn")  # a forked child would run polytap on one thread
@@ -155,8 +154,12 @@ class _Worker:
 
 
 class Scheduler:
-    def __init__(self, tasks: list[Task], jobs: int, changed: Callable[[Record], None]) -> None:
-        """Tasks start in their order. `changed` is called with each row that gains a field."""
+    def __init__(
+        self, tasks: list[Task], jobs: int, turn_seconds: float, changed: Callable[[Record], None]
+    ) -> None:
+        """Tasks start in their order. `changed` is called with each row that gains a field.
+        A task whose turn lasts longer than `turn_seconds` is taken to have hung."""
+        self.turn_seconds = turn_seconds
         self.waiting, self.jobs, self.changed = list(tasks), jobs, changed
         self.workers: list[_Worker] = []
         self.queue: list[_Worker] = []  # for turns; the first is the holder
@@ -189,7 +192,7 @@ class Scheduler:
         if worker.activity.value != Activity.DRAINING or worker.paused:
             worker.last_active = now
         held = now - self.granted_at if self.granted_at and worker is self.queue[0] else 0
-        hung = held > TURN_SECONDS or now - worker.last_active > DRAIN_SECONDS
+        hung = held > self.turn_seconds or now - worker.last_active > _DRAIN_SECONDS
         if hung:
             worker.ending = "it hung"
         ended = hung or not worker.process.is_alive()

@@ -8,8 +8,8 @@ import scheduler
 from scheduler import Activity, Scheduler, Task
 
 
-def run(*tasks, seconds=60):
-    Scheduler(list(tasks), len(tasks), lambda row: None).run(seconds)
+def run(*tasks, seconds=60, turn_seconds=60):
+    Scheduler(list(tasks), len(tasks), turn_seconds, lambda row: None).run(seconds)
     return [task.rows for task in tasks]
 
 
@@ -34,10 +34,9 @@ def cannot_start(link, steps):
     raise ImportError("no such library")
 
 
-def test_a_step_that_goes_wrong_costs_one_row(monkeypatch):
-    monkeypatch.setattr(scheduler, "TURN_SECONDS", 2)
+def test_a_step_that_goes_wrong_costs_one_row():
     steps = ["first", "raises", "crashes", "hangs", "last"]
-    rows, others = run(task_of(misbehave, steps), task_of(cannot_start, "ab"))
+    rows, others = run(task_of(misbehave, steps), task_of(cannot_start, "ab"), turn_seconds=2)
     assert rows == {
         "first": {"ms": 1},
         "raises": {"failure": "ValueError: no such layer"},
