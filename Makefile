@@ -7,7 +7,7 @@ C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]
 
 MAKEFLAGS += --no-print-directory
 .PHONY: run test lint bench pages package test-build test-c test-install test-slow \
-    test-threads sanitize plain-build lint-c lint-python
+    test-oldest test-threads sanitize plain-build lint-c lint-python
 
 # The five flagship workloads, checked and timed.
 run:
@@ -30,11 +30,22 @@ test-install: package
 	tests/install/run $(VENV_PYTHON) build/python
 
 # Huge tensors, 20,000 random layers, and the limits on time. It needs 10 GB of memory.
-test-slow: plain-build package test-threads
+test-slow: plain-build package test-threads test-oldest
 	cmake --build build/plain -j $(JOBS)
 	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
-	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest tests/python/test_huge.py tests/python/test_norm_precision.py \
-	    tests/python/test_bench.py tests/python/test_bench_models.py
+	$(PIP) onnxscript
+	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest \
+	    $(patsubst %,tests/python/test_%.py,huge norm_precision export bench bench_models)
+
+# The Python tests on the oldest PyTorch that pyproject.toml allows, which needs Python 3.10 to 3.12.
+OLDEST_PIP := $(VENV_PYTHON) -m pip --python build/oldest install --quiet --disable-pip-version-check
+test-oldest: .venv/ready
+	$(VENV_PYTHON) -m venv --without-pip build/oldest
+	$(OLDEST_PIP) 'torch==2.4.0' 'numpy<2' onnx pytest setuptools
+	$(VENV_PYTHON) -m pip wheel --quiet --no-build-isolation --no-deps \
+	    --config-settings=build-dir=build/python --wheel-dir build/oldest/wheel .
+	$(OLDEST_PIP) --force-reinstall --no-deps build/oldest/wheel/*.whl
+	build/oldest/bin/python -m pytest --ignore-glob='*/test_bench*' --ignore-glob='*/test_machine_code*'
 
 # Unoptimised, since instrumenting the CPU's unrolled kernels is slow.
 test-threads:

@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from importlib.util import decode_source
 
 import pytest
+import torch
 from checking import candidate_of, having, needs_nvcc, problem_of
 
 from forking import fork_children
@@ -140,6 +141,7 @@ def test_no_model_new():
 
 
 @needs_nvcc
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="load_inline has no no_implicit_headers")
 def test_infinity_without_its_header():
     assert compile_kernel(CUDA.replace("HEADER", "")) == {
         "ok": False,
