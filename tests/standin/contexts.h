@@ -10,6 +10,7 @@ typedef struct standin_context {
 
 #pragma GCC visibility push(default)
 extern standin_context standin_primary, standin_green, standin_other_gpu;
+extern _Atomic int standin_calls_without_context; /* of cuStreamGetCtx, which fail */
 
 int cuCtxPushCurrent_v2(void *context);
 int cuCtxPopCurrent_v2(void **context);

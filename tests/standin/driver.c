@@ -34,6 +34,7 @@ enum { MOST_PUSHED = 8 };
 static _Thread_local standin_context *pushed[MOST_PUSHED];
 static _Thread_local int context_depth;
 standin_context standin_primary, standin_green, standin_other_gpu = {.device = 1};
+_Atomic int standin_calls_without_context;
 
 static int setting(const char *name, int otherwise) {
     const char *text = getenv(name);
@@ -103,12 +104,19 @@ int cuCtxGetDevice(int *device) {
     return in_context() != 0 ? INVALID_CONTEXT : answer(device, pushed[context_depth - 1]->device);
 }
 
+int cuCtxGetCurrent(void **context) {
+    *context = context_depth > 0 ? pushed[context_depth - 1] : NULL;
+    return 0;
+}
+
 int cuStreamGetCtx(void *stream, void **context) {
     standin_context *const all[] = {&standin_primary, &standin_green, &standin_other_gpu};
-    *context = context_depth > 0 ? pushed[context_depth - 1] : NULL;
+    cuCtxGetCurrent(context);
     for (size_t i = 0; i < sizeof all / sizeof(standin_context *); i++)
         if (stream == &all[i]->stream) *context = all[i];
-    return *context ? 0 : INVALID_CONTEXT;
+    if (*context) return 0;
+    standin_calls_without_context++;
+    return INVALID_CONTEXT;
 }
 
 int cuStreamSynchronize(void *stream) { return stream ? 0 : in_context(); }

@@ -130,11 +130,16 @@ static bool is_on_gpu(const pt_gpu *gpu, void *context) {
 
 polytap_status pt_gpu_enter(const pt_gpu *gpu, void *stream) {
     void *context = NULL;
+    /* Asking a default stream for its context fails in a thread that has none, and
+     * compute-sanitizer reports every failed call. */
+    const bool is_default = (uintptr_t)stream <= CU_STREAM_PER_THREAD;
+    const int result = is_default ? pt_driver.current_context(&context)
+                                  : pt_driver.stream_context(stream, &context);
     /* Some drivers do not name the context of a green context's stream. Its launches go there all
      * the same, since kernels are loaded for every context. */
-    if (pt_driver.stream_context(stream, &context) != 0 || !context) context = gpu->context;
+    if (result != 0 || !context) context = gpu->context;
     if (!is_on_gpu(gpu, context)) {
-        PT_REQUIRE((uintptr_t)stream <= CU_STREAM_PER_THREAD,
+        PT_REQUIRE(is_default,
                    "the stream (%p) belongs to another GPU, but the plan is for cuda:%d", stream,
                    gpu->index);
         context = gpu->context;

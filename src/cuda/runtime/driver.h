@@ -40,6 +40,7 @@ typedef struct pt_kernel_node {
     X(retain_context, "cuDevicePrimaryCtxRetain", (void **, int))                                  \
     X(push_context, "cuCtxPushCurrent_v2", (void *))                                               \
     X(pop_context, "cuCtxPopCurrent_v2", (void **))                                                \
+    X(current_context, "cuCtxGetCurrent", (void **))                                               \
     X(context_device, "cuCtxGetDevice", (int *))                                                   \
     X(stream_context, "cuStreamGetCtx", (void *, void **))                                         \
     X(alloc, "cuMemAlloc_v2", (void **, size_t))                                                   \

@@ -88,6 +88,7 @@ int main(void) {
     expect_context(NULL, &standin_green.stream, &standin_green, gpu_x, gpu_y);
     expect_context(&standin_green, &standin_primary.stream, &standin_primary, gpu_x, gpu_y);
     expect_context(&standin_primary, &standin_other_gpu.stream, NULL, gpu_x, gpu_y);
+    EXPECT(standin_calls_without_context == 0); /* compute-sanitizer would report each */
     polytap_free(gpu, gpu_x);
     polytap_free(gpu, gpu_y);
     return expectations_result();
