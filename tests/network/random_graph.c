@@ -278,7 +278,9 @@ static polytap_value norm(drawing *d, polytap_value x) {
     polytap_node node = node_of_kind(POLYTAP_NODE_GROUP_NORM);
     node.values[0] = 0.05;
     node.groups = any_divisor(d, at(d, x)->extent.sizes[1]);
-    return ADD_NODE(d->graph, node, x);
+    x = ADD_NODE(d->graph, node, x);
+    while (x >= 0 && !one_in(d, 3)) x = scaling(d, x);
+    return x;
 }
 
 /* ---- Graphs ---- */

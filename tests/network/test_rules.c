@@ -87,6 +87,30 @@ static polytap_value rounded(test_graph *g) {
     return cast(g, cast(g, input(g, f32, SHAPE(1, 2, 9)), bf16), f32);
 }
 
+static polytap_value upsampled(test_graph *g) {
+    polytap_value x = cast(g, input(g, bf16, SHAPE(2, 5, 3, 4, 5)), f32);
+    for (int axis = 3; axis < 5; axis++) {
+        polytap_node up = along(POLYTAP_NODE_UPSAMPLE, axis, 0, 0);
+        up.values[0] = 2 * (axis - 2);
+        x = ADD_NODE(g, up, x);
+    }
+    return conv(g, cast(g, x, bf16), 3, 1);
+}
+
+/* The passes are the moments, the gain, the shift and the tensor itself. */
+static polytap_value adaptive_norm(test_graph *g) {
+    polytap_node norm = node_of_kind(POLYTAP_NODE_GROUP_NORM);
+    norm.groups = 6;
+    norm.values[0] = 1e-3;
+    const polytap_value x = add_tensor(g, POLYTAP_INPUT, bf16, SHAPE(2, 6, 40), 20, 1);
+    polytap_value y = ADD_NODE(g, norm, x);
+    for (int i = 0; i < 5; i++) { /* without the rule, these are too many for one pass */
+        y = binary(g, POLYTAP_STEP_MULTIPLY, per_channel(g, POLYTAP_CONSTANT, y), y);
+        if (i == 4) y = binary(g, POLYTAP_STEP_ADD, y, per_channel(g, POLYTAP_CONSTANT, y));
+    }
+    return step(g, POLYTAP_STEP_SILU, y, 0);
+}
+
 static const struct {
     const char *name;
     polytap_value (*build)(test_graph *graph);
@@ -105,6 +129,8 @@ static const struct {
     CASE(norm_and_pool, 1, 0),
     CASE(padded_on_two_axes, 0, 1),
     CASE(rounded, 0, 2),
+    CASE(upsampled, 1, 0),
+    CASE(adaptive_norm, 0, 4),
 };
 
 int main(int argc, char **argv) {
