@@ -26,7 +26,7 @@ endfunction()
 
 polytap_cpu_kernels(generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  polytap_cpu_kernels(avx2 -mavx2 -mfma -mno-avx512f)
+  polytap_cpu_kernels(avx2 -mavx2 -mfma -mf16c -mno-avx512f)
   polytap_cpu_kernels(avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma
                       -mprefer-vector-width=512)
   target_compile_definitions(polytap_cpu PRIVATE PT_X86_KERNELS)

@@ -13,20 +13,22 @@
 
 /* The widest that the processor has, unless POLYTAP_CPU_ISA names another. */
 static polytap_status choose_kernels(const pt_kernels **kernels) {
-    const pt_kernels *usable[3] = {&pt_kernels_generic};
-    int count = 1;
+    const pt_kernels *usable[5] = {&pt_kernels_generic_bf16, &pt_kernels_generic};
+    int count = 2;
 #ifdef PT_X86_KERNELS
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         usable[count++] = &pt_kernels_avx2;
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
         usable[count++] = &pt_kernels_avx512;
+        if (__builtin_cpu_supports("avx512bf16")) usable[count++] = &pt_kernels_avx512_bf16;
+    }
 #endif
     *kernels = usable[count - 1];
     const char *wanted = getenv("POLYTAP_CPU_ISA");
     if (!wanted || !*wanted) return POLYTAP_OK;
 
-    char buffer[32];
+    char buffer[64];
     pt_text names = pt_text_over(buffer, sizeof buffer);
     for (int i = 0; i < count; i++) {
         *kernels = usable[i];
@@ -54,12 +56,12 @@ static polytap_status cpu_name(int index, pt_text *name) {
 }
 
 /* A network's passes, or a layer. Preparing cannot know whether a run will bring a packed weight,
- * so a layer has both plans if the better one depends on that. */
+ * so a layer has a plan for runs without one, on planes or on panels, and may have one for runs
+ * with. */
 typedef struct job {
     struct pt_cpu_passes *passes;
     pt_work *planes;
-    bool has_panels;
-    pt_panels panels;
+    pt_panels unpacked, packed;
 } job;
 
 static void cpu_release(void *opaque) {
@@ -84,13 +86,16 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     if (!j) return pt_out_of_memory("a CPU job");
     const int threads = pt_count_threads(options->threads);
     const int64_t cache = usable_cache();
+    j->unpacked = (pt_panels){problem, kernels, threads, cache, .packed = false};
+    j->packed = (pt_panels){problem, kernels, threads, cache, .packed = true};
+    pt_plan_panels(&j->unpacked);
+    pt_plan_panels(&j->packed);
+
     polytap_status status = POLYTAP_OK;
-    j->has_panels = pt_plan_panels(problem, kernels, threads, cache, &j->panels);
-    *workspace_size = 0;
-    if (!j->has_panels || j->panels.needs_packed_weight)
+    *workspace_size = j->unpacked.workspace_size;
+    if (!j->unpacked.way)
         status = pt_plan_work(problem, kernels, threads, cache, &j->planes, workspace_size);
-    if (j->has_panels && j->panels.workspace_size > *workspace_size)
-        *workspace_size = j->panels.workspace_size;
+    if (j->packed.workspace_size > *workspace_size) *workspace_size = j->packed.workspace_size;
     return hand_over(j, status, opaque);
 }
 
@@ -111,8 +116,9 @@ static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, voi
     (void)stream;
     const job *j = opaque;
     if (j->passes) pt_cpu_run_passes(j->passes, buffers);
-    else if (j->planes && !buffers->packed_weight) pt_run_sweeps(j->planes, buffers);
-    else pt_run_panels(&j->panels, buffers);
+    else if (j->packed.way && buffers->packed_weight) pt_run_panels(&j->packed, buffers);
+    else if (j->planes) pt_run_sweeps(j->planes, buffers);
+    else pt_run_panels(&j->unpacked, buffers);
     return POLYTAP_OK;
 }
 
@@ -120,17 +126,18 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
     const job *j = opaque;
     if (j->passes) pt_cpu_explain_passes(j->passes, lines);
     if (j->planes) pt_explain_work(j->planes, lines);
-    if (j->has_panels) pt_explain_panels(&j->panels, lines);
+    if (j->unpacked.way) pt_explain_panels(&j->unpacked, lines);
+    if (j->packed.way) pt_explain_panels(&j->packed, lines);
 }
 
 static pt_packed_form cpu_packing(const void *opaque) {
     const job *j = opaque;
-    return j->has_panels ? pt_packed_panels(&j->panels) : (pt_packed_form){0};
+    return j->packed.way ? pt_packed_panels(&j->packed) : (pt_packed_form){0};
 }
 
 static polytap_status cpu_pack(const void *opaque, const pt_buffers *buffers, void *stream) {
     (void)stream;
-    pt_pack_panels(&((const job *)opaque)->panels, buffers);
+    pt_pack_panels(&((const job *)opaque)->packed, buffers);
     return POLYTAP_OK;
 }
 

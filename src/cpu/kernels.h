@@ -54,7 +54,8 @@ typedef struct pt_span {
     int64_t size, to, from;
 } pt_span;
 
-/* A strided copy, with float32 on at least one side. It touches only the elements it names. */
+/* A strided copy, between equal types or with float32 on one side. It touches only the elements it
+ * names. */
 typedef struct pt_copy {
     void *to;
     const void *from;
@@ -112,6 +113,7 @@ typedef struct pt_totals {
 
 typedef struct pt_kernels {
     const char *name;
+    bool pairs;                      /* panel kernels multiply bfloat16s two at a time */
     int64_t lanes, rows;             /* of a vector; of the best product */
     int64_t strips[PT_MAX_ROWS + 1]; /* the vectors that a product of so many rows takes at once */
 
@@ -136,7 +138,10 @@ typedef struct pt_kernels {
     const struct pt_panel_kernels *panel;
 } pt_kernels;
 
-extern const pt_kernels pt_kernels_generic, pt_kernels_avx2, pt_kernels_avx512;
+/* Generic kernels have no instruction for pairs: they emulate it, so that any processor can test
+ * them. */
+extern const pt_kernels pt_kernels_generic, pt_kernels_generic_bf16, pt_kernels_avx2,
+    pt_kernels_avx512, pt_kernels_avx512_bf16;
 
 /* Chan's update: no cancellation, however far the means are from zero. */
 static inline pt_moments pt_merge_moments(pt_moments a, pt_moments b) {

@@ -24,6 +24,13 @@ foreach(isa avx512 avx2 generic)
     cpu_${isa}_numbers PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
+# These differ from the others only on bfloat16 layers that panel kernels take.
+foreach(isa avx512_bf16 generic_bf16)
+  add_test(NAME cpu_${isa}_panels COMMAND test_cpu_random_panels 50000 40)
+  set_tests_properties(cpu_${isa}_panels PROPERTIES SKIP_RETURN_CODE 77
+    ENVIRONMENT "POLYTAP_CPU_ISA=${isa};OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+endforeach()
+
 slow_test(cpu_random_panels test_cpu_random_panels 1 5000)
 add_test(NAME cpu_packed COMMAND test_cpu_packed)
 add_test(NAME cpu_limits COMMAND test_cpu_limits ${PROJECT_SOURCE_DIR}/bench/flagship.txt

@@ -34,7 +34,8 @@ static const path paths[] = {
     {"conv_transpose input=1x3x16x30 out=1 kernel=11x4 stride=2x3 bias", "1 channel by 8 lines"},
 
     /* Vectors across groups. */
-    {"conv input=2x37x19x9 out=37 kernel=5x3 padding=2x1 groups=37 bias layout=channels_last",
+    {"conv input=2x37x19x9 out=37 kernel=5x3 padding=2x1 groups=37 bias layout=channels_last "
+     "then=max_pool(1)",
      "groups by 8 lines"},
     {"conv input=3x41x9x9 out=41 kernel=3 stride=2 padding=1 padding_mode=reflect groups=41 "
      "then=relu",
@@ -63,7 +64,40 @@ static const path paths[] = {
     {"conv_transpose input=1x17x5x7 out=24 kernel=2x5 stride=3x2 padding=1 layout=channels_last "
      "bias",
      "by a panel"},
-    {"conv input=1x1024x1x3 out=416 kernel=1 layout=channels_last", "by a panel"},
+    {"conv input=1x1024x1x7 out=416 kernel=1 layout=channels_last", "by a panel"},
+
+    /* Panels of groups: read in place; copied, with spare lanes and steps; and in phases. */
+    {"conv input=2x48x19x9 out=48 kernel=5x3 groups=48 bias layout=channels_last", "a panel of"},
+    {"conv input=1x277x7x9 out=277 kernel=3 stride=2 padding=1 groups=277 layout=channels_last "
+     "before=snake then=scale,residual",
+     "groups\nboxes"},
+    {"conv_transpose input=1x20x2x30 out=20 kernel=1x12 stride=1x2 groups=20 layout=channels_last "
+     "bias",
+     "groups\nboxes"},
+
+    /* Panels: on few row-major pixels, a weight for each sample, and among holes. */
+    {"conv input=2x34x7x7 out=48 kernel=3 padding=1 bias", "by a panel"},
+    {"matmul batch=3 m=300 k=32 n=16 then=relu", "by a panel"},
+    {"conv_transpose input=2x3x4x9 out=5 kernel=2x3 stride=9x7 dilation=2x1 padding=1x4 "
+     "output_padding=3x0 bias then=scale,tanh",
+     "filling the holes"},
+
+    /* Dot products: of a convolution's taps, in a long sum, in a batch, and with the sides swapped.
+     */
+    {"conv input=2x22x4 out=70 kernel=3 stride=2 padding=2 padding_mode=reflect groups=2 bias "
+     "before=elu(1)",
+     "with 6 columns"},
+    {"conv input=1x2500x1x1 out=9 kernel=1 bias then=sigmoid", "with 1 column"},
+    {"matmul batch=3 m=7 k=45 n=2 then=residual", "with 2 columns"},
+    {"matmul batch=2 m=601 k=50 n=4 then=residual", "with 4 columns"},
+
+    /* Batches of small products. */
+    {"matmul batch=700 m=3 k=3 n=3", "small products"},
+    {"matmul batch=9 m=17 k=20 n=41 before=relu then=residual", "small products"},
+
+    /* Wide windows. */
+    {"conv input=1x1x3000 out=2 kernel=1 then=max_pool(300,1)", "passes: 1"},
+    {"conv input=1x1x9x200 out=2 kernel=1 then=avg_pool(2x37,1x3)", "passes: 1"},
 
     /* Every division of the steps into passes. */
     {"conv input=2x2x45x70 out=6 kernel=3 bias then=group_norm(2),scale,max_pool(4x4),clamp(0,1)",

@@ -52,13 +52,13 @@ int main(void) {
     for (size_t i = 0; i < sizeof w / sizeof *w; i++) w[i] = (float)random_between(&random, -3, 3);
     polytap_packed_weight *packed = NULL;
     EXPECT_OK(polytap_packed_weight_create(&packed));
-    EXPECT(error_at(POLYTAP_MATH_FP32, 8, packed, true, 1) == 0);
+    EXPECT(error_at(POLYTAP_MATH_FP32, 15, packed, true, 1) == 0);
 
     /* The weight changes sign behind the copy's back, which shows who reads the copy. Sums of small
      * integers are exact unless they were transformed. */
     for (size_t i = 0; i < sizeof w / sizeof *w; i++) w[i] = -w[i];
     EXPECT(error_at(POLYTAP_MATH_FP32, 300, NULL, false, 1) == 0);
-    EXPECT(error_at(POLYTAP_MATH_FP32, 11, packed, false, -1) == 0);
+    EXPECT(error_at(POLYTAP_MATH_FP32, 19, packed, false, -1) == 0);
     EXPECT(error_at(POLYTAP_MATH_FMA, 300, packed, false, -1) == 0);
     const double transformed = error_at(POLYTAP_MATH_FP32, LONGEST, packed, false, -1);
     EXPECT(transformed > 0 && transformed <= 2e-6);

@@ -18,9 +18,12 @@ int main(int count, char **arguments) {
     skip_without_kernels();
     if (count != 3) return EXIT_FAILURE;
     const long wanted = strtol(arguments[2], NULL, 10);
+    char name[64];
+    EXPECT_OK(polytap_device_name((polytap_device){POLYTAP_CPU, 0}, name, sizeof name));
+    const int dtype = getenv("POLYTAP_CPU_ISA") && strstr(name, "bf16") ? POLYTAP_BFLOAT16 : ANY;
     int checked = 0, transformed = 0;
     for (uint64_t seed = strtoull(arguments[1], NULL, 10); checked < wanted; seed++) {
-        test_case test = random_case(seed, (case_choices){ANY, ANY, ANY});
+        test_case test = random_case(seed, (case_choices){dtype, ANY, ANY});
         if (test.layer.operation != POLYTAP_MATMUL && seed % 4 > 0)
             make_output_channels_last(&test);
         if (test.layer.operation != POLYTAP_MATMUL && seed % 3 == 0)
@@ -28,8 +31,9 @@ int main(int count, char **arguments) {
         static prepared job;
         EXPECT_OK(prepare_case(&test, options_for(POLYTAP_CPU, 0), &job));
         const bool transforms = strstr(job.explanation, "transformed tiles");
-        if (!transforms && !strstr(job.explanation, "by a panel")) continue;
-        test.packed = transforms || checked % 2 || strstr(job.explanation, "with a packed weight");
+        if (!strstr(job.explanation, "packed weight") && strstr(job.explanation, "passes: "))
+            continue;
+        test.packed = transforms || checked % 2 || strstr(job.explanation, "passes: ");
 
         static case_result result;
         if (!expect_at(__LINE__, check_case(&test, (polytap_device){POLYTAP_CPU, 0}, &result),

@@ -16,12 +16,15 @@ typedef void plane_copier(void *to, const void *from, pt_span rows, pt_span row)
             const from_type *restrict x = (const from_type *)from + r * rows.from;                 \
             if (row.to == 1 && row.from == 1)                                                      \
                 for (int64_t i = 0; i < row.size; i++) y[i] = convert(x[i]);                       \
+            else if (row.to == 1 && row.from == 0)                                                 \
+                for (int64_t i = 0; i < row.size; i++) y[i] = convert(x[0]);                       \
             else                                                                                   \
                 for (int64_t i = 0; i < row.size; i++) y[i * row.to] = convert(x[i * row.from]);   \
         }                                                                                          \
     }
 
 ELEMENTWISE(copy_floats, float, float, (float))
+ELEMENTWISE(copy_halves, uint16_t, uint16_t, (uint16_t))
 ELEMENTWISE(widen_float16, float, uint16_t, from_float16)
 ELEMENTWISE(widen_bfloat16, float, uint16_t, from_bfloat16)
 ELEMENTWISE(narrow_float16, uint16_t, float, to_float16)
@@ -39,7 +42,8 @@ PT_INLINE vec load_every(const float *x, int step, int64_t count) {
 }
 
 PT_INLINE void copy_every(float *to, const float *from, pt_span rows, int64_t size, int step) {
-    const int64_t whole = (size - 1) / LANES * LANES;
+    /* With a step of 2, the last whole vector would read past the last element. */
+    const int64_t whole = (step == 2 ? size - 1 : size) / LANES * LANES;
     for (int64_t r = 0; r < rows.size; r++) {
         float *y = to + r * rows.to;
         const float *x = from + r * rows.from;
@@ -49,7 +53,8 @@ PT_INLINE void copy_every(float *to, const float *from, pt_span rows, int64_t si
                          : step == 1 ? load(at)
                                      : SHUFFLE(load(at), load(at + LANES), EACH_LANE(EVEN, 0)));
         }
-        store_first(y + whole, load_every(x + whole * step, step, size - whole), size - whole);
+        if (whole < size)
+            store_first(y + whole, load_every(x + whole * step, step, size - whole), size - whole);
     }
 }
 
@@ -58,6 +63,45 @@ static void copy_rows(void *to, const void *from, pt_span rows, pt_span row) {
     case 0: copy_every(to, from, rows, row.size, 0); break;
     case 1: copy_every(to, from, rows, row.size, 1); break;
     default: copy_every(to, from, rows, row.size, 2); break;
+    }
+}
+
+static plane_copier *elementwise(polytap_dtype to, polytap_dtype from) {
+    if (to == from) return to == POLYTAP_FLOAT32 ? copy_floats : copy_halves;
+    if (to == POLYTAP_FLOAT32) return from == POLYTAP_FLOAT16 ? widen_float16 : widen_bfloat16;
+    return to == POLYTAP_FLOAT16 ? narrow_float16 : narrow_bfloat16;
+}
+
+/* A 16-bit side is converted a block at a time, in the direction in which it is contiguous. */
+static void transpose_halves(const pt_copy *copy, void *to, const void *from, pt_span rows,
+                             pt_span row) {
+    enum { BLOCK = 2048 };
+    _Alignas(64) float widened[BLOCK], turned[BLOCK];
+    const int64_t height = pt_lesser(rows.size, row.size >= 64 && rows.size < 64 ? 32 : 64);
+    const int64_t width = BLOCK / height / PT_LINE * PT_LINE;
+    for (int64_t r = 0; r < rows.size; r += height) {
+        for (int64_t i = 0; i < row.size; i += width) {
+            pt_span down = {pt_lesser(height, rows.size - r), rows.to, 1};
+            pt_span along = {pt_lesser(width, row.size - i), 1, row.from};
+            const int64_t source = i * row.from + r, target = r * rows.to + i;
+            const float *x = widened;
+            if (copy->from_dtype == POLYTAP_FLOAT32) x = (const float *)from + source;
+            else {
+                elementwise(POLYTAP_FLOAT32, copy->from_dtype)(
+                    widened, (const uint16_t *)from + source,
+                    (pt_span){along.size, height, row.from}, (pt_span){down.size, 1, 1});
+                along.from = height;
+            }
+            if (copy->to_dtype == POLYTAP_FLOAT32) {
+                transpose((float *)to + target, x, down, along);
+                continue;
+            }
+            down.to = width;
+            transpose(turned, x, down, along);
+            elementwise(copy->to_dtype, POLYTAP_FLOAT32)((uint16_t *)to + target, turned,
+                                                         (pt_span){down.size, rows.to, width},
+                                                         (pt_span){along.size, 1, 1});
+        }
     }
 }
 
@@ -91,22 +135,19 @@ static void move_span(pt_span *spans, int from, int to) {
     spans[to] = span;
 }
 
+/* Null stands for transpose_halves(). */
 static plane_copier *choose_copier(const pt_copy *copy, pt_span *spans, int rank) {
     const pt_span row = spans[rank - 1];
-    if (copy->from_dtype == copy->to_dtype && row.to == 1) {
-        for (int i = 0; i < rank - 1 && row.from != 1 && row.from != 0; i++) {
-            if (spans[i].from != 1 || spans[i].size < 3) continue;
-            move_span(spans, i, rank - 2);
-            return can_interleave(spans[rank - 2], row) ? interleave : transpose;
-        }
-        if (row.from >= 0 && row.from <= 2 && row.size > 2) return copy_rows;
+    const bool floats = copy->from_dtype == POLYTAP_FLOAT32 && copy->to_dtype == POLYTAP_FLOAT32;
+    for (int i = 0; i < rank - 1 && row.to == 1 && row.from != 1 && row.from != 0; i++) {
+        if (spans[i].from != 1 || spans[i].size < 3) continue;
+        if (!floats && (spans[i].size < 8 || row.size < 4)) continue;
+        move_span(spans, i, rank - 2);
+        return !floats ? NULL : can_interleave(spans[rank - 2], row) ? interleave : transpose;
     }
+    if (floats && row.to == 1 && row.from >= 0 && row.from <= 2 && row.size > 2) return copy_rows;
     if (row.size < 4 && spans[rank - 2].size > row.size) move_span(spans, rank - 2, rank - 1);
-    if (copy->from_dtype == POLYTAP_FLOAT16) return widen_float16;
-    if (copy->from_dtype == POLYTAP_BFLOAT16) return widen_bfloat16;
-    if (copy->to_dtype == POLYTAP_FLOAT16) return narrow_float16;
-    if (copy->to_dtype == POLYTAP_BFLOAT16) return narrow_bfloat16;
-    return copy_floats;
+    return elementwise(copy->to_dtype, copy->from_dtype);
 }
 
 static void copy_strided(const pt_copy *copy) {
@@ -120,8 +161,10 @@ static void copy_strided(const pt_copy *copy) {
     const int64_t from_bytes = copy->from_dtype == POLYTAP_FLOAT32 ? 4 : 2;
     int64_t index[PT_MAX_COPY_RANK] = {0}, to = 0, from = 0;
     for (;;) {
-        copier((char *)copy->to + to * to_bytes, (const char *)copy->from + from * from_bytes,
-               spans[rank - 2], spans[rank - 1]);
+        char *y = (char *)copy->to + to * to_bytes;
+        const char *x = (const char *)copy->from + from * from_bytes;
+        if (copier) copier(y, x, spans[rank - 2], spans[rank - 1]);
+        else transpose_halves(copy, y, x, spans[rank - 2], spans[rank - 1]);
         int i = rank - 3;
         for (; i >= 0 && ++index[i] == spans[i].size; i--) {
             index[i] = 0;

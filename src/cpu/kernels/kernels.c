@@ -5,9 +5,10 @@
 #include "pass.h"
 #include "steps.h"
 
-#define DEFINE_KERNELS(isa)                                                                        \
-    const pt_kernels pt_kernels_##isa = {                                                          \
-        .name = #isa,                                                                              \
+#define DEFINE_KERNELS(isa, suffix, has_pairs)                                                     \
+    const pt_kernels pt_kernels_##isa##suffix = {                                                  \
+        .name = #isa #suffix,                                                                      \
+        .pairs = (has_pairs),                                                                      \
         .lanes = LANES,                                                                            \
         .rows = BEST_ROWS,                                                                         \
         .strips = {0, EIGHT_LANES(STRIP_OF, 0, 1)},                                                \
@@ -25,6 +26,9 @@
         .pool = pool_volume,                                                                       \
     }
 #define STRIP_OF(rows, unused) STRIP(rows)
-#define DEFINE_NAMED_KERNELS(isa) DEFINE_KERNELS(isa)
+#define DEFINE_NAMED_KERNELS(...) DEFINE_KERNELS(__VA_ARGS__)
 
-DEFINE_NAMED_KERNELS(PT_ISA);
+DEFINE_NAMED_KERNELS(PT_ISA, , false);
+#if LANES != 8
+DEFINE_NAMED_KERNELS(PT_ISA, _bf16, true);
+#endif

@@ -25,6 +25,23 @@ PT_INLINE int64_t fetch_burst(const pt_ahead *ahead) {
 /* In all of these functions the sizes of the tile are constants, so the arrays are registers. */
 PT_INLINE void add_term(vec accumulators[BEST_ROWS][MAX_STRIP], const float *x, const float *w,
                         int rows, int width) {
+#ifdef __aarch64__
+    /* An FMA takes any lane of a register, so one load brings the weights of four rows. */
+    if (rows % LANES == 0) {
+        vec weights[BEST_ROWS / LANES];
+        UNROLL
+        for (int i = 0; i < rows / LANES; i++) weights[i] = load_once(w + i * LANES);
+        UNROLL
+        for (int v = 0; v < width; v++) {
+            const vec pixels = load_once(x + v * LANES);
+            UNROLL
+            for (int r = 0; r < rows; r++)
+                accumulators[r][v] =
+                    multiply_add_lane(pixels, weights[r / LANES], r % LANES, accumulators[r][v]);
+        }
+        return;
+    }
+#endif
     const bool tall = rows >= width;
     const int shorter = tall ? width : rows, longer = tall ? rows : width;
     vec held[MAX_STRIP];

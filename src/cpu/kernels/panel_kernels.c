@@ -1,6 +1,8 @@
 /* Compiled once for each instruction set, which PT_ISA names. */
+#include "dots.h"
 #include "fourier.h"
 #include "panel_multiply.h"
+#include "panel_weights.h"
 #include "winograd.h"
 
 #define TABLE_OF(isa) pt_panel_kernels_##isa
@@ -10,6 +12,12 @@ const pt_panel_kernels TABLE(PT_ISA) = {
     .width = PANEL,
     .rows = PANEL_ROWS,
     .multiply = multiply_panel,
+    .multiply_depthwise = multiply_depthwise,
+#if LANES != 8
+    .multiply_pairs = multiply_pairs,
+#endif
+    .dots = dots,
+    .place_rows = place_rows,
     .mix_taps = mix_taps,
     .forward = {winograd_forward, winograd_forward_2d, fourier_forward_16, fourier_forward_32},
     .inverse = {winograd_inverse, winograd_inverse_2d, fourier_inverse_16, fourier_inverse_32},

@@ -13,6 +13,10 @@
 #elif LANES == 8
 #define PANEL_VECTORS 2
 #define PANEL_ROWS 6
+#elif defined(__aarch64__) /* an FMA takes any lane of a register, so inputs are loaded in fours   \
+                            */
+#define PANEL_VECTORS 4
+#define PANEL_ROWS 5
 #else
 #define PANEL_VECTORS 2
 #define PANEL_ROWS 4
@@ -23,6 +27,13 @@ enum {
     UNROLLED = LANES == 16 ? 1 : 4, /* terms in a turn of the inner loop; with more, gcc spills */
     AHEAD_PER_TERM = PANEL * 2 /* bytes, so two register tiles prefetch the next one's weights */
 };
+
+/* What a term multiplies a row of the panel by. */
+typedef enum input_kind {
+    ONE_FLOAT,
+    ONE_PAIR, /* of bfloat16s */
+    EACH_OWN  /* depthwise: each column has its own input */
+} input_kind;
 
 /* Where the next `bytes` of prefetches start. With nothing to fetch, that is somewhere cached. */
 PT_INLINE uintptr_t take_prefetch(pt_prefetch *prefetch, int64_t bytes, const void *cached) {
@@ -39,40 +50,80 @@ PT_INLINE uintptr_t take_prefetch(pt_prefetch *prefetch, int64_t bytes, const vo
 
 /* In all of these functions the sizes of the tile are constants, so the arrays are registers. */
 PT_INLINE void add_panel_term(vec sums[PANEL_ROWS][PANEL_VECTORS], const float *const *x, int64_t k,
-                              const float *w, int rows, int vectors) {
+                              const float *w, int rows, int vectors, input_kind kind) {
     vec weights[PANEL_VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++) weights[v] = load_once(w + k * PANEL + v * LANES);
     UNROLL
     for (int r = 0; r < rows; r++) {
-        const vec input = splat(x[r][k]);
+        float one; /* a pair was stored as two uint16_ts */
+        memcpy(&one, x[r] + k, sizeof one);
         UNROLL
-        for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(weights[v], input, sums[r][v]);
+        for (int v = 0; v < vectors; v++) {
+            const vec input = kind == EACH_OWN ? load(x[r] + v * LANES) : splat(one);
+            sums[r][v] = kind == ONE_PAIR ? multiply_add_pairs(weights[v], input, sums[r][v])
+                                          : multiply_add(weights[v], input, sums[r][v]);
+        }
     }
 }
 
-PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int rows,
-                                   int vectors) {
+/* UNROLLED terms from the k'th on, in the same order as one at a time. */
+PT_INLINE void add_panel_terms(vec sums[PANEL_ROWS][PANEL_VECTORS], const float *const *x,
+                               int64_t k, const float *w, int rows, int vectors, input_kind kind) {
+#ifdef __aarch64__
+    if (kind == ONE_FLOAT) {
+        vec inputs[PANEL_ROWS];
+        UNROLL
+        for (int r = 0; r < rows; r++) inputs[r] = load_once(x[r] + k);
+        UNROLL
+        for (int i = 0; i < UNROLLED * vectors; i++) {
+            const vec weight = load_once(w + (k + i / vectors) * PANEL + i % vectors * LANES);
+            UNROLL
+            for (int r = 0; r < rows; r++)
+                sums[r][i % vectors] =
+                    multiply_add_lane(weight, inputs[r], i / vectors, sums[r][i % vectors]);
+        }
+        return;
+    }
+#endif
+    UNROLL
+    for (int i = 0; i < UNROLLED; i++) add_panel_term(sums, x, k + i, w, rows, vectors, kind);
+}
+
+PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int rows, int vectors,
+                                   input_kind kind) {
     vec sums[PANEL_ROWS][PANEL_VECTORS];
     UNROLL
     for (int i = 0; i < rows * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
 
+    if (kind == EACH_OWN) { /* its terms are few, so a tile prefetches its share in one go */
+        const int bytes = 2 * rows * vectors * LANES * (int)sizeof(float);
+        const uintptr_t ahead = take_prefetch(p->prefetch, bytes, p->sums);
+        UNROLL
+        for (int i = 0; i < bytes; i += 64) fetch_line(ahead + i);
+    }
+    const float *starts[PANEL_ROWS];
+    UNROLL
+    for (int r = 0; r < rows; r++) starts[r] = p->input + p->rows[first + r];
     for (const pt_stretch *s = p->stretches; s < p->stretches + p->stretch_count; s++) {
         const float *x[PANEL_ROWS], *w = p->weight + s->weight;
         UNROLL
-        for (int r = 0; r < rows; r++) x[r] = p->input + s->input + p->rows[first + r];
+        for (int r = 0; r < rows; r++) x[r] = starts[r] + s->input;
+        if (kind == EACH_OWN) {
+            add_panel_term(sums, x, 0, w, rows, vectors, kind);
+            continue;
+        }
         const int64_t depth = s->depth;
         const uintptr_t ahead = take_prefetch(p->prefetch, depth * AHEAD_PER_TERM, w);
         int64_t k = 0;
         for (; k + UNROLLED <= depth; k += UNROLLED) {
             UNROLL
-            for (int i = 0; i < UNROLLED; i++) {
-                if (i * AHEAD_PER_TERM % 64 == 0) fetch_line(ahead + (k + i) * AHEAD_PER_TERM);
-                add_panel_term(sums, x, k + i, w, rows, vectors);
-            }
+            for (int i = 0; i < UNROLLED * AHEAD_PER_TERM; i += 64)
+                fetch_line(ahead + k * AHEAD_PER_TERM + i);
+            add_panel_terms(sums, x, k, w, rows, vectors, kind);
         }
         NO_UNROLL
-        for (; k < depth; k++) add_panel_term(sums, x, k, w, rows, vectors);
+        for (; k < depth; k++) add_panel_term(sums, x, k, w, rows, vectors, kind);
     }
 
     const int64_t pitch = p->pitch, addend_pitch = p->addend_pitch;
@@ -91,13 +142,14 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
 
 /* A few heights serve every count of rows. The last two tiles share what is left, because a low
  * tile has too few accumulators to hide the FMA's latency. */
-PT_INLINE void multiply_panel_rows(const pt_panel_product *p, int vectors) {
+PT_INLINE void multiply_panel_rows(const pt_panel_product *p, int vectors, input_kind kind) {
+    const int tallest = kind == EACH_OWN && PANEL_ROWS > 6 ? 6 : PANEL_ROWS;
     for (int64_t first = 0; first < p->row_count;) {
         const int64_t left = p->row_count - first;
-        const int64_t most = left >= PANEL_ROWS + 4 || left <= PANEL_ROWS ? left : (left + 1) / 2;
+        const int64_t most = left >= tallest + 4 || left <= tallest ? left : (left + 1) / 2;
 #define HEIGHT(n)                                                                                  \
-    if ((n) <= PANEL_ROWS && most >= (n)) {                                                        \
-        multiply_panel_tile(p, first, (n) <= PANEL_ROWS ? (n) : 1, vectors);                       \
+    if ((n) <= tallest && most >= (n)) {                                                           \
+        multiply_panel_tile(p, first, (n) <= tallest ? (n) : 1, vectors, kind);                    \
         first += (n);                                                                              \
         continue;                                                                                  \
     }
@@ -112,33 +164,23 @@ PT_INLINE void multiply_panel_rows(const pt_panel_product *p, int vectors) {
     }
 }
 
-static void multiply_panel(const pt_panel_product *product) {
-    if (product->columns > PANEL / 2) multiply_panel_rows(product, PANEL_VECTORS);
-    else multiply_panel_rows(product, PANEL_VECTORS / 2);
+PT_INLINE void multiply_panel_as(const pt_panel_product *product, input_kind kind) {
+    if (product->columns > PANEL / 2) multiply_panel_rows(product, PANEL_VECTORS, kind);
+    else multiply_panel_rows(product, PANEL_VECTORS / 2, kind);
 }
 
-static void mix_taps(const pt_tap_mix *mix) {
-    const pt_tap_mix m = *mix;
-    for (int64_t i = 0; i < m.count; i += 2L * LANES) {
-        vec sums[PT_POINT_GROUP][2];
-        UNROLL
-        for (int p = 0; p < PT_POINT_GROUP; p++) sums[p][0] = sums[p][1] = splat(0);
-        for (int64_t t = 0; t < m.tap_count; t++) {
-            const float *from = m.from + m.taps[t] + i;
-            const vec low = load_once(from), high = load_once(from + LANES);
-            UNROLL
-            for (int p = 0; p < PT_POINT_GROUP; p++) {
-                const vec factor = splat(m.factors[t * PT_POINT_GROUP + p]);
-                sums[p][0] = multiply_add(factor, low, sums[p][0]);
-                sums[p][1] = multiply_add(factor, high, sums[p][1]);
-            }
-        }
-        UNROLL
-        for (int p = 0; p < PT_POINT_GROUP; p++) {
-            store(m.to + p * m.count + i, sums[p][0]);
-            store(m.to + p * m.count + i + LANES, sums[p][1]);
-        }
-    }
+static void multiply_panel(const pt_panel_product *product) {
+    multiply_panel_as(product, ONE_FLOAT);
 }
+
+static void multiply_depthwise(const pt_panel_product *product) {
+    multiply_panel_as(product, EACH_OWN);
+}
+
+#if LANES != 8
+static void multiply_pairs(const pt_panel_product *product) {
+    multiply_panel_as(product, ONE_PAIR);
+}
+#endif
 
 #endif

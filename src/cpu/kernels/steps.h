@@ -112,6 +112,28 @@ static float pool_window(const pt_pool *pool, const float *from) {
     return pool->average ? (float)(sum / (double)pt_volume(pool->window)) : pool->sign * most;
 }
 
+/* Slides a wide window in the logarithm of its width. At each turn row[i] stands for `span` values
+ * from i on; the window takes one such run for each binary digit of its width. */
+PT_INLINE void slide_by_doubling(const pt_pool *pool, float *restrict row, float *restrict to,
+                                 bool average) {
+    const int64_t width = pool->window[2], stride = pool->stride[2], count = pool->out_size[2];
+    for (int64_t w = 0; w < count; w++) to[w] = average ? 0 : -INFINITY;
+    for (int64_t span = 1, taken = 0;; span *= 2) {
+        for (int64_t w = 0; w < count && width & span; w++) {
+            const float run = row[w * stride + taken];
+            to[w] = average ? to[w] + run : pt_max(to[w], run);
+        }
+        taken += width & span;
+        if (taken == width) break;
+        for (int64_t i = 0; i <= (count - 1) * stride + width - 2 * span; i += LANES) {
+            const vec first = load(row + i), second = load(row + i + span);
+            store(row + i, average ? first + second : maximum(first, second));
+        }
+    }
+    const float sign = pool->sign, volume = (float)pt_volume(pool->window);
+    for (int64_t w = 0; w < count; w++) to[w] = average ? to[w] / volume : to[w] * sign;
+}
+
 /* Combines the window's rows, slides along the result, and picks every stride'th. */
 PT_INLINE void pool_row(const pt_pool *pool, const float *from, float *row, float *to,
                         bool average) {
@@ -127,6 +149,10 @@ PT_INLINE void pool_row(const pt_pool *pool, const float *from, float *row, floa
         }
         store(row + i, all);
     }
+    if (pool->window[2] > 16) {
+        slide_by_doubling(pool, row, to, average);
+        return;
+    }
     for (int64_t i = 0; i <= last; i += LANES) {
         vec all = load(row + i);
         for (int64_t w = 1; w < pool->window[2]; w++)
@@ -138,7 +164,7 @@ PT_INLINE void pool_row(const pt_pool *pool, const float *from, float *row, floa
 
 static void pool_volume(const pt_pool *pool, const float *from, float *row, float *to) {
     const int64_t *in = pool->in_size, *out = pool->out_size, *stride = pool->stride;
-    const bool large = pool->window[0] * pool->window[1] + pool->window[2] > 256 ||
+    const bool large = pool->window[0] * pool->window[1] > 256 ||
                        stride[2] > LANES * pool->window[0] * pool->window[1];
     for (int64_t d = 0; d < out[0]; d++) {
         for (int64_t h = 0; h < out[1]; h++, to += out[2]) {

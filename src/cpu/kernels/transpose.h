@@ -9,6 +9,30 @@
 
 /* Turns a power of two of vectors into lane 0 of each, then lane 1 of each, and so on. */
 PT_INLINE void zip(vec *v, int64_t count) {
+#if LANES == 8
+    /* AVX2's cheap shuffles stay within each half of a vector, so halves change places only once.
+     */
+    if (count == LANES) {
+        vec twos[LANES], fours[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i += 2) {
+            twos[i] = _mm256_unpacklo_ps(v[i], v[i + 1]);
+            twos[i + 1] = _mm256_unpackhi_ps(v[i], v[i + 1]);
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i += 2) {
+            const int first = i / 4 * 4 + i / 2 % 2;
+            fours[i] = _mm256_shuffle_ps(twos[first], twos[first + 2], 0x44);
+            fours[i + 1] = _mm256_shuffle_ps(twos[first], twos[first + 2], 0xEE);
+        }
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            v[i] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
+            v[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+        }
+        return;
+    }
+#endif
     UNROLL
     for (int64_t done = 1; done < count; done *= 2) {
         vec next[LANES];

@@ -37,6 +37,8 @@
 typedef float vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t vec_mask __attribute__((vector_size(LANES * 4)));
 
+typedef uint32_t vec_bits __attribute__((vector_size(LANES * 4)));
+
 /* Picks lanes from a followed by b. */
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -72,6 +74,8 @@ PT_INLINE vec load_once(const float *from) {
     vec v = load(from);
 #ifdef X86_FMA
     __asm__("" : "+v"(v));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(v));
 #endif
     return v;
 }
@@ -92,6 +96,27 @@ PT_INLINE vec multiply_add(vec a, vec b, vec c) {
     return a * b + c;
 #endif
 }
+
+/* Each lane of a and b holds two bfloat16s, and both products are added. AVX-512 BF16 is reached by
+ * assembly, so that the rest of the file runs on processors without it. */
+PT_INLINE vec multiply_add_pairs(vec a, vec b, vec c) {
+#if LANES == 16
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+#else
+    c = multiply_add((vec)((vec_bits)a & 0xFFFF0000), (vec)((vec_bits)b & 0xFFFF0000), c);
+    return multiply_add((vec)((vec_bits)a << 16), (vec)((vec_bits)b << 16), c);
+#endif
+}
+
+#ifdef __aarch64__
+PT_INLINE vec multiply_add_lane(vec a, vec b, int lane, vec c) {
+    return lane == 0   ? vfmaq_laneq_f32(c, a, b, 0)
+           : lane == 1 ? vfmaq_laneq_f32(c, a, b, 1)
+           : lane == 2 ? vfmaq_laneq_f32(c, a, b, 2)
+                       : vfmaq_laneq_f32(c, a, b, 3);
+}
+#endif
 
 PT_INLINE vec scale_add(float factor, vec v, vec sum) {
     return multiply_add(splat(factor), v, sum);

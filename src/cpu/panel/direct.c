@@ -1,16 +1,22 @@
 /* A layer as an implicit GEMM: each row is a pixel, and finds its inputs through an offset. */
 #include "panels.h"
 
+#include <string.h>
+
 void pt_sum_panel(const pt_panels *panels, pt_panel_product product, const float *next_weight) {
+    const pt_panel_kernels *kernels = panels->kernels->panel;
+    void (*multiply)(const pt_panel_product *) = panels->depthwise ? kernels->multiply_depthwise
+                                                 : panels->pairs   ? kernels->multiply_pairs
+                                                                   : kernels->multiply;
     const pt_stretch *end = product.stretches + product.stretch_count;
     do {
         const pt_stretch *next = product.stretches;
         for (int64_t depth = 0; next < end && depth < panels->chunk; next++) depth += next->depth;
         product.stretch_count = next - product.stretches;
         const float *coming = next < end ? product.weight + next->weight : next_weight;
-        product.prefetch->urgent[0] =
-            pt_range_at(coming, 0, coming ? panels->chunk * panels->width : 0);
-        panels->kernels->panel->multiply(&product);
+        product.prefetch->urgent[0] = pt_range_at(
+            coming, 0, coming && !panels->depthwise ? panels->chunk * panels->width : 0);
+        multiply(&product);
         product.stretches = next;
         product.addend = product.sums;
         product.addend_pitch = product.pitch;
@@ -22,43 +28,65 @@ typedef struct task {
     pt_box box;
     bool packs; /* the weight has not been packed, and this thread does not hold these panels yet */
 
-    /* Where the input under the box is. Strides are for a step of 1 along the tensor's axes, times
-     * the axis's sparsity. */
+    /* The input under the box, and the floats between the pixels of it that are read. */
     const float *input;
     int64_t strides[PT_DIMS];
 } task;
 
-/* Products read a float32 tensor in place, if they would find it as they would its copy. */
-static bool can_read_in_place(const pt_panels *panels, const pt_lattice *inputs) {
+/* Products read a tensor in place, if they would find it as they would its copy. */
+static bool can_read_in_place(const pt_panels *panels, const pt_view *input,
+                              const pt_lattice *inputs) {
     const pt_problem *p = panels->problem;
-    if (p->dtype != POLYTAP_FLOAT32 || p->before.count > 0 || p->input.channel != 1) return false;
-    int64_t reach = p->in_channels + (inputs->size[PT_SAMPLE] - 1) * p->input.sample;
-    for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
-        const int64_t length = (inputs->size[dim] - 1) * inputs->step[dim];
-        if (inputs->start[dim] < 0 || inputs->start[dim] + length >= p->axes[a].in_size)
+    const int64_t in_a_float = panels->pairs ? 2 : 1;
+    if (p->before.count > 0 || input->stride[PT_CHANNEL] != 1) return false;
+    if (p->dtype != POLYTAP_FLOAT32 &&
+        !(panels->pairs && (uintptr_t)input->data % sizeof(float) == 0))
+        return false;
+    if (panels->depthwise && inputs->size[PT_CHANNEL] % (panels->width / 2) != 0) return false;
+    int64_t reach = 0;
+    for (int i = 0; i < PT_DIMS; i++) {
+        const int64_t length = (inputs->size[i] - 1) * inputs->step[i];
+        if (i >= PT_DEPTH &&
+            (inputs->start[i] < 0 || inputs->start[i] + length >= p->axes[i - PT_DEPTH].in_size))
             return false;
-        reach += length * p->input.axis[a];
+        if (i != PT_CHANNEL && input->stride[i] % in_a_float != 0) return false;
+        reach += length * input->stride[i];
     }
-    return reach <= INT32_MAX && !pt_rows_collide(p->input.axis[2] * p->axes[2].in_step);
+    return reach <= INT32_MAX &&
+           !pt_rows_collide(input->stride[PT_WIDTH] * p->axes[2].in_step / in_a_float);
 }
 
-static pt_lattice inputs_of(const pt_panels *panels, int64_t group, pt_box box) {
-    box.start[PT_GROUP] = group;
+static pt_lattice inputs_of(const pt_panels *panels, const task *t, pt_box box) {
+    box.start[PT_GROUP] = t->group;
     box.size[PT_CHANNEL] = panels->problem->in_channels;
+    if (panels->depthwise) {
+        box.start[PT_CHANNEL] = t->first * panels->width;
+        box.size[PT_CHANNEL] =
+            pt_lesser(t->end * panels->width, panels->outputs) - box.start[PT_CHANNEL];
+    }
     return pt_inputs_of(panels, &box);
 }
 
 static void find_input(const pt_panel_worker *worker, task *t) {
     const pt_panels *panels = worker->panels;
-    const pt_lattice inputs = inputs_of(panels, t->group, t->box);
-    pt_view view = pt_float_view(worker->buffers[PT_PANEL_INPUT], panels->direct.input);
-    if (can_read_in_place(panels, &inputs)) {
-        view = pt_view_of(worker->tensors->input, POLYTAP_FLOAT32, &panels->problem->input);
-        view = pt_view_from(&view, inputs.start);
-        for (int i = 0; i < PT_DIMS; i++) view.stride[i] *= inputs.step[i];
-    } else pt_load_pixels(worker, &inputs, &view);
-    t->input = view.data;
-    for (int i = 0; i < PT_DIMS; i++) t->strides[i] = view.stride[i];
+    const int64_t in_a_float = panels->pairs ? 2 : 1;
+    const pt_lattice inputs = inputs_of(panels, t, t->box);
+    const pt_view input = pt_tensor_view(panels, worker->tensors->input, &panels->problem->input);
+    if (can_read_in_place(panels, &input, &inputs)) {
+        t->input = pt_view_from(&input, inputs.start).data;
+        for (int i = 0; i < PT_DIMS; i++)
+            t->strides[i] = input.stride[i] * inputs.step[i] / in_a_float;
+        return;
+    }
+    pt_view copy = {worker->buffers[PT_PANEL_INPUT],
+                    panels->pairs ? POLYTAP_BFLOAT16 : POLYTAP_FLOAT32,
+                    {0, 1}};
+    for (int i = PT_SAMPLE; i < PT_DIMS; i++) {
+        t->strides[i] = panels->direct.input[i];
+        copy.stride[i] = t->strides[i] * in_a_float;
+    }
+    pt_load_pixels(worker, &inputs, &copy);
+    t->input = copy.data;
 }
 
 /* Lists the rows and the stretches of one phase, whose q's are the part `box` of the task's. */
@@ -96,17 +124,18 @@ static pt_panel_product start_product(pt_panel_worker *worker, const task *t,
 /* A panel that no other product will use is packed over the last one, which is still in cache. */
 static const float *find_panel(const pt_panel_worker *worker, const task *t, int64_t panel) {
     const pt_panels *panels = worker->panels;
-    if (worker->tensors->packed_weight) return pt_packed_panel(worker, t->group, panel);
+    if (panels->packed) return pt_packed_panel(worker, t->group, panel);
     const bool reused = panels->direct.grid.count > 1 || panels->phases > 1;
     float *own = worker->buffers[PT_PANEL_WEIGHTS] + (reused ? panel - t->first : 0) * panels->size;
-    if (t->packs) pt_pack_panel(panels, worker->tensors, t->group, panel, own);
+    if (t->packs)
+        pt_pack_panel(panels, worker->tensors, t->box.start[PT_SAMPLE], t->group, panel, own);
     return own;
 }
 
 static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
     const pt_panels *panels = worker->panels;
     const int64_t width = panels->width;
-    const int64_t end = pt_lesser(t->end * width, panels->problem->out_channels);
+    const int64_t end = pt_lesser(t->end * width, panels->outputs);
     const pt_phases phases = pt_phases_at(panels, phase);
     pt_box box = t->box;
     pt_lattice outputs = pt_outputs_of(panels, &phases, &box);
@@ -126,6 +155,7 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
             product.weight = find_panel(worker, t, (band + c) / width);
             product.columns = pt_lesser(width, end - band - c);
             product.addend = bias + c;
+            if (panels->depthwise) product.input = t->input + (band + c - t->first * width);
             product.sums = (float *)sums.data + c;
             const bool has_next = band + c + width < end && !t->packs && product.stretch_count > 0;
             pt_sum_panel(panels, product,
@@ -137,53 +167,85 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
     t->packs = false;
 }
 
+/* Gives all of a box's outputs the value of a hole. */
+static void fill_holes(const pt_panel_worker *worker, const task *t) {
+    const pt_panels *panels = worker->panels;
+    pt_lattice outputs = {
+        {t->group, 0, t->box.start[PT_SAMPLE]}, {1, 1, 1, 1, 1, 1}, {1, 0, t->box.size[PT_SAMPLE]}};
+    for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
+        const pt_axis *axis = &panels->problem->axes[a];
+        const int64_t start = axis->origin + t->box.start[dim] * axis->step;
+        outputs.start[dim] = pt_greater(start, 0);
+        outputs.size[dim] =
+            pt_lesser(start + t->box.size[dim] * axis->step, axis->out_size) - outputs.start[dim];
+    }
+    const int64_t end = pt_lesser(t->end * panels->width, panels->outputs);
+    for (int64_t band = t->first * panels->width; band < end; band += PT_BAND) {
+        float bias[PT_BAND];
+        pt_load_bias(worker, t->group, band, bias);
+        outputs.start[PT_CHANNEL] = band;
+        outputs.size[PT_CHANNEL] = pt_lesser(PT_BAND, end - band);
+        pt_store_pixels(worker, &outputs, &(pt_view){bias, POLYTAP_FLOAT32, {0, 1}});
+    }
+}
+
 /* While a box is multiplied, its outputs and the next box's inputs are prefetched. */
 static void look_ahead(pt_panel_worker *worker, const task *t, int64_t index) {
     const pt_panels *panels = worker->panels;
     worker->prefetch.next = worker->prefetch.count = 0;
+
     if (panels->phases == 1) {
         const pt_phases phases = pt_phases_at(panels, 0);
         pt_box box = t->box;
         box.start[PT_GROUP] = t->group;
         box.start[PT_CHANNEL] = t->first * panels->width;
-        box.size[PT_CHANNEL] = pt_lesser(t->end * panels->width, panels->problem->out_channels) -
-                               box.start[PT_CHANNEL];
+        box.size[PT_CHANNEL] =
+            pt_lesser(t->end * panels->width, panels->outputs) - box.start[PT_CHANNEL];
         const pt_lattice outputs = pt_outputs_of(panels, &phases, &box);
         if (pt_cells(box.size) * box.size[PT_CHANNEL] <= panels->cache / 2)
             pt_prefetch_output(worker, &outputs);
     }
     if (index + 1 == panels->direct.grid.count) return;
-    const pt_lattice next =
-        inputs_of(panels, t->group, pt_grid_box(&panels->direct.grid, index + 1));
+    const pt_lattice next = inputs_of(panels, t, pt_grid_box(&panels->direct.grid, index + 1));
     pt_prefetch_input(worker, &next);
 }
 
-/* Tasks that follow each other have the same panels, or, if there is only one box, the same input.
- */
+/* Consecutive tasks have the same panels or, if there is only one box, the same input. */
 static void run_tasks(const void *first, pt_tasks *tasks) {
     pt_panel_worker worker = pt_worker_for(first, tasks);
     const pt_panels *panels = worker.panels;
     const pt_direct *direct = &panels->direct;
+
+    /* Spare lanes multiply whatever the buffer holds, and subnormals would be slow. */
+    if (panels->depthwise && panels->outputs % panels->width != 0)
+        memset(worker.buffers[PT_PANEL_INPUT], 0,
+               (size_t)panels->buffers[PT_PANEL_INPUT + 1] * sizeof(float));
+
     task t = {.group = -1};
     for (int64_t number, last_index = -1; (number = pt_next_task(tasks)) >= 0;) {
         const int64_t index = number % direct->grid.count, share = number / direct->grid.count;
-        const int64_t group = share / direct->shares,
-                      panel = share % direct->shares * direct->share;
-        const bool same_input = group == t.group && index == last_index;
-        t.packs |= !worker.tensors->packed_weight && (group != t.group || panel != t.first);
+        const int64_t group = share / direct->shares;
+        const int64_t panel = share % direct->shares * direct->share;
+        const pt_box box = pt_grid_box(&direct->grid, index);
+        const bool same_input = group == t.group && index == last_index && !panels->depthwise;
+        const bool same_weights =
+            group == t.group && panel == t.first &&
+            (panels->problem->weight.sample == 0 || box.start[PT_SAMPLE] == t.box.start[PT_SAMPLE]);
+        t.packs |= !panels->packed && !same_weights;
         t.group = group;
         t.first = panel;
         t.end = pt_lesser(panel + direct->share, panels->count);
-        t.box = pt_grid_box(&direct->grid, last_index = index);
+        t.box = box;
+        last_index = index;
         if (!same_input) find_input(&worker, &t);
         look_ahead(&worker, &t, index);
+        if (panels->fills_holes) fill_holes(&worker, &t);
         for (int64_t phase = 0; phase < panels->phases; phase++) run_phase(&worker, &t, phase);
     }
 }
 
 void pt_run_direct(const pt_panel_worker *first) {
     const pt_panels *panels = first->panels;
-    const int64_t tasks =
-        panels->problem->groups * panels->direct.shares * panels->direct.grid.count;
+    const int64_t tasks = panels->groups * panels->direct.shares * panels->direct.grid.count;
     pt_share_panel_tasks(first, tasks, run_tasks, first);
 }

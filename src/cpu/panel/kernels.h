@@ -4,6 +4,7 @@
 #define PT_CPU_PANEL_KERNELS_H
 
 #include "core/portable.h"
+#include "polytap.h"
 
 /* Adjacent terms of a sum: `depth` inputs from offset `input` on, and as many rows of a panel from
  * offset `weight` on. Offsets count floats. */
@@ -28,7 +29,7 @@ typedef struct pt_prefetch {
  *     sums[r * pitch + c] = addend[r * addend_pitch + c] + sum over stretches s and k < s.depth of
  *                           input[rows[r] + s.input + k] * weight[s.weight + k * width + c]
  *
- * `columns` is rounded up to whole vectors. The addend may be null, or the sums themselves. */
+ * `columns` is rounded up to half a panel. The addend may be null, or the sums themselves. */
 typedef struct pt_panel_product {
     const float *input, *weight, *addend;
     float *sums;
@@ -37,6 +38,24 @@ typedef struct pt_panel_product {
     int64_t row_count, stretch_count, columns, pitch, addend_pitch;
     pt_prefetch *prefetch;
 } pt_panel_product;
+
+/* sums[c * sum_pitch + r] += the dot product of row r and column c, which both lie along k. */
+typedef struct pt_dots {
+    const void *rows;
+    polytap_dtype dtype; /* the rows' */
+    const float *columns;
+    float *sums;
+    int64_t row_count, row_pitch, column_count, column_pitch, sum_pitch, depth;
+} pt_dots;
+
+/* Moves rows of a panel from [input channel][tap] to [tap][input channel]. With `pairs` the values
+ * are bfloat16s, and those of each two channels go into one float's bits, the first below. */
+typedef struct pt_placement {
+    float *to;
+    const float *from;
+    int64_t channels, taps, tap_pitch;
+    bool pairs;
+} pt_placement;
 
 /* Transforms weights to as many as PT_POINT_GROUP points. For each point p and i < count,
  *
@@ -76,6 +95,12 @@ typedef struct pt_tile {
 typedef struct pt_panel_kernels {
     int64_t width, rows; /* of a panel, in floats; and of a register tile */
     void (*multiply)(const pt_panel_product *product);
+    /* The same, where each float of the input and of the panel holds a pair of bfloat16s. */
+    void (*multiply_pairs)(const pt_panel_product *product);
+    /* The same, where stretches have one term, and column c takes input[rows[r] + s.input + c]. */
+    void (*multiply_depthwise)(const pt_panel_product *product);
+    void (*dots)(const pt_dots *dots);
+    void (*place_rows)(const pt_placement *placement);
     void (*mix_taps)(const pt_tap_mix *mix);
     void (*forward[PT_TRANSFORMS])(const pt_tile *tile);
     bool (*inverse[PT_TRANSFORMS])(const pt_tile *tile); /* false if an output is not finite */

@@ -3,12 +3,14 @@
  *
  * A panel is the weights of a few output channels, as float32: [tap][input channel][panel's width].
  * A packed weight is all the panels of a layer, so it does not depend on the input's size. A layer
- * then runs in one of two ways:
+ * runs in one of four ways:
  *
  *     direct.c        a GEMM whose rows are pixels, and whose depth is taps times input channels
  *     transformed.c   Winograd or overlap-save: a GEMM for each point, whose rows are tiles
+ *     dots.c          so few pixels that the weight is best read as it lies, without panels
+ *     batched.c       many small matrix products, where each right operand is the panel
  *
- * Both read and write tensors through pixels.c, where padding, layouts, types and steps end. */
+ * All read and write tensors through pixels.c, where padding, layouts, types and steps end. */
 #ifndef PT_CPU_PANELS_H
 #define PT_CPU_PANELS_H
 
@@ -21,6 +23,7 @@ enum {
     PT_BAND = 64,                   /* output channels that are finished together */
     PT_STRIP = 4096,                /* values that go through the steps together, in the L1 cache */
     PT_MOST_OWN_PANELS = 384 << 10, /* floats of an unpacked weight that a thread packs and keeps */
+    PT_MOST_PAIRED_TAPS = 128,
     PT_MOST_TRANSFORMED_TAPS = 24
 };
 
@@ -55,7 +58,7 @@ typedef struct pt_transform {
  * task transforms what it needs of the other. If the weight is small, that is the shared one. If
  * not, the inputs are, a *round* of blocks at a time. */
 typedef struct pt_transformed {
-    const pt_transform *transform; /* null if none pays */
+    const pt_transform *transform;
     int64_t taps[3];               /* in each phase */
     int64_t inputs[3], outputs[3]; /* of a tile, along each axis */
     int64_t spacing[3];            /* between them: a dilated layer interleaves so many tiles */
@@ -90,16 +93,43 @@ enum {
     PT_PANEL_BUFFERS
 };
 
-typedef struct pt_panels {
+typedef struct pt_panel_worker pt_panel_worker;
+typedef struct pt_panels pt_panels;
+
+/* What a way of running a layer needs of the workspace, in floats. */
+typedef struct pt_needs {
+    int64_t own[PT_PANEL_BUFFERS], shared;
+} pt_needs;
+
+typedef struct pt_way {
+    bool (*plan)(pt_panels *panels, pt_needs *needs); /* false if it does not suit the layer */
+    void (*run)(const pt_panel_worker *first);        /* given the first thread's worker */
+    void (*explain)(const pt_panels *panels, pt_text *lines);
+} pt_way;
+
+extern const pt_way pt_direct_way, pt_transformed_way, pt_dots_way, pt_batched_way;
+
+struct pt_panels {
     const pt_problem *problem;
     const pt_kernels *kernels;
     int threads;
-    int64_t cache;            /* a task's working set, in floats */
-    bool needs_packed_weight; /* without one, plane kernels are faster */
+    int64_t cache;     /* a task's working set, in floats */
+    bool packed;       /* this is the plan for runs that have a packed weight */
+    const pt_way *way; /* null if there is no such plan */
 
+    /* A channels-last depthwise layer is seen as one group, whose channels are its groups. */
+    bool depthwise;
+    int64_t groups, outputs; /* the output channels of a group */
+
+    /* With `pairs`, each float of a panel and of the loaded input holds two channels' bfloat16s. */
+    bool pairs;
+    int64_t depth;              /* a panel's rows for each tap */
     int64_t width, count, size; /* of a panel; panels in a group; floats in a panel */
-    int64_t kernel, phases;     /* over all three axes */
     int64_t chunk;              /* the most terms of a direct sum that are added in registers */
+
+    /* Where nearly all phases are holes, the output is filled first, and only the others count. */
+    bool fills_holes;
+    int64_t axis_phases[3], phases, kernel; /* the last two are over all three axes */
 
     /* Along each axis, the q'th outputs read the inputs from in_step * q + first_shift on, as far
      * as `span` past that. Only every `sparsity`th input is read at all. */
@@ -107,29 +137,33 @@ typedef struct pt_panels {
 
     pt_direct direct;
     pt_transformed transformed;
+    int64_t batch; /* samples in a task of batched.c; rows in one of dots.c */
 
     /* The workspace, in floats. */
     int64_t queues, scratch, buffers[PT_PANEL_BUFFERS + 1];
     size_t workspace_size;
-} pt_panels;
+};
 
 /* One thread's state. */
-typedef struct pt_panel_worker {
+struct pt_panel_worker {
     const pt_panels *panels;
     const pt_buffers *tensors;
     float *workspace, *buffers[PT_PANEL_BUFFERS];
     pt_prefetch prefetch;
-} pt_panel_worker;
+};
 
 /* Elements of a tensor that are evenly spaced in each dimension. */
 typedef struct pt_lattice {
     int64_t start[PT_DIMS], step[PT_DIMS], size[PT_DIMS];
 } pt_lattice;
 
-/* plan.c: false if the layer is better left to plane kernels. */
-bool pt_plan_panels(const pt_problem *problem, const pt_kernels *kernels, int threads,
-                    int64_t cache, pt_panels *panels);
+/* plan.c: given the first five fields, sets the others. It leaves `way` null if plane kernels are
+ * better or, for a packed weight, if packing would gain nothing. */
+void pt_plan_panels(pt_panels *panels);
 void pt_explain_panels(const pt_panels *panels, pt_text *lines);
+bool pt_is_wide(const pt_panels *panels);
+bool pt_can_pair(const pt_panels *panels);
+void pt_shape_panels(pt_panels *panels, bool pairs);
 
 /* grid.c. pt_cut_grid() makes boxes of about `cells`, whose sides are multiples of `unit`, and no
  * longer than `longest` unless that is 0. */
@@ -141,12 +175,6 @@ int64_t pt_cells_before(const pt_grid *grid, int64_t index);
 /* Gives pixels of `size` dense strides, `pitch` apart along the width. Returns their floats. */
 int64_t pt_lay_out_pixels(const int64_t size[PT_DIMS], int64_t pitch, int64_t strides[PT_DIMS]);
 
-/* The planners raise `sizes` to what their way needs of each buffer. plan_direct.c's is false if
- * the input under the least box is too large; plan_transformed.c's takes its shared memory from
- * *used. */
-bool pt_plan_direct(pt_panels *panels, int64_t sizes[PT_PANEL_BUFFERS]);
-void pt_plan_transformed(pt_panels *panels, int64_t sizes[PT_PANEL_BUFFERS], int64_t *used);
-
 /* transforms.c: the factors that take taps to points, as [group of points][tap][point]. */
 extern const pt_transform pt_transforms[PT_TRANSFORMS];
 void pt_list_factors(const pt_transformed *transformed, float *factors);
@@ -154,8 +182,8 @@ void pt_list_factors(const pt_transformed *transformed, float *factors);
 /* weights.c */
 pt_packed_form pt_packed_panels(const pt_panels *panels);
 void pt_pack_panels(const pt_panels *panels, const pt_buffers *tensors);
-void pt_pack_panel(const pt_panels *panels, const pt_buffers *tensors, int64_t group, int64_t panel,
-                   float *to);
+void pt_pack_panel(const pt_panels *panels, const pt_buffers *tensors, int64_t sample,
+                   int64_t group, int64_t panel, float *to);
 void pt_load_bias(const pt_panel_worker *worker, int64_t group, int64_t channel, float to[PT_BAND]);
 
 /* pixels.c: a loaded lattice may reach into the padding. Storing may change the values. */
@@ -170,6 +198,7 @@ typedef struct pt_phases {
     int64_t index[3];
     pt_phase at[3];
 } pt_phases;
+int64_t pt_phase_index(const pt_panels *panels, int axis, int64_t number);
 pt_phases pt_phases_at(const pt_panels *panels, int64_t phase);
 
 /* The outputs that a box of q's has in one phase. The box shrinks to the q's that have one. */
@@ -195,6 +224,17 @@ void pt_run_panels(const pt_panels *panels, const pt_buffers *tensors);
 pt_panel_worker pt_worker_for(const pt_panel_worker *first, const pt_tasks *tasks);
 void pt_share_panel_tasks(const pt_panel_worker *first, int64_t count,
                           void (*body)(const void *context, pt_tasks *tasks), const void *context);
+
+static inline pt_view pt_regroup(const pt_panels *panels, pt_view view) {
+    if (panels->depthwise) view.stride[PT_CHANNEL] = view.stride[PT_GROUP];
+    return view;
+}
+
+/* One of the layer's own tensors, as the plan sees it. */
+static inline pt_view pt_tensor_view(const pt_panels *panels, const void *data,
+                                     const pt_strides *strides) {
+    return pt_regroup(panels, pt_view_of(data, panels->problem->dtype, strides));
+}
 
 static inline const float *pt_packed_panel(const pt_panel_worker *worker, int64_t group,
                                            int64_t panel) {

@@ -3,13 +3,19 @@
 
 #include <string.h>
 
+/* Without the holes, phases are numbered by their lowest tap. */
+int64_t pt_phase_index(const pt_panels *panels, int axis, int64_t number) {
+    const pt_axis *a = &panels->problem->axes[axis];
+    if (!panels->fills_holes) return number;
+    return pt_floor_mod(number * a->dilation - a->padding - a->origin, a->step);
+}
+
 pt_phases pt_phases_at(const pt_panels *panels, int64_t phase) {
     pt_phases phases;
     for (int a = 2; a >= 0; a--) {
-        const pt_axis *axis = &panels->problem->axes[a];
-        phases.index[a] = phase % axis->step;
-        phases.at[a] = pt_axis_phase(axis, phases.index[a]);
-        phase /= axis->step;
+        phases.index[a] = pt_phase_index(panels, a, phase % panels->axis_phases[a]);
+        phases.at[a] = pt_axis_phase(&panels->problem->axes[a], phases.index[a]);
+        phase /= panels->axis_phases[a];
     }
     return phases;
 }
@@ -52,7 +58,7 @@ int64_t pt_list_stretches(const pt_panels *panels, const pt_phases *phases,
                           const int64_t tap_pitch[3], pt_stretch *to) {
     const pt_axis *axes = panels->problem->axes;
     const pt_phase *at = phases->at;
-    const int64_t channels = panels->problem->in_channels;
+    const int64_t channels = panels->depth;
     int64_t count = 0, room = 0, tap[3] = {0};
     for (int64_t left = at[0].taps * at[1].taps * at[2].taps; left > 0; left--) {
         int64_t input = 0, index = 0;
@@ -66,7 +72,8 @@ int64_t pt_list_stretches(const pt_panels *panels, const pt_phases *phases,
         for (int64_t c = 0, depth; c < channels; c += depth, room -= depth) {
             const int64_t weight = (index * channels + c) * panels->width;
             const bool continues =
-                room > 0 && to[count - 1].input + to[count - 1].depth == input + c &&
+                room > 0 && !panels->depthwise &&
+                to[count - 1].input + to[count - 1].depth == input + c &&
                 to[count - 1].weight + to[count - 1].depth * panels->width == weight;
             if (room == 0) room = panels->chunk;
             depth = pt_lesser(channels - c, room);

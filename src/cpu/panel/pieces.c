@@ -131,7 +131,7 @@ void pt_finish_piece(pt_panel_worker *worker, const pt_band *band, int64_t piece
     const pt_transformed *t = &panels->transformed;
     const pt_box tiles = pt_grid_box(&t->pieces, piece), whole = box_under(t, &tiles, band->group);
     const int64_t width = panels->width, first = band->panel * width;
-    const int64_t channels = pt_lesser(band->panels * width, panels->problem->out_channels - first);
+    const int64_t channels = pt_lesser(band->panels * width, panels->outputs - first);
     pt_view values = {worker->buffers[PT_PANEL_SUMS], POLYTAP_FLOAT32, {0}};
     pt_lay_out_pixels(whole.size, band->panels * width, values.stride);
 
@@ -175,7 +175,7 @@ void pt_prefetch_piece(pt_panel_worker *worker, int64_t group, int64_t piece, bo
     const pt_panels *panels = worker->panels;
     const pt_box tiles = pt_grid_box(&panels->transformed.pieces, piece);
     pt_box box = box_under(&panels->transformed, &tiles, group);
-    box.size[PT_CHANNEL] = output ? panels->problem->out_channels : panels->problem->in_channels;
+    box.size[PT_CHANNEL] = output ? panels->outputs : panels->problem->in_channels;
     if (output) {
         const pt_phases phases = pt_phases_at(panels, 0);
         const pt_lattice outputs = pt_outputs_of(panels, &phases, &box);

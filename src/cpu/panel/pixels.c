@@ -1,5 +1,5 @@
-/* Moving pixels between the tensors and a thread's buffers, where they are float32 with the
- * channels innermost. Padding, layouts, types and pointwise steps all end here. */
+/* Moving pixels between the tensors and a thread's buffers. Padding, layouts, types and pointwise
+ * steps all end here. */
 #include "core/steps.h"
 #include "cpu/padding.h"
 #include "panels.h"
@@ -8,6 +8,10 @@ static pt_view view_on(const pt_view *tensor, const pt_lattice *lattice) {
     pt_view view = pt_view_from(tensor, lattice->start);
     for (int i = 0; i < PT_DIMS; i++) view.stride[i] *= lattice->step[i];
     return view;
+}
+
+static pt_view parameter_of(const pt_panel_worker *worker, const pt_parameter *parameter) {
+    return pt_regroup(worker->panels, pt_view_of_parameter(worker->tensors, parameter));
 }
 
 /* ---- Strips: some channels of some pixels of one line ---- */
@@ -55,7 +59,7 @@ static void apply_step(const strip *s, const pt_step *step, const pt_lattice *wh
     /* Parameters that are tensors come first. */
     const int count = parameters[0].operand < 0 ? 0 : pt_pointwise_by_kind(step->kind)->parameters;
     for (int i = 0; i < count; i++) {
-        const pt_view all = pt_view_of_parameter(s->worker->tensors, &parameters[i]);
+        const pt_view all = parameter_of(s->worker, &parameters[i]);
         const pt_view part = view_on(&all, where), plain = make_plain(s, &part, 1 + i);
         arguments.each[i] = arguments.each[1] = plain.data;
         rows.each_pitch[i] = rows.each_pitch[1] = plain.stride[PT_WIDTH];
@@ -115,13 +119,12 @@ static void move_pixels(const pt_panel_worker *worker, const pt_steps *steps,
 }
 
 static pt_view input_of(const pt_panel_worker *worker) {
-    const pt_problem *problem = worker->panels->problem;
-    return pt_view_of(worker->tensors->input, problem->dtype, &problem->input);
+    return pt_tensor_view(worker->panels, worker->tensors->input, &worker->panels->problem->input);
 }
 
 static pt_view output_of(const pt_panel_worker *worker) {
-    const pt_problem *problem = worker->panels->problem;
-    return pt_view_of(worker->tensors->output, problem->dtype, &problem->output);
+    return pt_tensor_view(worker->panels, worker->tensors->output,
+                          &worker->panels->problem->output);
 }
 
 /* Narrows the lattice to each segment of the padded axis `dim`, and goes on to the next axis. */
@@ -197,7 +200,7 @@ void pt_prefetch_output(pt_panel_worker *worker, const pt_lattice *lattice) {
     const pt_steps *then = &worker->panels->problem->then;
     for (const pt_step *step = then->at; step < then->at + then->count; step++) {
         if (step->parameters->operand < 0 || step->parameters->strides.axis[2] == 0) continue;
-        const pt_view operand = pt_view_of_parameter(worker->tensors, step->parameters);
+        const pt_view operand = parameter_of(worker, step->parameters);
         queue_runs(&worker->prefetch, &operand, lattice);
     }
     const pt_view output = output_of(worker);

@@ -1,39 +1,64 @@
-/* Which layers panel kernels take, and their workspace. Nothing is searched for, so that a new
- * length is planned in a microsecond or two. */
+/* Which layers panel kernels take, in which way, and their workspace. Nothing is searched for, so
+ * that a new length is planned in microseconds. */
 #include "panels.h"
 
 enum {
     MOST_TAPS = 4096,     /* and phases */
+    MOST_HOLES = 1 << 22, /* as for plane kernels */
     MOST_PANEL = 1 << 28, /* floats, so that offsets fit 32 bits */
     CHUNK_FLOATS = 4096,  /* of a panel, which stay in the L1 cache while the rows pass */
-    CHUNK_TERMS = 256,    /* short enough for a float32 sum */
-    FEW_PIXELS = 2048     /* with more, plane kernels spend little of their time on the weight */
+    CHUNK_TERMS = 256     /* short enough for a float32 sum */
 };
 
-static bool is_supported(const pt_problem *p) {
-    double kernel = 1, phases = 1;
-    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
-        kernel *= (double)axis->kernel;
-        phases *= (double)axis->step;
-    }
-    return p->norm_at < 0 && p->pool_at < 0 && p->weight.sample == 0 && p->in_channels > 0 &&
-           kernel <= MOST_TAPS && phases <= MOST_TAPS &&
-           kernel * (double)p->in_channels * PT_BAND <= MOST_PANEL;
-}
-
 /* Whether at least three quarters of the lanes have an output channel. */
-static bool is_wide(const pt_panels *panels) {
-    const int64_t channels = panels->problem->out_channels;
+bool pt_is_wide(const pt_panels *panels) {
+    const int64_t channels = panels->outputs;
     return channels >= 12 && 4 * channels >= 3 * pt_round_up(channels, panels->width / 2);
 }
 
+/* Short sums would not repay the transposes of row-major tensors. */
+bool pt_can_pair(const pt_panels *panels) {
+    const pt_problem *p = panels->problem;
+    return panels->kernels->pairs && p->dtype == POLYTAP_BFLOAT16 && p->in_channels % 2 == 0 &&
+           p->in_channels >= PT_LINE && panels->kernel <= PT_MOST_PAIRED_TAPS &&
+           panels->kernel * p->in_channels >= 2 * PT_LINE * panels->phases;
+}
+
+void pt_shape_panels(pt_panels *panels, bool pairs) {
+    panels->pairs = pairs;
+    panels->depth = panels->problem->in_channels / (pairs ? 2 : 1);
+    panels->size = panels->kernel * panels->depth * panels->width;
+    panels->chunk = pt_lesser(CHUNK_FLOATS / panels->width, CHUNK_TERMS / (pairs ? 2 : 1));
+}
+
+/* False if the layer is past a limit. */
+static bool count_phases(pt_panels *panels) {
+    const pt_problem *p = panels->problem;
+    double kernel = 1, all = 1, live = 1;
+    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
+        kernel *= (double)axis->kernel;
+        all *= (double)axis->step;
+        live *= (double)pt_axis_live_phases(axis);
+    }
+    /* Filling would overwrite an operand that is also the output. */
+    panels->fills_holes = all >= 32 && all >= 8 * live && !p->may_run_in_place;
+    if (kernel > MOST_TAPS || all > (panels->fills_holes ? MOST_HOLES : MOST_TAPS) ||
+        kernel * (double)p->in_channels * PT_BAND > MOST_PANEL)
+        return false;
+    for (int a = 0; a < 3; a++)
+        panels->axis_phases[a] =
+            panels->fills_holes ? pt_axis_live_phases(&p->axes[a]) : p->axes[a].step;
+    panels->phases = pt_volume(panels->axis_phases);
+    panels->kernel = (int64_t)kernel;
+    return true;
+}
+
 static void measure_axes(pt_panels *panels) {
-    panels->kernel = panels->phases = 1;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &panels->problem->axes[a];
         int64_t first = INT64_MAX, last = INT64_MIN;
-        for (int64_t r = 0; r < axis->step; r++) {
-            const pt_phase phase = pt_axis_phase(axis, r);
+        for (int64_t i = 0; i < panels->axis_phases[a]; i++) {
+            const pt_phase phase = pt_axis_phase(axis, pt_phase_index(panels, a, i));
             if (phase.taps == 0) continue;
             first = pt_lesser(first, phase.first_shift);
             last = pt_greater(last, phase.first_shift + (phase.taps - 1) * axis->shift_step);
@@ -42,60 +67,49 @@ static void measure_axes(pt_panels *panels) {
         panels->span[a] = last - first;
         panels->sparsity[a] =
             axis->kernel == 1 ? axis->in_step : pt_gcd(axis->in_step, axis->shift_step);
-        panels->kernel *= axis->kernel;
-        panels->phases *= axis->step;
     }
 }
 
-bool pt_plan_panels(const pt_problem *problem, const pt_kernels *kernels, int threads,
-                    int64_t cache, pt_panels *panels) {
-    *panels = (pt_panels){problem, kernels, threads, cache, .width = kernels->panel->width};
-    if (!is_supported(problem) || !is_wide(panels)) return false;
-    measure_axes(panels);
-    panels->count = pt_ceil_div(problem->out_channels, panels->width);
-    panels->size = panels->kernel * problem->in_channels * panels->width;
-    panels->chunk = pt_lesser(CHUNK_FLOATS / panels->width, CHUNK_TERMS);
-
-    const bool channels_last = problem->output.channel == 1 ||
-                               (problem->input.channel == 1 && problem->in_channels >= PT_LINE);
-    panels->needs_packed_weight = !channels_last || panels->size > PT_MOST_OWN_PANELS;
-
-    int64_t sizes[PT_PANEL_BUFFERS] = {0}, used = 0, own = 0;
-    if (!pt_plan_direct(panels, sizes)) return false;
-    if (problem->math != POLYTAP_MATH_FMA && !problem->sides_swapped)
-        pt_plan_transformed(panels, sizes, &used);
-    const bool few_pixels = pt_cells(panels->direct.grid.size) <= FEW_PIXELS &&
-                            panels->kernel * problem->in_channels >= 4 * PT_LINE * panels->phases;
-    if (panels->needs_packed_weight &&
-        (problem->sides_swapped || !(channels_last || few_pixels || panels->transformed.transform)))
-        return false;
-
+static void lay_out_workspace(pt_panels *panels, pt_needs *needs) {
     const int64_t stretches = panels->kernel + panels->size / panels->width / panels->chunk + 1;
-    sizes[PT_PANEL_STRETCHES] = stretches * (int64_t)(sizeof(pt_stretch) / sizeof(float));
-    sizes[PT_PANEL_STRIPS] = 3 * PT_STRIP;
-    for (int i = 0; i < PT_PANEL_BUFFERS; i++) panels->buffers[i] = pt_reserve(&own, sizes[i]);
+    needs->own[PT_PANEL_STRETCHES] = stretches * (int64_t)(sizeof(pt_stretch) / sizeof(float));
+    needs->own[PT_PANEL_STRIPS] = 3 * PT_STRIP;
+    int64_t own = 0, used = needs->shared;
+    for (int i = 0; i < PT_PANEL_BUFFERS; i++) panels->buffers[i] = pt_reserve(&own, needs->own[i]);
     panels->buffers[PT_PANEL_BUFFERS] = own;
-    panels->queues = pt_reserve(&used, threads * (int64_t)(sizeof(pt_queue) / sizeof(float)));
-    panels->scratch = pt_reserve(&used, threads * own);
+    panels->queues =
+        pt_reserve(&used, panels->threads * (int64_t)(sizeof(pt_queue) / sizeof(float)));
+    panels->scratch = pt_reserve(&used, panels->threads * own);
     panels->workspace_size = pt_workspace_bytes(used);
-    return true;
+}
+
+void pt_plan_panels(pt_panels *panels) {
+    const pt_problem *p = panels->problem;
+    if (p->norm_at >= 0 || p->pool_at >= 0 || p->in_channels == 0 || !count_phases(panels)) return;
+    if (panels->packed && (p->sides_swapped || p->weight.sample != 0)) return;
+    measure_axes(panels);
+    panels->depthwise = p->in_channels == 1 && p->out_channels == 1 && p->groups >= PT_LINE &&
+                        p->input.group == 1 && p->output.group == 1;
+    panels->groups = panels->depthwise ? 1 : p->groups;
+    panels->outputs = panels->depthwise ? p->groups : p->out_channels;
+    panels->width = panels->kernels->panel->width;
+    panels->count = pt_ceil_div(panels->outputs, panels->width);
+    pt_shape_panels(panels, false);
+
+    static const pt_way *const ways[] = {&pt_dots_way, &pt_batched_way, &pt_transformed_way,
+                                         &pt_direct_way};
+    for (int i = 0; i < PT_COUNT(ways); i++) {
+        pt_needs needs = {{0}, 0};
+        if (!ways[i]->plan(panels, &needs)) continue;
+        if (panels->packed && ways[i] == &pt_dots_way) return; /* it reads the weight itself */
+        panels->way = ways[i];
+        lay_out_workspace(panels, &needs);
+        return;
+    }
 }
 
 void pt_explain_panels(const pt_panels *panels, pt_text *lines) {
-    const pt_direct *direct = &panels->direct;
-    const pt_transformed *t = &panels->transformed;
-    if (!panels->needs_packed_weight || !t->transform) {
-        pt_append(lines, "%s: %s, %d pixels by a panel of %d channels\n",
-                  panels->needs_packed_weight ? "with a packed weight" : "kernel",
-                  panels->kernels->name, (int)panels->kernels->panel->rows, (int)panels->width);
-        pt_append(lines, "boxes: %lld of %s (samples, pixels), each for %lld of %lld panels\n",
-                  (long long)direct->grid.count, pt_sizes(direct->grid.box + PT_SAMPLE, 4).text,
-                  (long long)direct->share, (long long)panels->count);
-    }
-    if (!t->transform) return;
-    pt_append(lines, "with a packed weight: %s, %d points for %d outputs\n", t->transform->name,
-              (int)t->transform->points, (int)pt_volume(t->outputs));
-    pt_append(lines, "transformed tiles: %lld, multiplied %lld at a time; threads share the %s\n",
-              (long long)pt_cells(t->pieces.size), (long long)(t->block * t->pieces.cells),
-              t->shares_weights ? "weights" : "inputs");
+    pt_append(lines, "%s: %s, ", panels->packed ? "with a packed weight" : "kernel",
+              panels->kernels->name);
+    panels->way->explain(panels, lines);
 }

@@ -8,7 +8,13 @@ enum {
     GOOD_ROWS = 96,  /* enough to hide fetching a panel from memory */
     LEAST_ROWS = 24, /* that a box is cut down to for the sake of more threads */
     MOST_INPUT = 384 << 10,
-    TASKS_A_THREAD = 4
+    TASKS_A_THREAD = 4,
+    DEPTHWISE_SHARE = 256, /* channels */
+
+    /* On row-major tensors, plane kernels have nothing to transpose. But they waste lanes on few
+     * pixels, and spend time on the weight unless it serves many. */
+    FEW_PIXELS = 256,
+    FEW_PIXELS_IF_PACKED = 2048
 };
 
 /* Cuts the grid, and returns the size of the input under a box. */
@@ -22,15 +28,17 @@ static int64_t cut(pt_panels *panels, int64_t rows) {
     const bool one_line = direct->grid.size[PT_HEIGHT] * direct->grid.size[PT_DEPTH] == 1;
     const int64_t height = panels->kernels->panel->rows;
     const int64_t unit[PT_DIMS] = {1, 1, 1, 1, 1, one_line && rows >= height ? height : 1};
-    const int64_t longest[PT_DIMS] = {[PT_HEIGHT] = deep ? 6 : 0, deep ? 16 : tall ? 32 : 0};
+    int64_t longest[PT_DIMS] = {[PT_SAMPLE] = problem->weight.sample != 0};
+    if (deep) longest[PT_HEIGHT] = 6;
+    if (deep || tall) longest[PT_WIDTH] = deep ? 16 : 32;
     pt_cut_grid(&direct->grid, rows, unit, longest);
 
     pt_box box = {.size = {0}};
     memcpy(box.size, direct->grid.box, sizeof box.size);
     const pt_lattice inputs = pt_inputs_of(panels, &box);
     const int64_t apart = problem->axes[2].in_step / panels->sparsity[2];
-    const int64_t pitch =
-        problem->in_channels + (pt_rows_collide(problem->in_channels * apart) ? PT_LINE : 0);
+    const int64_t floats = panels->depthwise ? direct->share * panels->width : panels->depth;
+    const int64_t pitch = floats + (pt_rows_collide(floats * apart) ? PT_LINE : 0);
     double size = (double)pitch;
     for (int i = PT_SAMPLE; i < PT_DIMS; i++) size *= (double)inputs.size[i];
     return size > MOST_INPUT ? INT32_MAX : pt_lay_out_pixels(inputs.size, pitch, direct->input);
@@ -38,37 +46,70 @@ static int64_t cut(pt_panels *panels, int64_t rows) {
 
 static int64_t count_tasks(const pt_panels *panels) {
     const pt_direct *direct = &panels->direct;
-    return panels->problem->groups * direct->grid.count * pt_ceil_div(panels->count, direct->share);
+    return panels->groups * direct->grid.count * pt_ceil_div(panels->count, direct->share);
 }
 
-bool pt_plan_direct(pt_panels *panels, int64_t sizes[PT_PANEL_BUFFERS]) {
+static bool suits(const pt_panels *panels, int64_t pixels) {
+    const pt_problem *p = panels->problem;
+    if (panels->packed ? panels->depthwise : panels->size > PT_MOST_OWN_PANELS) return false;
+    if (panels->depthwise || panels->fills_holes) return true;
+    const bool channels_last =
+        p->output.channel == 1 || (p->input.channel == 1 && p->in_channels >= PT_LINE);
+    const bool long_sums = panels->kernel * p->in_channels >= 4 * PT_LINE * panels->phases;
+    const bool few = pixels <= (panels->packed ? FEW_PIXELS_IF_PACKED : FEW_PIXELS);
+    return pt_is_wide(panels) && (channels_last || panels->pairs || (long_sums && few));
+}
+
+/* Threads first take boxes of their own, then panels, and then smaller boxes. Returns the rows. */
+static int64_t share_out(pt_panels *panels, int64_t rows) {
     pt_direct *direct = &panels->direct;
-    const pt_problem *problem = panels->problem;
-    direct->grid.size[PT_SAMPLE] = problem->samples;
-    for (int a = 0; a < 3; a++) direct->grid.size[PT_DEPTH + a] = problem->axes[a].count;
-
-    int64_t rows = MOST_ROWS, input = cut(panels, rows);
-    while (rows > 1 && input > (rows > GOOD_ROWS ? panels->cache / 2 : MOST_INPUT))
-        input = cut(panels, rows /= 2);
-    if (input > MOST_INPUT) return false;
-
-    /* Threads first take boxes of their own, then panels, and then smaller boxes. */
     const int64_t wanted = panels->threads > 1 ? panels->threads * TASKS_A_THREAD : 1;
-    direct->share = pt_even_out(panels->count, PT_MOST_OWN_PANELS / panels->size);
-    while (count_tasks(panels) < wanted && rows > GOOD_ROWS) input = cut(panels, rows /= 2);
+    while (count_tasks(panels) < wanted && rows > GOOD_ROWS) cut(panels, rows /= 2);
     while (count_tasks(panels) < wanted && direct->share > 1)
         direct->share = pt_even_out(panels->count, direct->share / 2);
-    while (count_tasks(panels) < panels->threads && rows > LEAST_ROWS)
+    while (count_tasks(panels) < panels->threads && rows > LEAST_ROWS) cut(panels, rows /= 2);
+    return rows;
+}
+
+static bool plan(pt_panels *panels, pt_needs *needs) {
+    pt_direct *direct = &panels->direct;
+    const pt_problem *problem = panels->problem;
+    pt_shape_panels(panels, pt_can_pair(panels));
+    direct->grid.size[PT_SAMPLE] = problem->samples;
+    for (int a = 0; a < 3; a++) direct->grid.size[PT_DEPTH + a] = problem->axes[a].count;
+    if (!suits(panels, pt_cells(direct->grid.size))) return false;
+
+    int64_t most = PT_MOST_OWN_PANELS / panels->size;
+    if (panels->depthwise) most = pt_lesser(most, DEPTHWISE_SHARE / panels->width);
+    direct->share = pt_even_out(panels->count, most);
+    int64_t rows = panels->fills_holes ? LEAST_ROWS : MOST_ROWS, input = cut(panels, rows);
+    while (rows > 1 && input > (rows > GOOD_ROWS ? panels->cache / 2 : MOST_INPUT))
         input = cut(panels, rows /= 2);
+
+    /* Dilation may leave most of a box's input unread. This is settled before the threads have a
+     * say, since other kernels would give other bits. */
+    const int64_t read = direct->grid.cells * panels->kernel * direct->input[PT_WIDTH];
+    if (input > MOST_INPUT || input > 2 * read) return false;
+
+    input = cut(panels, share_out(panels, rows));
+    if (input > MOST_INPUT) input = cut(panels, rows); /* fewer rows may make a more awkward box */
     direct->shares = pt_ceil_div(panels->count, direct->share);
 
-    /* Dilation may leave most of a box's input unread. */
-    if (input > 2 * direct->grid.cells * panels->kernel * (problem->in_channels + PT_LINE))
-        return false;
-
-    sizes[PT_PANEL_INPUT] = input;
-    sizes[PT_PANEL_WEIGHTS] = panels->needs_packed_weight ? 0 : direct->share * panels->size;
-    sizes[PT_PANEL_SUMS] = direct->grid.cells * PT_BAND;
-    sizes[PT_PANEL_ROWS] = direct->grid.cells;
+    needs->own[PT_PANEL_INPUT] = input;
+    needs->own[PT_PANEL_WEIGHTS] = panels->packed ? 0 : direct->share * panels->size;
+    needs->own[PT_PANEL_SUMS] = direct->grid.cells * PT_BAND;
+    needs->own[PT_PANEL_ROWS] = direct->grid.cells;
     return true;
 }
+
+static void explain(const pt_panels *panels, pt_text *lines) {
+    const pt_direct *direct = &panels->direct;
+    pt_append(lines, "pixels by a panel of %d %s%s%s\n", (int)panels->width,
+              panels->depthwise ? "groups" : "channels", panels->pairs ? ", in pairs" : "",
+              panels->fills_holes ? ", after filling the holes" : "");
+    pt_append(lines, "boxes: %lld of %s (samples, pixels), each for %lld of %lld panels\n",
+              (long long)direct->grid.count, pt_sizes(direct->grid.box + PT_SAMPLE, 4).text,
+              (long long)direct->share, (long long)panels->count);
+}
+
+const pt_way pt_direct_way = {plan, pt_run_direct, explain};

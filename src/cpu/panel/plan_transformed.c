@@ -65,7 +65,7 @@ static int64_t size_of_weights(const pt_panels *panels, const pt_transformed *t)
 static double cost_of(const pt_panels *panels, const pt_transformed *t) {
     const double tiles = (double)pt_cells(t->pieces.size), points = (double)t->transform->points;
     const double depth = (double)(t->slices * panels->problem->in_channels);
-    const double columns = (double)(panels->phases * panels->problem->out_channels);
+    const double columns = (double)(panels->phases * panels->outputs);
     const double mixes = size_of_weights(panels, t) <= SMALL_WEIGHTS ? 1 : ceil(tiles / LONG_BLOCK);
     return points * depth * columns * (tiles + mixes * (double)(t->mixed_taps + MEMORY_COST)) +
            tiles * (depth + columns) * ((double)t->transform->cost + points * MEMORY_COST);
@@ -74,8 +74,10 @@ static double cost_of(const pt_panels *panels, const pt_transformed *t) {
 static void choose_transform(pt_panels *panels) {
     const pt_problem *p = panels->problem;
     const double worth_it = 0.85; /* of the direct sums' time */
-    double least = worth_it * (double)pt_cells(panels->direct.grid.size) * (double)panels->kernel *
-                   (double)p->in_channels * (double)p->out_channels;
+    const double pixels =
+        (double)p->samples * (double)(p->axes[0].count * p->axes[1].count * p->axes[2].count);
+    double least = worth_it * (pt_can_pair(panels) ? 0.5 : 1) * pixels * (double)panels->kernel *
+                   (double)p->in_channels * (double)panels->outputs;
     for (int i = 0; i < PT_TRANSFORMS && p->in_channels >= PT_LINE; i++) {
         pt_transformed t;
         if (!fit(panels, &pt_transforms[i], &t) || cost_of(panels, &t) >= least) continue;
@@ -138,10 +140,14 @@ static void share_inputs(const pt_panels *panels, pt_transformed *t, int64_t til
     t->block = pt_ceil_div(t->round, blocks);
 }
 
-void pt_plan_transformed(pt_panels *panels, int64_t sizes[PT_PANEL_BUFFERS], int64_t *used) {
+static bool plan(pt_panels *panels, pt_needs *needs) {
+    if (!panels->packed || panels->problem->math == POLYTAP_MATH_FMA || panels->depthwise ||
+        !pt_is_wide(panels))
+        return false;
+    pt_shape_panels(panels, false);
     choose_transform(panels);
     pt_transformed *t = &panels->transformed;
-    if (!t->transform) return;
+    if (!t->transform) return false;
     const int64_t points = t->transform->points, channels = panels->problem->in_channels;
     const int64_t tiles = pt_cells(t->pieces.size), depth = t->slices * channels;
     t->band = pt_lesser(pt_greater(2, 2 * PT_LINE / panels->width), panels->count);
@@ -168,15 +174,27 @@ void pt_plan_transformed(pt_panels *panels, int64_t sizes[PT_PANEL_BUFFERS], int
     t->far_weights = t->shares_weights && size_of_weights(panels, t) > panels->cache / 2;
 
     const int64_t tile_outputs = pt_volume(t->outputs);
-    const int64_t needs[PT_PANEL_BUFFERS] = {
-        [PT_PANEL_INPUT] = pt_greater(input, pt_volume(t->inputs) * channels),
-        [PT_PANEL_WEIGHTS] = PT_POINT_GROUP * t->chunk * panels->width,
-        [PT_PANEL_SUMS] = t->pieces.cells * tile_outputs * t->product_pitch,
-        [PT_PANEL_ROWS] = rows,
-        [PT_PANEL_POINTS] = t->shares_weights ? points * t->point_pitch : 0,
-        [PT_PANEL_PRODUCTS] = rows * t->tile_pitch};
-    for (int i = 0; i < PT_PANEL_BUFFERS; i++) sizes[i] = pt_greater(sizes[i], needs[i]);
-    t->factors = pt_reserve(used, pt_round_up(points, PT_POINT_GROUP) * t->mixed_taps);
-    t->shared =
-        pt_reserve(used, t->shares_weights ? size_of_weights(panels, t) : points * t->point_pitch);
+    *needs =
+        (pt_needs){.own = {[PT_PANEL_INPUT] = pt_greater(input, pt_volume(t->inputs) * channels),
+                           [PT_PANEL_WEIGHTS] = PT_POINT_GROUP * t->chunk * panels->width,
+                           [PT_PANEL_SUMS] = t->pieces.cells * tile_outputs * t->product_pitch,
+                           [PT_PANEL_ROWS] = rows,
+                           [PT_PANEL_POINTS] = t->shares_weights ? points * t->point_pitch : 0,
+                           [PT_PANEL_PRODUCTS] = rows * t->tile_pitch}};
+
+    t->factors = pt_reserve(&needs->shared, pt_round_up(points, PT_POINT_GROUP) * t->mixed_taps);
+    t->shared = pt_reserve(&needs->shared, t->shares_weights ? size_of_weights(panels, t)
+                                                             : points * t->point_pitch);
+    return true;
 }
+
+static void explain(const pt_panels *panels, pt_text *lines) {
+    const pt_transformed *t = &panels->transformed;
+    pt_append(lines, "%s, %d points for %d outputs\n", t->transform->name,
+              (int)t->transform->points, (int)pt_volume(t->outputs));
+    pt_append(lines, "transformed tiles: %lld, multiplied %lld at a time; threads share the %s\n",
+              (long long)pt_cells(t->pieces.size), (long long)(t->block * t->pieces.cells),
+              t->shares_weights ? "weights" : "inputs");
+}
+
+const pt_way pt_transformed_way = {plan, pt_run_transformed, explain};

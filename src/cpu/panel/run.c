@@ -24,12 +24,11 @@ void pt_run_panels(const pt_panels *panels, const pt_buffers *tensors) {
     for (int i = 0; i < PT_PANEL_BUFFERS; i++)
         first.buffers[i] = first.workspace + panels->scratch + panels->buffers[i];
 
-    const pt_view output = pt_view_of(tensors->output, problem->dtype, &problem->output);
-    const int64_t size[PT_DIMS] = {problem->groups,        problem->out_channels,
+    const pt_view output = pt_tensor_view(panels, tensors->output, &problem->output);
+    const int64_t size[PT_DIMS] = {panels->groups,         panels->outputs,
                                    problem->samples,       problem->final_size[0],
                                    problem->final_size[1], problem->final_size[2]};
     pt_ready_pages(&output, size, panels->threads, queues_of(&first));
 
-    if (tensors->packed_weight && panels->transformed.transform) pt_run_transformed(&first);
-    else pt_run_direct(&first);
+    panels->way->run(&first);
 }

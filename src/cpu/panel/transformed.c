@@ -139,8 +139,7 @@ static void multiply_points(pt_panel_worker *worker, const pt_band *band, int64_
                                    : PT_POINT_GROUP * t->point_pitch - chunk * t->chunk_pitch;
         for (int64_t i = 0; i < band->panels; i++) {
             if (!t->shares_weights) mix_own(worker, band, i, point, chunk);
-            product.columns =
-                pt_lesser(width, panels->problem->out_channels - (band->panel + i) * width);
+            product.columns = pt_lesser(width, panels->outputs - (band->panel + i) * width);
             for (int64_t p = point; p < point + points; p++) {
                 product.input = inputs + p * t->point_pitch + chunk * t->chunk_pitch;
                 product.weight = weights + (p - point) * size;
@@ -242,7 +241,7 @@ void pt_run_transformed(const pt_panel_worker *first) {
     const pt_transformed *t = &panels->transformed;
     const int64_t bands = panels->phases * t->bands;
     pt_list_factors(t, first->workspace + t->factors);
-    for (stage s = {.first = first}; s.group < panels->problem->groups; s.group++) {
+    for (stage s = {.first = first}; s.group < panels->groups; s.group++) {
         for (s.piece = 0; s.piece < t->pieces.count; s.piece += t->round) {
             s.pieces = pt_lesser(t->round, t->pieces.count - s.piece);
             const int64_t blocks = pt_ceil_div(s.pieces, t->block);
