@@ -1,5 +1,6 @@
 """torch.nn's six convolution modules, and what a call of each computes."""
 
+import operator
 from typing import Any
 
 import torch.nn.functional as F
@@ -38,12 +39,13 @@ def layer_of(module: Any, weight: Tensor, output_padding: Any) -> Layer:
     """From the very attributes that torch.nn's code reads, since any may have been set anew."""
     kind, mode = type(module)._polytap_kind, module.padding_mode
     stride, dilation, groups = module.stride, module.dilation, module.groups
+    rank = operator.index(kind.rank)  # torch.compile(dynamic=True) may have made it a symbol
     if kind.transposed:
-        return transposed_layer(kind.rank, stride, module.padding, output_padding, dilation, groups)
+        return transposed_layer(rank, stride, module.padding, output_padding, dilation, groups)
     if mode == "zeros":
-        return conv_layer(kind.rank, weight, stride, module.padding, dilation, groups)
+        return conv_layer(rank, weight, stride, module.padding, dilation, groups)
     amounts = tuple(module._reversed_padding_repeated_twice)
-    return _padded_layer(kind.rank, stride, amounts, dilation, groups, mode)
+    return _padded_layer(rank, stride, amounts, dilation, groups, mode)
 
 
 @remembered
