@@ -58,6 +58,30 @@ static void fit_padding(polytap_layer *layer, const polytap_args *args, const pt
     }
 }
 
+/* A tensor that broadcasts against ... x m x channels, as one of 1 x channels x ... x m. */
+static void make_rows_pixels(polytap_tensor *tensor, int rank) {
+    polytap_tensor image = {.data = tensor->data, .dtype = tensor->dtype, .rank = rank + 1};
+    for (int a = 0; a <= rank; a++) {
+        const int own = a == 1 ? tensor->rank - 1 : a - 2 - (rank - tensor->rank);
+        image.sizes[a] = own >= 0 ? tensor->sizes[own] : 1;
+        image.strides[a] = own >= 0 ? tensor->strides[own] : 0;
+    }
+    *tensor = image;
+}
+
+/* As a convolution, a linear layer has its weight packed ahead, and all its rows in one product. */
+static void make_convolution(polytap_layer *layer, polytap_args *args, operand_list *operands) {
+    const int rank = args->input.rank;
+    const polytap_tensor w = args->weight;
+    layer->operation = POLYTAP_CONV;
+    layer->rank = rank - 1;
+    args->weight = (polytap_tensor){
+        w.data, w.dtype, rank + 1, {w.sizes[1], w.sizes[0], 1, 1, 1}, {w.strides[1], w.strides[0]}};
+    make_rows_pixels(&args->input, rank);
+    make_rows_pixels(&args->output, rank);
+    for (int i = 0; i < operands->count; i++) make_rows_pixels(&operands->at[i], rank);
+}
+
 static polytap_status prepare_layer(const polytap_network_job *job, const pt_task *task,
                                     pt_call *call) {
     const polytap_tensor *tensors = job->tensors;
@@ -81,6 +105,7 @@ static polytap_status prepare_layer(const polytap_network_job *job, const pt_tas
                          .operand_count = (size_t)operands.count};
     if (task->bias != PT_NO_VALUE) args.bias = tensors[task->bias];
     fit_padding(&plan.layer, &args, task, &tensors[task->sum]);
+    if (task->linear) make_convolution(&plan.layer, &args, &operands);
     if (!call->layer) PT_TRY(polytap_prepare(&plan, &args, &call->layer));
     call->scratch_size = call->layer->args.workspace_size;
     if (task->packed) {

@@ -68,6 +68,12 @@ static void start_chain(const pt_graph *graph, const pt_task *tasks, const pt_no
     task->then = (pt_chain){1, {link}};
 }
 
+static bool is_linear(const pt_graph *graph, const pt_node *node) {
+    if (pt_kind(node) != POLYTAP_NODE_MATMUL) return false;
+    const pt_node *a = pt_input(graph, node, 0), *b = pt_input(graph, node, 1);
+    return a->origin > b->origin && b->shape.rank == 2 && b->shape.sizes[0] > 0;
+}
+
 static pt_task task_alone(const pt_graph *graph, const pt_task *tasks, polytap_value value) {
     const pt_node *node = &graph->nodes[value];
     const polytap_value *inputs = node->op.inputs, none = PT_NO_VALUE;
@@ -85,7 +91,8 @@ static pt_task task_alone(const pt_graph *graph, const pt_task *tasks, polytap_v
     case POLYTAP_NODE_CONV:
     case POLYTAP_NODE_CONV_TRANSPOSE:
     case POLYTAP_NODE_MATMUL: {
-        const bool matmul = pt_kind(node) == POLYTAP_NODE_MATMUL; /* is weight times input */
+        task.linear = is_linear(graph, node);
+        const bool matmul = pt_kind(node) == POLYTAP_NODE_MATMUL && !task.linear; /* weight first */
         task.kind = PT_TASK_LAYER;
         task.operation = value;
         task.input = inputs[matmul];

@@ -39,7 +39,8 @@ typedef struct pt_task {
 
     polytap_value sum;  /* has the shape of a layer's output before any pool */
     int64_t cropped[3]; /* outputs that a layer leaves out at the start of each axis */
-    bool rounds;        /* it holds a cast to a 16-bit type */
+    bool linear; /* a matmul with its weights on the right, which runs as a 1 x 1 convolution */
+    bool rounds; /* it holds a cast to a 16-bit type */
 
     /* Tasks that depend on no input run first, in rounds of passes that are launched together.
      * It is -1 for the others. */

@@ -111,6 +111,24 @@ static polytap_value adaptive_norm(test_graph *g) {
     return step(g, POLYTAP_STEP_SILU, y, 0);
 }
 
+static polytap_value norm_in_float32(test_graph *g) {
+    const polytap_value x = cast(g, input(g, bf16, SHAPE(2, 6, 5, 7)), f32);
+    polytap_node sum = node_of_kind(POLYTAP_NODE_SUM);
+    sum.axis_count = sum.axes[0] = 1;
+    const polytap_value power = ADD_NODE(g, sum, binary(g, POLYTAP_STEP_MULTIPLY, x, x));
+    return cast(g, binary(g, POLYTAP_STEP_DIVIDE, x, step(g, POLYTAP_STEP_SQRT, power, 0)), bf16);
+}
+
+static polytap_value linear_layer(test_graph *g) {
+    const polytap_value x = input(g, f32, SHAPE(2, 3, 5, 20));
+    g->values[x].open_axes = 7;
+    const polytap_value w = add_tensor(g, POLYTAP_CONSTANT, f32, SHAPE(20, 20), 0, 0.3);
+    const polytap_value bias = add_tensor(g, POLYTAP_CONSTANT, f32, SHAPE(20), 0, 1);
+    const polytap_value y =
+        ADD_NODE(g, node_of_kind(POLYTAP_NODE_MATMUL), step(g, POLYTAP_STEP_RELU, x, 0), w);
+    return binary(g, POLYTAP_STEP_ADD, binary(g, POLYTAP_STEP_ADD, y, bias), x);
+}
+
 static const struct {
     const char *name;
     polytap_value (*build)(test_graph *graph);
@@ -129,6 +147,8 @@ static const struct {
     CASE(norm_and_pool, 1, 0),
     CASE(padded_on_two_axes, 0, 1),
     CASE(rounded, 0, 2),
+    CASE(norm_in_float32, 0, 2),
+    CASE(linear_layer, 1, 0),
     CASE(upsampled, 1, 0),
     CASE(adaptive_norm, 0, 4),
 };

@@ -6,11 +6,13 @@
 
 /* A block of a layer reads its input once for each tap of the outer axes, and takes at most this
  * many columns of output channels and phases. */
-static double layer_readings(const pt_fusion *f, const pt_node *conv) {
+static double layer_readings(const pt_fusion *f, const pt_task *layer) {
     enum { COLUMNS = 256 };
-    const polytap_tensor *weight = &pt_input(f->graph, conv, 1)->shape;
+    const pt_node *conv = pt_node_of(f, layer->operation);
+    const polytap_tensor *weight = &pt_node_of(f, layer->weight)->shape;
     if (!pt_is_convolution(conv))
-        return (double)pt_ceil_div(pt_greater(weight->sizes[weight->rank - 2], 1), COLUMNS);
+        return (double)pt_ceil_div(pt_greater(weight->sizes[weight->rank - 2 + layer->linear], 1),
+                                   COLUMNS);
     const int row = weight->rank - 3;
     const bool transposed = pt_kind(conv) == POLYTAP_NODE_CONV_TRANSPOSE;
     const int64_t columns =
@@ -24,8 +26,7 @@ static double layer_readings(const pt_fusion *f, const pt_node *conv) {
 
 static bool layer_gains(const pt_fusion *f, const pt_task *layer) {
     const pt_node *operation = pt_node_of(f, layer->operation);
-    const double instructions =
-        pt_chain_instructions(&layer->before) * layer_readings(f, operation);
+    const double instructions = pt_chain_instructions(&layer->before) * layer_readings(f, layer);
     return instructions <=
            f->limits->loader_instructions * (double)pt_dtype_bytes(operation->shape.dtype);
 }
