@@ -34,7 +34,7 @@ test-slow: plain-build package test-threads test-oldest
 	cmake --build build/plain -j $(JOBS)
 	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
 	$(PIP) onnxscript
-	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest \
+	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest tests/python/networks \
 	    $(patsubst %,tests/python/test_%.py,huge norm_precision export bench bench_models)
 
 # The Python tests on the oldest PyTorch that pyproject.toml allows, which needs Python 3.10 to 3.12.

@@ -23,7 +23,7 @@ static Py_ssize_t length_within(PyObject *tuple, Py_ssize_t capacity) {
     return -1;
 }
 
-static Py_ssize_t read_integers(PyObject *tuple, int64_t *integers, Py_ssize_t capacity) {
+Py_ssize_t read_integers(PyObject *tuple, int64_t *integers, Py_ssize_t capacity) {
     Py_ssize_t length = length_within(tuple, capacity);
     for (Py_ssize_t i = 0; i < length; i++) {
         integers[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
@@ -32,7 +32,7 @@ static Py_ssize_t read_integers(PyObject *tuple, int64_t *integers, Py_ssize_t c
     return length;
 }
 
-static int read_axes(PyObject *tuple, void *axes) { return read_integers(tuple, axes, 3) >= 0; }
+int read_axes(PyObject *tuple, void *axes) { return read_integers(tuple, axes, 3) >= 0; }
 
 static int read_step(PyObject *tuple, polytap_step *step) {
     int kind;
@@ -112,7 +112,7 @@ static PyObject *as_tuple(PyObject *list) {
     return tuple;
 }
 
-static PyObject *write_integers(const int64_t *integers, int count) {
+PyObject *write_integers(const int64_t *integers, int count) {
     PyObject *list = PyList_New(0);
     for (int i = 0; i < count; i++) list = with_item(list, PyLong_FromLongLong(integers[i]));
     return as_tuple(list);

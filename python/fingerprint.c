@@ -4,6 +4,7 @@
 
 /* DLTensor and DLPackExchangeAPI, as version 1 of DLPack lays them out. */
 enum { DL_CUDA = 2 };
+enum { DL_FLOAT = 2, DL_BFLOAT = 4 };
 
 typedef struct dl_tensor {
     char *data;
@@ -43,10 +44,15 @@ static char *append(char *end, const void *data, size_t bytes) {
     return (char *)memcpy(end, data, bytes) + bytes;
 }
 
-static bool read_all(const tensor_reader *reader, PyObject *tensors, fingerprint *to) {
+static const dl_exchange *exchange_of(const tensor_reader *reader) {
     const dl_exchange *exchange =
         PyCapsule_GetPointer(reader->dlpack_exchange, "dlpack_exchange_api");
-    if (!exchange || exchange->major_version != 1 || !exchange->view) return false;
+    return exchange && exchange->major_version == 1 && exchange->view ? exchange : NULL;
+}
+
+static bool read_all(const tensor_reader *reader, PyObject *tensors, fingerprint *to) {
+    const dl_exchange *exchange = exchange_of(reader);
+    if (!exchange) return false;
     const Py_ssize_t count = PyTuple_Size(tensors);
     if (count < FIXED_TENSORS || count > MAX_TENSORS) return false;
 
@@ -72,4 +78,23 @@ bool take_fingerprint(const tensor_reader *reader, PyObject *tensors, fingerprin
     if (read_all(reader, tensors, to)) return true;
     PyErr_Clear();
     return false;
+}
+
+bool read_plain_tensor(const tensor_reader *reader, PyObject *tensor, polytap_tensor *to) {
+    const dl_exchange *exchange = exchange_of(reader);
+    dl_tensor t;
+    if (!exchange || !view(reader, exchange, tensor, &t)) {
+        PyErr_Clear();
+        return false;
+    }
+    *to = (polytap_tensor){.data = t.data ? t.data + t.byte_offset : NULL, .rank = t.kind.rank};
+    if (t.kind.type_code == DL_FLOAT && t.kind.type_bits == 32) to->dtype = POLYTAP_FLOAT32;
+    else if (t.kind.type_code == DL_FLOAT && t.kind.type_bits == 16) to->dtype = POLYTAP_FLOAT16;
+    else if (t.kind.type_code == DL_BFLOAT) to->dtype = POLYTAP_BFLOAT16;
+    else return false;
+    for (int i = 0; i < to->rank; i++) {
+        to->sizes[i] = t.sizes[i];
+        to->strides[i] = t.strides[i];
+    }
+    return (uintptr_t)to->data % (t.kind.type_bits / 8) == 0;
 }

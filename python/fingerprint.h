@@ -24,4 +24,7 @@ typedef struct fingerprint {
  * and each of the rest is None or a plain tensor whose memory holds its values. */
 bool take_fingerprint(const tensor_reader *reader, PyObject *tensors, fingerprint *to);
 
+/* One such tensor, of a type that polytap takes. It fails in the same way. */
+bool read_plain_tensor(const tensor_reader *reader, PyObject *tensor, polytap_tensor *to);
+
 #endif

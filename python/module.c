@@ -1,6 +1,7 @@
 /* polytap._C: the C interface, on tuples and addresses. polytap/_C.pyi has the signatures. */
 #include "convert.h"
 #include "launch.h"
+#include "network.h"
 #include "prepared.h"
 
 static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -145,6 +146,13 @@ static PyMethodDef methods[] = {
     {"parse", parse, METH_VARARGS, NULL},
     {"device_name", device_name, METH_VARARGS, NULL},
     {"version", version, METH_NOARGS, NULL},
+    {"new_network", new_network, METH_VARARGS, NULL},
+    {"add_tensor", add_tensor, METH_VARARGS, NULL},
+    {"add_node", add_node, METH_VARARGS, NULL},
+    {"finish_network", finish_network, METH_VARARGS, NULL},
+    {"new_runner", new_runner, METH_VARARGS, NULL},
+    {"run_network", (PyCFunction)(void (*)(void))run_network, METH_FASTCALL, NULL},
+    {"explain_network", explain_network, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

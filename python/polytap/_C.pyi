@@ -1,13 +1,15 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NewType, TypeAlias
 
-from torch import Tensor
+from torch import Tensor, dtype
 
 from ._hooks import Hooks, Tensors
 from ._layer import Layer, Sizes
 
 Handle = NewType("Handle", object)
 Packed = NewType("Packed", object)
+Network = NewType("Network", object)
+Runner = NewType("Runner", object)
 
 _Device: TypeAlias = tuple[int, int]  # kind, index
 _Layout: TypeAlias = tuple[Sizes, Sizes]  # sizes, strides
@@ -34,3 +36,27 @@ def cost(job: Handle, /) -> tuple[float, float]: ...  # operations, bytes
 def parse(line: str, /) -> tuple[str, tuple[Any, ...], list[_Layout | None]] | None: ...
 def device_name(device: _Device, /) -> str: ...
 def version() -> str: ...
+
+# Networks. A value is an int, and a node is _network/nodes.py's Node with numbers for its sizes.
+def new_network(device: _Device, threads: int, /) -> Network: ...
+def add_tensor(network: Network, role: int, name: str, tensor: _Tensor, /) -> int: ...
+def add_node(network: Network, node: tuple[Any, ...], /) -> tuple[int, Sizes]: ...  # and its sizes
+def finish_network(network: Network, outputs: Sizes, /) -> None: ...
+def new_runner(
+    network: Network,
+    output_types: tuple[dtype, ...],
+    byte_type: dtype,
+    measure: Callable[..., tuple[Sizes, tuple[_Tensor | None, ...]]],  # symbols and outputs
+    reader: tuple[object, tuple[type, ...], Callable[[Tensor], bool]],  # fingerprint.h's
+    read_slowly: Callable[[Any], tuple[_Tensor, object]],  # and what owns the memory
+    /,
+) -> Runner: ...
+def run_network(
+    runner: Runner,
+    inputs: Sequence[Tensor],
+    numbers: Sizes,  # measure's arguments
+    empty: Callable[[Sizes, Sizes, dtype], Tensor],
+    stream: int,
+    /,
+) -> list[Tensor]: ...
+def explain_network(runner: Runner, inputs: Sequence[Any], numbers: Sizes, /) -> str: ...

@@ -17,10 +17,12 @@ from ._frozen import freeze, unfreeze
 from ._fused import conv_norm_pool, fused_conv
 from ._matmul import matmul
 from ._report import report
+from ._trace import Network, trace
 from ._transforms import allow_transforms
 
 __version__ = _C.version()
 __all__ = [
+    "Network",
     "accelerate",
     "allow_transforms",
     "conv1d",
@@ -37,5 +39,6 @@ __all__ = [
     "report",
     "restore",
     "steps",
+    "trace",
     "unfreeze",
 ]

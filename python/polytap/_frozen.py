@@ -21,7 +21,7 @@ Weights = TypeVar("Weights", bound=Module | Tensor)
 Copies = dict[Hashable, "_C.Packed"]  # one for each way that the memory is viewed
 
 frozen: dict[int, "FrozenWeight"] = {}  # by address
-_discarded: list[Copies] = []
+_discarded: list[object] = []
 
 
 def freeze(weights: Weights, /) -> Weights:
@@ -53,13 +53,17 @@ class FrozenWeight:
         self.version = 0
         self.gradient_hook: RemovableHandle | None = None
         self.copies: Copies = {}
+        self.dependents: weakref.WeakSet[Any] = weakref.WeakSet()  # each is told to forget() it
 
     def holds(self, tensor: Tensor) -> bool:
         """A storage that is resized gives up its address and lives on."""
         return self.storage() is tensor.untyped_storage()
 
+    def is_trusted(self, weight: Tensor) -> bool:
+        return self.holds(weight) and not (weight.requires_grad and self.is_in_training(weight))
+
     def packed_for(self, job: "_C.Handle", weight: Tensor, stream: int) -> "_C.Packed | None":
-        if not self.holds(weight) or (weight.requires_grad and self.is_in_training(weight)):
+        if not self.is_trusted(weight):
             return None
         version = 0 if weight.is_inference() else weight._version
         if version != self.version:  # as after load_state_dict()
@@ -67,9 +71,9 @@ class FrozenWeight:
             self.version = version
         view = weight.shape, weight.stride(), weight.dtype
         packed = self.copies.get(view) or self.copies.setdefault(view, _C.new_packed())
-        if stream and _is_capturing():
+        if stream and is_capturing():
             # Nothing can be packed now. The graph will read the copy for as long as the weight.
-            weakref.finalize(weight.untyped_storage(), _discard, {view: packed}).atexit = False
+            weakref.finalize(weight.untyped_storage(), discard, {view: packed}).atexit = False
         else:
             _C.pack(packed, job, weight.data_ptr(), stream)
         return packed
@@ -90,7 +94,7 @@ class FrozenWeight:
 
     def discard_copies(self) -> None:
         copies, self.copies = self.copies, {}
-        _discard(copies)
+        discard(copies)
 
 
 def _tensors_of(weights: Module | Tensor) -> Iterator[Tensor]:
@@ -106,6 +110,8 @@ def _tensors_of(weights: Module | Tensor) -> Iterator[Tensor]:
 def _forget(address: int) -> None:
     if weight := frozen.pop(address, None):
         weight.discard_copies()
+        for dependent in list(weight.dependents):
+            dependent.forget(weight)
         if weight.gradient_hook:
             weight.gradient_hook.remove()
 
@@ -123,12 +129,12 @@ def _unfreeze_stepped(optimizer: Optimizer, *_: Any) -> None:
                 unfreeze(parameter)
 
 
-def _discard(copies: Copies) -> None:
+def discard(copies: object) -> None:
     """Freeing device memory would spoil a capture, so it then waits for a later turn."""
     _discarded.append(copies)
-    if not _is_capturing():
+    if not is_capturing():
         _discarded.clear()
 
 
-def _is_capturing() -> bool:
+def is_capturing() -> bool:
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()

@@ -20,13 +20,13 @@ def settings(layer: Layer, on_gpu: bool) -> tuple[Math, int]:
     """The arithmetic and the thread count that PyTorch's switches ask for."""
     is_matmul = layer.operation == Operation.MATMUL
     if on_gpu:
-        ask = _HOOKS.gpu_matmul_precision if is_matmul else _HOOKS.gpu_conv_precision
-        return _math(ask()), 0
-    ask = _HOOKS.cpu_matmul_precision if is_matmul else _HOOKS.cpu_conv_precision
-    return _math(ask()), torch.get_num_threads()
+        ask = HOOKS.gpu_matmul_precision if is_matmul else HOOKS.gpu_conv_precision
+        return math_of(ask()), 0
+    ask = HOOKS.cpu_matmul_precision if is_matmul else HOOKS.cpu_conv_precision
+    return math_of(ask()), torch.get_num_threads()
 
 
-def _math(precision_name: str) -> Math:
+def math_of(precision_name: str) -> Math:
     """NVIDIA's libraries obey the variable, whatever PyTorch asks of them."""
     if precision_name == "fma":
         return Math.FMA
@@ -39,7 +39,7 @@ def _add_job(key: JobKey, tensors: Tensors) -> Job | None:
     if any(each is not None and _is_misaligned(each) for each in tensors):
         return None
     _, layer, precision_name, threads = key
-    job = prepare(layer, _math(precision_name), threads, *_signatures(tensors))
+    job = prepare(layer, math_of(precision_name), threads, *_signatures(tensors))
     if len(_warm_jobs) >= _MOST_WARM_JOBS:
         _warm_jobs.clear()
     _warm_jobs[key] = job
@@ -81,7 +81,7 @@ def readable(layer: Layer, tensors: Tensors) -> Tensors:
                 f"{tensor_name(layer, position)} is {kind}; polytap takes plain, strided tensors"
             )
     return tuple(
-        each.clone() if each is not None and _needs_copy(each) else each for each in tensors
+        each.clone() if each is not None and needs_copy(each) else each for each in tensors
     )
 
 
@@ -95,7 +95,7 @@ def _kind_without_memory(tensor: Tensor) -> str:
     return ""
 
 
-def _needs_copy(tensor: Tensor) -> bool:
+def needs_copy(tensor: Tensor) -> bool:
     """A copy writes out the values that a ZeroTensor or a negated view only stands for."""
     return tensor._is_zerotensor() or tensor.is_neg() or _is_misaligned(tensor)
 
@@ -109,6 +109,6 @@ def _signatures(tensors: Tensors) -> tuple[Signature | None, ...]:
     return tuple(None if each is None else Signature.of(each) for each in tensors)
 
 
-_HOOKS = Hooks(_warm_jobs, frozen, _add_job, _run_slowly, _launch_slowly)
+HOOKS = Hooks(_warm_jobs, frozen, _add_job, _run_slowly, _launch_slowly)
 # The layer alone, unseen by autograd.
-launch: Callable[[Layer, Tensors], Tensor] = _C.launcher(_HOOKS)
+launch: Callable[[Layer, Tensors], Tensor] = _C.launcher(HOOKS)

@@ -40,6 +40,16 @@ class StepKind(IntEnum):
     MISH = 12
     HARDSWISH = 13
     SNAKE = 14
+    SUBTRACT = 15
+    SUBTRACT_FROM = 16
+    DIVIDE = 17
+    DIVIDE_INTO = 18
+    GLU = 19
+    ABS = 20
+    SQUARE = 21
+    SQRT = 22
+    EXP = 23
+    SIN = 24
     GROUP_NORM = 64
     MAX_POOL = 96
     AVG_POOL = 97

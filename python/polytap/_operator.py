@@ -15,6 +15,7 @@ from ._launch import launch
 from ._layer import Layer, Operation, PaddingMode, Sizes, Step, StepKind
 
 _library = torch.library.Library("polytap", "DEF")
+EXACT_STRIDES = getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)
 
 
 def call(layer: Layer, *tensors: Tensor | None) -> Tensor:
@@ -96,19 +97,12 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
     return *found[:3], found[3:], None, no_values
 
 
-def _define(name: str) -> Any:
-    _library.define(
-        f"{name}(Tensor input, Tensor weight, Tensor? bias, Tensor[] operands, int[] structure, "
-        "float[] values) -> Tensor",
-        # The output's memory format follows from the strides.
-        tags=[getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)],
-    )
-    _library.impl(name, _launch, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"polytap::{name}", _fake, lib=_library)
-    return getattr(torch.ops.polytap, name).default
-
-
-LAYER = _define("layer")
+_library.define(
+    "layer(Tensor input, Tensor weight, Tensor? bias, Tensor[] operands, int[] structure, "
+    "float[] values) -> Tensor",
+    tags=[EXACT_STRIDES],  # the output's memory format follows from them
+)
+_library.impl("layer", _launch, "CompositeExplicitAutograd")
+torch.library.register_fake("polytap::layer", _fake, lib=_library)
+LAYER = torch.ops.polytap.layer.default
 torch.library.register_autograd(LAYER, _backward, setup_context=_save, lib=_library)
-# Merely having a gradient formula doubles the host time of a call.
-LAYER_WITHOUT_GRADIENT = _define("layer_without_gradient")

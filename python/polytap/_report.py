@@ -21,13 +21,22 @@ _HEADINGS = (
 _NUMBERS = range(3, 6)
 
 
-def report(model: Module, /, *example_inputs: Any, **example_keywords: Any) -> str:
+def report(
+    model: Module, /, *example_inputs: Any, compile: bool = False, **example_keywords: Any
+) -> str:
     """A table of the model's convolution modules: the time of each either way, who runs it and why.
 
     The model is called once with the given arguments, and is not changed. If it has not been
     accelerated, the table says who would run each layer after accelerate() with these arguments.
+
+    With `compile`, it says instead what torch.compile's back end takes and fuses, what it leaves to
+    Inductor and why, and how long the whole model takes, compiled and not.
     """
     model = getattr(model, "_orig_mod", model)  # what torch.compile wraps
+    if compile:
+        from ._compile.report import compiled_report  # Inductor takes seconds to import
+
+        return compiled_report(model, example_inputs, example_keywords)
     findings = survey(model, example_inputs, example_keywords)
     if not findings:
         return "The model has no convolution modules."

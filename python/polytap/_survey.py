@@ -2,11 +2,8 @@
 
 import contextlib
 import math
-import os
-import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,6 +21,7 @@ from ._layer import Layer, Operation, PaddingMode
 from ._obstacles import call_obstacle, patch_obstacle
 from ._optional import Optional
 from ._run import autocast
+from ._side_by_side import side_by_side
 
 _TIE = 0.95  # PyTorch must win by more than the clock's noise
 _CLEAR_WIN = 0.8  # after which a race needs no more turns
@@ -56,7 +54,7 @@ def survey(model: Module, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> 
     with contextlib.ExitStack() as stack:
         for finding in findings:
             stack.enter_context(_watched(finding))
-        stack.enter_context(_undisturbed(model))
+        stack.enter_context(undisturbed(model))
         model(*inputs, **keywords)
 
     calls = {call for finding in findings for call in finding.calls}
@@ -80,36 +78,13 @@ def prepare_all(calls: Collection[Call]) -> dict[Call, str]:
         arithmetic, _ = settings(call.layer, on_gpu)
         prepare(call.layer, arithmetic, 0 if on_gpu else threads, *call.signatures)
 
-    refusals, progress = {}, _Progress(len(calls))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 32)) as pool:
-        futures = {pool.submit(prepare_one, call, torch.get_num_threads()): call for call in calls}
-        for done, future in enumerate(as_completed(futures), 1):
-            try:
-                future.result()
-            except NotImplementedError as error:
-                refusals[futures[future]] = str(error)
-            progress.show(done)
-    return refusals
-
-
-class _Progress:
-    """Silent at first; then one line on a terminal, or a line every few seconds in a log."""
-
-    def __init__(self, total: int) -> None:
-        self.total, self.due, self.shown = total, time.monotonic() + 0.5, False
-
-    def show(self, done: int) -> None:
-        last, terminal = done == self.total, sys.stderr.isatty()
-        if time.monotonic() < self.due and not (last and self.shown):
-            return
-        self.due, self.shown = time.monotonic() + (0 if terminal else 5), True
-        end = "\r" if terminal and not last else "\n"
-        print(f"polytap: compiled {done} of {self.total} layers", end=end, file=sys.stderr)
-        sys.stderr.flush()
+    tasks = [partial(prepare_one, call, torch.get_num_threads()) for call in calls]
+    outcomes = zip(calls, side_by_side(tasks, "layers"), strict=True)
+    return {call: str(refusal) for call, refusal in outcomes if refusal}
 
 
 @contextlib.contextmanager
-def _undisturbed(model: Module) -> Iterator[None]:
+def undisturbed(model: Module) -> Iterator[None]:
     """Evaluates, leaving statistics and random numbers as they were."""
     modes = {module: module.training for module in model.modules()}
     gpus = {each.get_device() for each in model.parameters() if each.is_cuda}
@@ -187,10 +162,10 @@ def _race(call: Call) -> tuple[float, float]:
         for runner in runners:
             runner()
         # Short calls go in bursts, so that waiting for the GPU is not what is timed.
-        best = [_clock(runner, 1, device) for runner in runners]
+        best = [clock(runner, 1, device) for runner in runners]
         bursts = [min(math.ceil(1e-3 / seconds), 50) for seconds in best]
         for _ in range(3):
-            times = [_clock(*each, device) for each in zip(runners, bursts, strict=True)]
+            times = [clock(*each, device) for each in zip(runners, bursts, strict=True)]
             best = [*map(min, best, times)]
             if best[0] < _CLEAR_WIN * best[1]:
                 break
@@ -217,7 +192,7 @@ def _random(signature: Signature) -> Tensor:
     return values.as_strided(sizes, strides, first)
 
 
-def _clock(runner: Callable[[], Tensor], burst: int, device: torch.device) -> float:
+def clock(runner: Callable[[], object], burst: int, device: torch.device) -> float:
     wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
     wait(device)
     start = time.perf_counter()

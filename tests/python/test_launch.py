@@ -18,13 +18,13 @@ def as_users_have_it(strict_settings):
 @pytest.fixture
 def replace_hooks(monkeypatch):
     def replace(**hooks):
-        monkeypatch.setattr(_run, "launch", _C.launcher(_launch._HOOKS._replace(**hooks)))
+        monkeypatch.setattr(_run, "launch", _C.launcher(_launch.HOOKS._replace(**hooks)))
 
     return replace
 
 
 needs_dlpack = pytest.mark.skipif(
-    not _launch._HOOKS.dlpack_exchange, reason="this PyTorch has no C interface to DLPack"
+    not _launch.HOOKS.dlpack_exchange, reason="this PyTorch has no C interface to DLPack"
 )
 
 

@@ -6,6 +6,7 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
+import torch
 
 import pages
 from figures import Figures
@@ -23,7 +24,7 @@ def run_snippets(page):
 
 def test_no_other_page_has_python():
     having = {page.name for page in ROOT.glob("docs/*.md") if "```python" in page.read_text()}
-    assert having == {"pytorch.md", "checking-kernels.md"}
+    assert having == {"pytorch.md", "networks.md", "checking-kernels.md"}
 
 
 def test_the_readme():
@@ -32,6 +33,13 @@ def test_the_readme():
 
 def test_the_pytorch_guide():
     assert run_snippets("docs/pytorch.md")["audio"].shape == (2, 1, 1980)
+
+
+def test_the_guide_to_whole_models():
+    variables = run_snippets("docs/networks.md")
+    x = torch.randn(1, 32, 7)
+    torch.testing.assert_close(variables["net"](x), variables["model"](x))
+    assert variables["audio"].shape == (3, 1, 1000)
 
 
 def test_the_guide_to_checking_kernels(tmp_path, monkeypatch):

@@ -1,19 +1,25 @@
-"""torch.compile's back end "polytap": each chain becomes one call, and Inductor gets the rest."""
+"""torch.compile's back end "polytap": each region becomes a network, and Inductor gets the rest.
 
-from collections.abc import Sequence
+It steps in between Inductor's two halves. The first has traced Dynamo's graph into ATen's
+operations, without mutation, and split off the backward pass. The second generates code.
+"""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch._inductor import list_mode_options
-from torch._inductor.compile_fx import compile_fx
-from torch.fx import GraphModule, Node
+from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+from torch._inductor.decomposition import select_decomp_table
+from torch.autograd import forward_ad
+from torch.fx import GraphModule
 
-from .._jobs import Signature
-from .._operator import LAYER, LAYER_WITHOUT_GRADIENT, encode
-from .._survey import Call, prepare_all
-from .chains import Chain, find_chains
-from .folds import gather_folds
-from .nodes import changes_a_shape, drop_idle_nodes, emit, hint, value_of
+from .._network.landmarks import marking_composites, with_landmarks
+from .accounts import Account, watchers
+from .gradients import with_input_gradients
+from .rewrite import needs_no_compiler, rewrite, without_compiler
 
 # Inductor would interleave parallel branches, and so keep more tensors alive than eager does.
 _SETTINGS = {"reorder_for_locality": False}
@@ -27,57 +33,38 @@ def backend(
     options: dict[str, Any] | None = None,
 ) -> Any:
     """`mode` and `options` are Inductor's."""
-    fuse(module)
     settings = {**_SETTINGS, **list_mode_options(mode or "default"), **(options or {})}
     settings = {name.replace("-", "_"): value for name, value in settings.items()}
-    return compile_fx(module, inputs, config_patches=settings)
+    training = torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
+    decompositions = (with_input_gradients if training else with_landmarks)(select_decomp_table())
+    account = Account()
+    with contextlib.ExitStack() as stack:
+        # A hit in this cache would skip the step that makes the networks.
+        stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
+        if not training:
+            stack.enter_context(marking_composites())
+        inner: Any = partial(_compile, account)
+        compiled: Any = compile_fx(module, inputs, inner, settings, decompositions)
+
+    def run(*arguments: Any) -> Any:
+        if forward_ad._current_level >= 0:  # compiled code would drop the arguments' tangents
+            return module(*arguments)
+        if watchers:
+            watchers[-1].append(account)
+        return compiled(*arguments)
+
+    return run
 
 
-def fuse(module: GraphModule) -> None:
-    graph = module.graph
-    if any(map(changes_a_shape, graph.nodes)):  # then the nodes' example values cannot be trusted
-        return
-    drop_idle_nodes(graph)
-    chains = find_chains(graph)
-    calls = [_call_of(chain) for chain in chains]
-    refusals = prepare_all(set(calls))
-    # From the last, so that a chain's tensors are still in the graph when it is replaced.
-    fused: set[Node] = set()
-    for chain, call in zip(reversed(chains), reversed(calls), strict=True):
-        if call not in refusals:
-            fused.add(_replace(chain, fused))
-    gather_folds(graph)
-    graph.lint()
-    module.recompile()
-
-
-def _call_of(chain: Chain) -> Call:
-    """The call as it will first be made, so that all the kernels can be compiled side by side."""
-
-    def signature(tensor: torch.Tensor) -> Signature:
-        sizes, strides = (tuple(map(hint, each)) for each in (tensor.shape, tensor.stride()))
-        misalignment = hint(tensor.storage_offset()) * tensor.element_size() & 15
-        return Signature(sizes, strides, tensor.dtype, tensor.device, misalignment)
-
-    layer, tensors = chain.lower()
-    return Call(layer, tuple(node and signature(value_of(node)) for node in tensors))
-
-
-def _replace(chain: Chain, later: set[Node]) -> Node:
-    """The `later` chains take their tensors with any strides."""
-    layer, tensors = chain.lower()
-    end = chain.end
-    operator = LAYER if value_of(end).requires_grad else LAYER_WITHOUT_GRADIENT
-    fused = emit(end, operator, *tensors[:3], tensors[3:], *encode(layer))
-    end.replace_all_uses_with(fused if end.users.keys() <= later else _laid_out_as(end, fused))
-    for node in sorted(chain.nodes, reverse=True):
-        node.graph.erase_node(node)
-    return fused
-
-
-def _laid_out_as(old: Node, new: Node) -> Node:
-    """A later view() may count on the order of the axes in memory. Usually this copies nothing."""
-    strides = [hint(stride) for stride in value_of(old).stride()]
-    order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
-    dense = emit(old, "contiguous", emit(old, "permute", new, order))
-    return emit(old, "permute", dense, [order.index(axis) for axis in range(len(order))])
+def _compile(
+    account: Account, module: GraphModule, inputs: Sequence[Any], **options: Any
+) -> Callable[..., Any]:
+    """One graph: for inference, or of a forward or a backward pass."""
+    inference, backward = (bool(options.get(name)) for name in ("is_inference", "is_backward"))
+    parameters = options.get("static_input_idxs") or ()
+    calls = rewrite(module, parameters, inference, backward, Account() if backward else account)
+    if inference and calls and needs_no_compiler(module):
+        return without_compiler(module, calls)
+    compiled: Any = compile_fx_inner(module, inputs, **options)
+    compiled._polytap_calls = calls  # its code names them, and holds no reference
+    return compiled  # type: ignore[no-any-return]

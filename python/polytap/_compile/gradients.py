@@ -1,0 +1,64 @@
+"""ATen computes a convolution's three gradients in one operation. The input's is split off, as the
+dual convolution, which a network can take."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._gradients import gradients
+from .._jobs import DTYPES
+from .._layer import Layer, Operation
+from .._network.sizes import hint
+from .._obstacles import device_obstacle, limit_obstacle
+from .._operator import call
+
+_BACKWARD = torch.ops.aten.convolution_backward.default
+
+
+def with_input_gradients(decompositions: dict[Any, Any]) -> dict[Any, Any]:
+    inductors = decompositions.get(_BACKWARD, lambda *_: NotImplemented)
+    return {**decompositions, _BACKWARD: partial(_split, inductors)}
+
+
+def _split(
+    inductors: Any, gradient: Tensor, x: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any
+) -> Any:
+    *geometry, (of_input, *of_parameters) = rest
+    layer = of_input and _can_take(gradient, x, weight) and _layer(weight.dim() - 2, *geometry)
+    if not layer or limit_obstacle(layer):
+        return inductors(gradient, x, weight, bias_sizes, *rest)
+    others = None, None
+    if any(of_parameters):
+        mask = False, *of_parameters
+        others = _BACKWARD(gradient, x, weight, bias_sizes, *geometry, mask)[1:]
+    return gradients(call, layer, (x, weight, None), gradient, (True, False, False))[0], *others
+
+
+def _can_take(*tensors: Tensor) -> bool:
+    return all(
+        each.dtype == tensors[0].dtype
+        and each.dtype in DTYPES
+        and all(map(hint, each.shape))
+        and not device_obstacle(each.device)
+        for each in tensors
+    )
+
+
+def _layer(
+    rank: int, stride: Any, padding: Any, dilation: Any, transposed: bool, extra: Any, groups: Any
+) -> Layer:
+    def per_axis(numbers: Any) -> tuple[int, ...]:
+        return tuple(map(int, numbers)) * (rank // len(numbers))
+
+    return Layer(
+        Operation.CONV_TRANSPOSE if transposed else Operation.CONV,
+        rank,
+        groups=int(groups),
+        stride=per_axis(stride),
+        dilation=per_axis(dilation),
+        padding=per_axis(padding),
+        padding_end=per_axis(padding),
+        output_padding=per_axis(extra) if transposed else (),
+    )
