@@ -11,7 +11,7 @@ endif()
 # The kernels are compiled once for each instruction set. They fuse a multiply with an
 # add only where they say so, so that a value does not depend on which loop happened to compute it.
 function(polytap_cpu_kernels isa)
-  polytap_part(polytap_cpu_${isa} kernels/kernels.c kernels/panel_kernels.c)
+  polytap_part(polytap_cpu_${isa} kernels/kernels.c kernels/panel_kernels.c kernels/pass_kernels.c)
   target_compile_definitions(polytap_cpu_${isa} PRIVATE PT_ISA=${isa})
   target_compile_options(polytap_cpu_${isa} PRIVATE -ffp-contract=off -fno-trapping-math
                                                     -fno-math-errno ${ARGN})

@@ -90,27 +90,6 @@ typedef struct pt_pool {
     int64_t in_size[3], out_size[3], window[3], stride[3];
 } pt_pool;
 
-/* One tap of an index map along the middle axis of dense values: to[outer][o][inner] is set to, or
- * combined with, weights[o] * from[outer][indices[o]][inner]. An index of -1 stands for `fill`, and
- * comes only in a run at either end. */
-typedef struct pt_gather {
-    enum { PT_GATHER_SET, PT_GATHER_ADD, PT_GATHER_MAXIMUM } combine;
-    const float *from, *weights;
-    const int32_t *indices;
-    float *to, fill;
-    int64_t outer, in_size, out_size, inner;
-} pt_gather;
-
-/* Adds each column's distances from its pivot to its sum, and their squares unless that is null.
- * The values are [term][column] if `across`, and otherwise [column][term]. */
-typedef struct pt_totals {
-    const float *values;
-    int64_t columns, terms;
-    bool across;
-    const double *pivots;
-    double *sums, *squares;
-} pt_totals;
-
 typedef struct pt_kernels {
     const char *name;
     bool pairs;                      /* panel kernels multiply bfloat16s two at a time */
@@ -128,14 +107,13 @@ typedef struct pt_kernels {
     void (*keep)(const float *mask, float *values, int64_t count); /* zeroes where the mask is 0 */
     pt_moments (*measure)(const float *values, int64_t count);
     void (*normalise)(double mean, float scale, float *values, int64_t count);
-    void (*gather)(const pt_gather *gather);
-    void (*total)(const pt_totals *totals);
 
     /* `row` is scratch for an input row and two vectors. May read a vector past the end
      * of `from`. */
     void (*pool)(const pt_pool *pool, const float *from, float *row, float *to);
 
     const struct pt_panel_kernels *panel;
+    const struct pt_pass_kernels *pass;
 } pt_kernels;
 
 /* Generic kernels have no instruction for pairs: they emulate it, so that any processor can test

@@ -1,8 +1,8 @@
 /* time_passes cpu|cuda SHRINK [FIRST [COUNT]]
  *
  * Times the passes of real models, and last the batch of one model's weights. Each figure is the
- * best of a few rounds of runs back to back; a CPU uses one thread. The rate counts each tensor
- * once. */
+ * best of a few rounds of runs back to back; a CPU uses one thread, and float32. The rate counts
+ * each tensor once. */
 #include "harness.h"
 #include "pass_case.h"
 
@@ -62,7 +62,11 @@ static size_t place_tensors(int count, char *memory, size_t end) {
 static void measure(int count, bool batch) {
     void *work, *again;
     size_t workspace;
-    for (int i = 0; i < count; i++) passes[i] = case_pass(&tests[i]);
+    for (int i = 0; i < count; i++) {
+        for (int t = 0; t < PASS_TENSORS && options.device.kind == POLYTAP_CPU; t++)
+            tests[i].tensors[t].dtype = POLYTAP_FLOAT32;
+        passes[i] = case_pass(&tests[i]);
+    }
     must(backend->prepare_passes(&options, passes, count, batch, &work, &workspace));
     const size_t end = place_tensors(count, NULL, workspace);
     char *memory = random_memory(end), byte, explanation[200];

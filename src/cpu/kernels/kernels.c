@@ -1,8 +1,8 @@
 /* Compiled once for each instruction set, which PT_ISA names. */
 #include "cpu/panel/kernels.h"
 #include "copy.h"
+#include "cpu/pass/kernels.h"
 #include "multiply.h"
-#include "pass.h"
 #include "steps.h"
 
 #define DEFINE_KERNELS(isa, suffix, has_pairs)                                                     \
@@ -21,8 +21,7 @@
         .keep = keep,                                                                              \
         .measure = measure,                                                                        \
         .normalise = normalise,                                                                    \
-        .gather = gather,                                                                          \
-        .total = total,                                                                            \
+        .pass = &pt_pass_kernels_##isa,                                                            \
         .pool = pool_volume,                                                                       \
     }
 #define STRIP_OF(rows, unused) STRIP(rows)

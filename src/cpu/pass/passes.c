@@ -30,8 +30,9 @@ polytap_status pt_cpu_plan_passes(const pt_kernels *kernels, int threads, const 
         if (pt_nest_reduces(&tiled->nest)) pt_plan_reduction(tiled);
         else pt_plan_map(tiled);
         all->sharers = pt_greater(all->sharers, pt_lesser(tiled->tasks, threads));
-        /* The odd line keeps the buffers out of each other's cache sets. */
-        all->capacity = pt_greater(all->capacity, pt_round_up(tiled->capacity, PT_LINE) + PT_LINE);
+        /* The slack also keeps the buffers out of each other's cache sets. */
+        all->capacity =
+            pt_greater(all->capacity, pt_round_up(tiled->capacity, PT_LINE) + PT_GATHER_SLACK);
         partials = pt_greater(partials, tiled->partials);
     }
     if (all->capacity > INT32_MAX) {

@@ -80,12 +80,13 @@ static void store_outputs(const pt_tile_worker *worker, pt_tile tile, const pt_m
     const double share = nest->kind == PT_PASS_MEAN ? 1 / totals->count : 1;
     float *values = worker->buffers[PT_TILE_VALUES];
     for (int64_t i = 0; i < count; i++) values[i] = (float)(totals[i].mean * share);
-    pt_step_tile(worker, &nest->then, &tile, values);
-    pt_store_tile(worker, &tile, 0, values);
+    tile.row_loops = nest->rank;
+    pt_write_tile(worker, &nest->then, &tile, (pt_tile_values){values, count}, values, 0);
     if (nest->kind != PT_PASS_MOMENTS) return;
     for (int64_t i = 0; i < count; i++)
         values[i] = (float)(1 / sqrt(totals[i].squares / totals[i].count + nest->epsilon));
-    pt_store_tile(worker, &tile, nest->second_output, values);
+    pt_write_tile(worker, &nest->then, &tile, (pt_tile_values){values, count}, values,
+                  nest->second_output);
 }
 
 void pt_run_reduction(const pt_tile_worker *worker, int64_t task) {
@@ -94,13 +95,15 @@ void pt_run_reduction(const pt_tile_worker *worker, int64_t task) {
     const unsigned columns = column_loops(tiled);
     const bool moments = nest->kind == PT_PASS_MOMENTS;
     const int64_t column_tiles = tiled->tasks / tiled->parts, part = task / column_tiles;
-    pt_tile tile = {{0}, {0}};
+    pt_tile tile = {0};
     pt_place_tile(tiled, columns, task % column_tiles, &tile);
 
-    float *values = worker->buffers[PT_TILE_VALUES];
+    const int column_count = __builtin_popcount(columns);
+    tile.row_loops = tiled->across ? column_count : nest->rank - column_count;
+
+    float *buffer = worker->buffers[PT_TILE_VALUES];
     double pivots[MOST_COLUMNS], sums[MOST_COLUMNS], squares[MOST_COLUMNS], count = 0;
-    pt_totals totals = {.values = values,
-                        .columns = pt_tile_volume(nest, tile.size, columns),
+    pt_totals totals = {.columns = pt_tile_volume(nest, tile.size, columns),
                         .across = tiled->across,
                         .pivots = pivots,
                         .sums = sums,
@@ -109,19 +112,22 @@ void pt_run_reduction(const pt_tile_worker *worker, int64_t task) {
     const int64_t tiles = pt_tiles_along(tiled, ~columns);
     for (int64_t i = tiles * part / tiled->parts; i < tiles * (part + 1) / tiled->parts; i++) {
         pt_place_tile(tiled, ~columns, i, &tile);
-        pt_fetch_tile(worker, PT_INPUT, &tile, values);
-        pt_step_tile(worker, &nest->before, &tile, values);
+        const pt_tile_values values = pt_step_tile(
+            worker, &nest->before, &tile, pt_read_tile(worker, PT_INPUT, &tile, buffer), buffer);
+        totals.values = values.data;
+        totals.pitch = values.pitch;
         totals.terms = pt_tile_volume(nest, tile.size, ~columns);
         for (int64_t c = 0; c < totals.columns && moments && count == 0; c++)
-            pivots[c] = values[tiled->across ? c : c * totals.terms];
-        worker->kernels->total(&totals);
+            pivots[c] = values.data[tiled->across ? c : c * values.pitch];
+        worker->kernels->pass->total(&totals);
         count += (double)totals.terms;
     }
 
     pt_moments results[MOST_COLUMNS];
     results[0].count = count;
+    const double share = moments ? 1 / count : 1;
     for (int64_t c = 0; c < totals.columns; c++) {
-        const double drift = moments ? sums[c] / count : sums[c];
+        const double drift = sums[c] * share;
         results[c] = (pt_moments){count, pivots[c] + drift, squares[c] - sums[c] * drift};
         if (tiled->partials)
             worker->partials[number_of(nest, columns, &tile, c) * tiled->parts + part] = results[c];
@@ -138,7 +144,7 @@ void pt_merge_reduction(const pt_tile_worker *worker, int64_t task) {
     const pt_nest *nest = &tiled->nest;
     const unsigned kept = pt_loops_of_kind(nest, PT_MAP_SAME);
     const int64_t each = tiled->fold * tiled->parts;
-    pt_tile tile = {{0}, {0}};
+    pt_tile tile = {0};
     pt_place_tile(tiled, kept, task, &tile);
     pt_moments results[MOST_COLUMNS] = {{0}};
     for (int64_t i = 0; i < pt_tile_volume(nest, tile.size, kept); i++) {

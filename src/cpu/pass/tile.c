@@ -78,45 +78,130 @@ void pt_fetch_tile(const pt_tile_worker *worker, int tensor, const pt_tile *tile
     worker->kernels->copy(&copy);
 }
 
-void pt_store_tile(const pt_tile_worker *worker, const pt_tile *tile, int64_t offset,
-                   const float *values) {
-    const pt_copy back = copy_of(worker, PT_OUTPUT, tile);
-    pt_copy copy = {(char *)back.from + offset * pt_dtype_bytes(back.from_dtype),
-                    values,
-                    back.from_dtype,
-                    POLYTAP_FLOAT32,
-                    back.rank,
-                    {{0}}};
-    for (int l = 0; l < copy.rank; l++)
-        copy.spans[l] = (pt_span){tile->size[l], back.spans[l].from, back.spans[l].to};
-    worker->kernels->copy(&copy);
+/* ---- Rows ---- */
+
+void pt_choose_rows(const pt_nest *nest, pt_tile *tile) {
+    enum { LONG = 8 * PT_LINE }; /* so that its last, partial vector hardly counts */
+    for (tile->row_loops = 1; tile->row_loops < nest->rank; tile->row_loops++) {
+        const int64_t width = pt_row_width(nest, tile);
+        if (width >= LONG || (width > PT_LINE && width % PT_LINE == 0)) return;
+    }
 }
 
-static bool varies(const pt_nest *nest, int tensor, const pt_tile *tile) {
-    for (int l = 0; l < nest->rank && tensor != PT_CONSTANT; l++)
+pt_tile_values pt_find_rows(const pt_tile_worker *worker, int tensor, const pt_tile *tile) {
+    const pt_nest *nest = &worker->tiled->nest;
+    const pt_tile_values none = {NULL, 0};
+    if (nest->dtypes[tensor] != POLYTAP_FLOAT32) return none;
+    int64_t offset = 0, width = 1, rows = 1, pitch = 0;
+    for (int l = 0; l < nest->rank; l++) {
+        const int64_t stride = nest->loops[l].strides[tensor], size = tile->size[l];
+        const bool in_row = l < tile->row_loops;
+        offset += tile->start[l] * stride;
+        if (size == 1) continue;
+        if (!in_row && rows == 1) pitch = stride;
+        if (stride != (in_row ? width : rows * pitch)) return none;
+        *(in_row ? &width : &rows) *= size;
+    }
+    const float *data = pt_nest_tensor(worker->tensors, tensor);
+    return (pt_tile_values){data + offset, rows > 1 ? pitch : width};
+}
+
+static bool varies(const pt_nest *nest, int tensor, const pt_tile *tile, int from_loop) {
+    for (int l = from_loop; l < nest->rank && tensor != PT_CONSTANT; l++)
         if (tile->size[l] > 1 && nest->loops[l].strides[tensor] != 0) return true;
     return false;
 }
 
-void pt_step_tile(const pt_tile_worker *worker, const pt_nest_steps *steps, const pt_tile *tile,
-                  float *values) {
+pt_tile_values pt_read_tile(const pt_tile_worker *worker, int tensor, const pt_tile *tile,
+                            float *buffer) {
     const pt_nest *nest = &worker->tiled->nest;
-    const int64_t count = pt_tile_volume(nest, tile->size, ~0U);
-    pt_tile corner = *tile;
-    for (int l = 0; l < nest->rank; l++) corner.size[l] = 1;
+    const pt_tile_values in_place = pt_find_rows(worker, tensor, tile);
+    if (in_place.data) return in_place;
+    /* One row of an operand may serve them all. The input's buffer is stepped in place. */
+    const bool rows_differ = tensor == PT_INPUT || varies(nest, tensor, tile, tile->row_loops);
+    pt_tile needed = *tile;
+    for (int l = tile->row_loops; l < nest->rank && !rows_differ; l++) needed.size[l] = 1;
+    pt_fetch_tile(worker, tensor, &needed, buffer);
+    return (pt_tile_values){buffer, rows_differ ? pt_row_width(nest, tile) : 0};
+}
 
-    for (const pt_nest_step *step = steps->at; step < steps->at + steps->count; step++) {
-        pt_arguments arguments = {{step->constants[0], step->constants[1]}, {NULL}};
-        const bool each =
-            varies(nest, step->tensors[0], tile) || varies(nest, step->tensors[1], tile);
-        for (int i = 0; i < step->parameters; i++) {
-            float *to = each ? worker->buffers[PT_TILE_A + i] : &arguments.all[i];
-            if (step->tensors[i] != PT_CONSTANT)
-                pt_fetch_tile(worker, step->tensors[i], each ? tile : &corner, to);
-            else if (each)
-                for (int64_t j = 0; j < count; j++) to[j] = step->constants[i];
-            if (each) arguments.each[i] = arguments.each[1] = to;
+/* ---- Steps ---- */
+
+static float first_element(const pt_tile_worker *worker, int tensor, pt_tile tile) {
+    for (int l = 0; l < PT_LOOPS; l++) tile.size[l] = 1;
+    float copy;
+    return *pt_read_tile(worker, tensor, &tile, &copy).data;
+}
+
+static void take_step(const pt_tile_worker *worker, const pt_nest_step *step, const pt_tile *tile,
+                      pt_rows rows) {
+    const pt_nest *nest = &worker->tiled->nest;
+    const bool each =
+        varies(nest, step->tensors[0], tile, 0) || varies(nest, step->tensors[1], tile, 0);
+    pt_arguments arguments = {{step->constants[0], step->constants[1]}, {NULL}};
+    bool adjoin = rows.from_pitch == rows.width && rows.to_pitch == rows.width;
+    for (int i = 0; i < step->parameters; i++) {
+        const int tensor = step->tensors[i];
+        if (!each) {
+            if (tensor != PT_CONSTANT) arguments.all[i] = first_element(worker, tensor, *tile);
+            continue;
         }
-        worker->kernels->step(step->kind, &arguments, values, count);
+        float *buffer = worker->buffers[PT_TILE_A + i];
+        pt_tile_values values = {buffer, 0};
+        if (tensor != PT_CONSTANT) values = pt_read_tile(worker, tensor, tile, buffer);
+        else
+            for (int64_t j = 0; j < rows.width; j++) buffer[j] = step->constants[i];
+        arguments.each[i] = arguments.each[1] = values.data;
+        rows.each_pitch[i] = rows.each_pitch[1] = values.pitch;
+        adjoin &= values.pitch == rows.width;
     }
+    if (adjoin) {
+        rows.width *= rows.count;
+        rows.count = 1;
+    }
+    worker->kernels->step_rows(step->kind, &arguments, &rows);
+}
+
+/* The last step writes to `last` instead of the buffer, if that has data. */
+static pt_tile_values take_steps(const pt_tile_worker *worker, const pt_nest_steps *steps,
+                                 const pt_tile *tile, pt_tile_values values, float *buffer,
+                                 pt_tile_values last) {
+    const pt_nest *nest = &worker->tiled->nest;
+    const int64_t width = pt_row_width(nest, tile);
+    const int64_t count = pt_tile_volume(nest, tile->size, ~0U << tile->row_loops);
+    for (int s = 0; s < steps->count; s++) {
+        const pt_tile_values to =
+            s == steps->count - 1 && last.data ? last : (pt_tile_values){buffer, width};
+        take_step(
+            worker, &steps->at[s], tile,
+            (pt_rows){(float *)to.data, values.data, count, width, to.pitch, values.pitch, {0}});
+        values = to;
+    }
+    return values;
+}
+
+pt_tile_values pt_step_tile(const pt_tile_worker *worker, const pt_nest_steps *steps,
+                            const pt_tile *tile, pt_tile_values values, float *buffer) {
+    return take_steps(worker, steps, tile, values, buffer, (pt_tile_values){NULL, 0});
+}
+
+void pt_write_tile(const pt_tile_worker *worker, const pt_nest_steps *steps, const pt_tile *tile,
+                   pt_tile_values values, float *buffer, int64_t offset) {
+    pt_tile_values output = pt_find_rows(worker, PT_OUTPUT, tile);
+    if (output.data) output.data += offset;
+    values = take_steps(worker, steps, tile, values, buffer, output);
+    if (values.data == output.data) return;
+
+    const pt_copy back = copy_of(worker, PT_OUTPUT, tile);
+    pt_copy copy = {.to = (char *)back.from + offset * pt_dtype_bytes(back.from_dtype),
+                    .from = values.data,
+                    .to_dtype = back.from_dtype,
+                    .from_dtype = POLYTAP_FLOAT32,
+                    .rank = back.rank};
+    int64_t stride = 1;
+    for (int l = 0; l < copy.rank; stride *= tile->size[l++]) {
+        if (l == tile->row_loops) stride = values.pitch;
+        copy.spans[l] = (pt_span){tile->size[l], back.spans[l].from, stride};
+    }
+    worker->kernels->copy(&copy);
 }

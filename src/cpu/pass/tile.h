@@ -1,21 +1,28 @@
 /* A pass runs tile by tile. A tile is a box of its nest of loops, small enough for the first-level
- * cache. It is fetched as dense float32, whatever the tensor's type and strides, so that each step
- * is one flat loop. The tiles depend on the sizes alone, and so the bits do not depend on threads.
- */
+ * cache, and each step is one loop over its rows of float32. A tensor that has such rows is read or
+ * written where it lies; any other is copied to or from a buffer. The tiles depend on the sizes
+ * alone, and so the bits do not depend on threads. */
 #ifndef PT_CPU_PASS_TILE_H
 #define PT_CPU_PASS_TILE_H
 
 #include "core/arithmetic.h"
 #include "core/nest.h"
-#include "cpu/kernels.h"
+#include "cpu/pass/kernels.h"
 #include "cpu/threads.h"
 
 enum { PT_TILE = 4096, PT_LOOPS = POLYTAP_MAX_RANK + 1 };
 
-/* Its dense values lie in the order of the nest's loops, finest first. */
+/* Its values lie in the order of the nest's loops, finest first. The first few loops make a row. */
 typedef struct pt_tile {
     int64_t start[PT_LOOPS], size[PT_LOOPS];
+    int row_loops;
 } pt_tile;
+
+/* Where a tile's values are now. */
+typedef struct pt_tile_values {
+    const float *data;
+    int64_t pitch; /* from one row to the next */
+} pt_tile_values;
 
 typedef struct pt_tiled_nest {
     pt_nest nest;
@@ -50,11 +57,30 @@ void pt_grow_tile(pt_tiled_nest *tiled, unsigned loops, int64_t volume);
 int64_t pt_tiles_along(const pt_tiled_nest *tiled, unsigned loops);
 void pt_place_tile(const pt_tiled_nest *tiled, unsigned loops, int64_t number, pt_tile *tile);
 
+static inline int64_t pt_row_width(const pt_nest *nest, const pt_tile *tile) {
+    return pt_tile_volume(nest, tile->size, (1U << tile->row_loops) - 1);
+}
+
+/* Makes rows of the fewest loops that are long enough to run well. */
+void pt_choose_rows(const pt_nest *nest, pt_tile *tile);
+
+/* Null data unless the tensor holds the tile as evenly spaced rows of float32. */
+pt_tile_values pt_find_rows(const pt_tile_worker *worker, int tensor, const pt_tile *tile);
+
+/* A tensor's part of the tile: in the tensor if possible, and otherwise in `buffer`. */
+pt_tile_values pt_read_tile(const pt_tile_worker *worker, int tensor, const pt_tile *tile,
+                            float *buffer);
+
+/* Takes the values through the steps, into `buffer`. With no steps they stay where they are. */
+pt_tile_values pt_step_tile(const pt_tile_worker *worker, const pt_nest_steps *steps,
+                            const pt_tile *tile, pt_tile_values values, float *buffer);
+
+/* Takes them through the steps to the output, `offset` elements further on. */
+void pt_write_tile(const pt_tile_worker *worker, const pt_nest_steps *steps, const pt_tile *tile,
+                   pt_tile_values values, float *buffer, int64_t offset);
+
+/* Copies a tensor's part of the tile, with no gaps between its rows. */
 void pt_fetch_tile(const pt_tile_worker *worker, int tensor, const pt_tile *tile, float *to);
-void pt_step_tile(const pt_tile_worker *worker, const pt_nest_steps *steps, const pt_tile *tile,
-                  float *values);
-void pt_store_tile(const pt_tile_worker *worker, const pt_tile *tile, int64_t offset,
-                   const float *values);
 
 /* ---- map.c: maps and pools ---- */
 
