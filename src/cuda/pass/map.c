@@ -32,19 +32,29 @@ static void access_taps_along(pt_pass_launch *pass, int loop) {
             pass->access[loop][t] = PT_SCATTERED;
 }
 
+/* For stretch() in kernels/map.h. On a longer row, float32 positions are too coarse for its bound;
+ * and it would blend a fill. */
+static bool stretches(const pt_nest *nest) {
+    const pt_loop *row = nest->loops;
+    return row->kind == PT_MAP_LINEAR && row->map.scale <= 0.5F && row->size <= 1 << 22 &&
+           !pt_loops_of_kind(nest, PT_MAP_FILL);
+}
+
 static void define_maps(pt_pass_launch *pass, int vector, unsigned staged) {
     enum { TAP = 4 }; /* instructions for a cell, without its steps */
     const pt_nest *nest = pass->nest;
     int64_t instructions = TAP;
     for (int s = 0; s < nest->before.count; s++)
         instructions += pt_pointwise_by_kind(nest->before.at[s].kind)->instructions;
-    const int64_t all_taps = pass->args.taps = count_taps(nest);
+    const bool stretched = !staged && stretches(nest);
+    const int64_t all_taps = pass->args.taps = count_taps(nest) / (stretched ? 2 : 1);
     const bool unrolled = all_taps == 1 || all_taps <= MOST_UNROLLED / (instructions * 8);
     int maps[PT_PASS_LOOPS], taps[PT_PASS_LOOPS];
     for (int l = 0; l < pass->rank; l++) {
         maps[l] = (int)pass->loops[l]->kind;
         taps[l] = unrolled || maps[l] != PT_MAP_WINDOW ? pass->loops[l]->map.taps : 0;
     }
+    if (stretched) taps[0] = 1;
     pass->args.fill = nest->fill;
 
     pt_prelude *prelude = &pass->prelude;
@@ -55,6 +65,7 @@ static void define_maps(pt_pass_launch *pass, int vector, unsigned staged) {
     pt_define(prelude, "MAPPED", is_mapped(nest));
     pt_define(prelude, "MAX_POOL", nest->kind == PT_PASS_MAX_POOL);
     pt_define(prelude, "AVERAGE_POOL", nest->kind == PT_PASS_AVG_POOL);
+    pt_define(prelude, "STRETCHES", stretched);
     pt_define(prelude, "STAGED", staged);
 }
 

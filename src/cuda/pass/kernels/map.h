@@ -5,6 +5,7 @@
  *   ALL_TAPS      their product if the loop over them is unrolled, and otherwise 0
  *   MAPPED        some loop has a map
  *   MAX_POOL, AVERAGE_POOL
+ *   STRETCHES     loop 0 is upsampled linearly, at least twofold; see stretch()
  *   STAGED        the tensors that come through shared memory, with a bit for each. If the pass is
  *                 MAPPED, what comes in the input's place is the result of the maps. */
 #ifndef PT_PASS_MAP_H
@@ -52,6 +53,13 @@ DEVICE cells map_cells(arguments args, int l, const cells *output, int number, v
     EACH_CELL(i) weights->at[i] = 1.0F;
     if (maps[l] == PT_MAP_SAME) return c;
 
+    if (STRETCHES) {
+        const index_t first = tap_of(args, l, output->index[0], 0).index;
+        EACH_CELL(i) c.index[i] = LESSER(first + i, (index_t)map->in_size - 1);
+        EACH_CELL(i) c.real[i] = true;
+        return c;
+    }
+
     /* Away from its ends, a padded row is only shifted. */
     const bool padded = maps[l] >= PT_MAP_FILL && maps[l] <= PT_MAP_CIRCULAR;
     c.first -= (index_t)map->padding;
@@ -69,6 +77,25 @@ DEVICE cells map_cells(arguments args, int l, const cells *output, int number, v
         weights->at[i] = t.weight;
     }
     return c;
+}
+
+/* Where a row is stretched, a vector's 2 * VECTOR taps fall on at most VECTOR / 2 + 2 cells of the
+ * input. So those are gathered as they are, each once, and this interpolates between them. */
+DEVICE vector stretch(arguments args, const cells *output, vector in) {
+    const index_t first = tap_of(args, 0, output->index[0], 0).index;
+    vector out;
+    EACH_CELL(i) {
+        const tap below = tap_of(args, 0, output->index[i], 0);
+        float low = in.at[0], high = in.at[1];
+        UNROLL
+        for (int k = 1; k <= i / 2 + 1; k++) { /* registers cannot be indexed */
+            const float here = in.at[k], next = in.at[k + 1];
+            low = below.index - first >= k ? here : low;
+            high = below.index - first >= k ? next : high;
+        }
+        out.at[i] = below.weight * low + tap_of(args, 0, output->index[i], 1).weight * high;
+    }
+    return out;
 }
 
 /* Counts like an odometer. */
@@ -115,7 +142,7 @@ DEVICE vector gather(arguments args, const position *p, int along, const cells *
     }
     vector result;
     EACH_CELL(i) result.at[i] = (float)totals[i];
-    return result;
+    return STRETCHES ? stretch(args, output, result) : result;
 }
 
 /* For a vector along loop 0. `held` has the staged tensors. */
