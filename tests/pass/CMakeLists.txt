@@ -3,7 +3,7 @@ add_library(pass_harness STATIC pass_case.c pass_reference.c random_pass.c model
             check_pass.c)
 target_include_directories(pass_harness PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(pass_harness PUBLIC test_harness)
-foreach(program check_passes time_passes test_far_offsets test_new_lengths)
+foreach(program check_passes time_passes test_compiles test_far_offsets test_new_lengths)
   add_executable(${program} ${program}.c)
   target_link_libraries(${program} PRIVATE pass_harness)
 endforeach()
@@ -28,7 +28,10 @@ add_test(NAME gpu_far_passes COMMAND test_far_offsets cuda)
 set_tests_properties(gpu_far_passes PROPERTIES SKIP_RETURN_CODE 77)
 
 # On the stand-in, each pass costs a compilation.
-add_test(NAME standin_random_passes COMMAND check_passes cuda random 1 20 4000)
+add_test(NAME standin_random_passes COMMAND check_passes cuda random 1 12 4000)
+add_test(NAME standin_wide_passes COMMAND check_passes cuda random 13 3 2000)
+use_standin(standin_wide_passes PLANT_IN=.cu "PLANT_OLD=#if WIDE"
+            "PLANT_NEW=#undef WIDE\n#define WIDE 1\n#if WIDE")
 add_test(NAME standin_batch_of_passes COMMAND check_passes cuda batch 1001 12 2000)
 slow_test(standin_random_passes check_passes cuda random 1 600 30000)
 slow_test(standin_model_passes check_passes cuda models 0 100 12)
@@ -39,3 +42,9 @@ foreach(test standin_random_passes standin_batch_of_passes slow_standin_random_p
         slow_standin_model_passes slow_standin_far_passes passes_at_new_lengths)
   use_standin(${test})
 endforeach()
+
+# The real NVRTC, for the oldest architecture. Tracking its allocations would take longer than it.
+add_test(NAME passes_compile COMMAND test_compiles)
+use_standin(passes_compile POLYTAP_LIBNVRTC= STANDIN_ARCHITECTURE=80
+            ASAN_OPTIONS=malloc_context_size=0:quarantine_size_mb=0:poison_heap=0:detect_leaks=0)
+set_tests_properties(passes_compile PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,4 +1,4 @@
-/* test_far_offsets cpu|cuda
+/* test_far_offsets cpu|cuda [FIRST COUNT]
  *
  * Offsets past 31 bits. Each model's pass is cut down to two small samples, which are run near each
  * other and then 2^31 elements apart, with the same results. Little of the memory is touched. */
@@ -6,6 +6,7 @@
 #include "pass_case.h"
 
 #include <err.h>
+#include <limits.h>
 #include <stdlib.h>
 
 enum { NEAR = 1 << 20, SLOT_BYTES = 8 * NEAR, WORKSPACE = 5 }; /* a slot holds one tensor */
@@ -59,8 +60,10 @@ static bool has_gaps(const polytap_tensor *tensor) {
 }
 
 int main(int argc, char **argv) {
-    const int device = argc == 2 ? find_name(device_names, argv[1]) : -1;
-    if (device < 0) errx(EXIT_FAILURE, "usage: test_far_offsets cpu|cuda");
+    const int device = argc == 2 || argc == 4 ? find_name(device_names, argv[1]) : -1;
+    if (device < 0) errx(EXIT_FAILURE, "usage: test_far_offsets cpu|cuda [FIRST COUNT]");
+    const int first = argc == 4 ? (int)strtol(argv[2], NULL, 10) : 0;
+    const int count = argc == 4 ? (int)strtol(argv[3], NULL, 10) : INT_MAX;
     options.device.kind = (polytap_device_kind)device;
     if (pt_find_backend(options.device, &backend) != POLYTAP_OK) {
         printf("skipped: %s\n", polytap_error_message());
@@ -73,7 +76,7 @@ int main(int argc, char **argv) {
 
     int failures = 0;
     pass_case test;
-    for (int index = 0; model_pass(index, 100, 0, &test); index++) {
+    for (int index = first; index - first < count && model_pass(index, 100, 0, &test); index++) {
         if (has_gaps(&test.tensors[PASS_OUTPUT])) continue;
         const size_t bytes = run(test, NEAR, results[0]);
         run(test, far, results[1]);
