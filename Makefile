@@ -7,7 +7,7 @@ C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]
 
 MAKEFLAGS += --no-print-directory
 .PHONY: run test lint bench pages package test-build test-c test-install test-slow \
-    test-oldest test-threads sanitize plain-build lint-c lint-python
+    test-oldest test-threads test-arm sanitize plain-build lint-c lint-python
 
 # The five flagship workloads, checked and timed.
 run:
@@ -30,7 +30,7 @@ test-install: package
 	tests/install/run $(VENV_PYTHON) build/python
 
 # Huge tensors, 20,000 random layers, and the limits on time. It needs 10 GB of memory.
-test-slow: plain-build package test-threads test-oldest
+test-slow: plain-build package test-threads test-arm test-oldest
 	cmake --build build/plain -j $(JOBS)
 	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
 	$(PIP) onnxscript
@@ -54,6 +54,24 @@ test-threads:
 	cmake --build build/threads -j $(JOBS) --target test_threads_faults standin_cuda standin_nvrtc
 	cd build/threads && ctest -R '^threads$$' --output-on-failure
 
+# The CPU's tests on aarch64, under emulation. Debian's packages are gcc-aarch64-linux-gnu and
+# qemu-user; without them it is skipped.
+ARM_CC ?= aarch64-linux-gnu-gcc
+ARM_ROOT ?= /usr/aarch64-linux-gnu
+ARM_TESTS := check_layers check_passes check_networks test_cpu_paths test_cpu_threads \
+    test_cpu_numbers test_cpu_packed test_cpu_random_panels
+test-arm:
+ifeq ($(and $(shell command -v $(ARM_CC)),$(shell command -v qemu-aarch64)),)
+	@echo "skipped: the aarch64 tests need $(ARM_CC) and qemu-aarch64"
+else
+	cmake -S . -B build/arm --log-level=WARNING -DPOLYTAP_TESTS=ON -DPOLYTAP_WERROR=ON \
+	    -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=$(ARM_CC) \
+	    '-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64;-L;$(ARM_ROOT)'
+	cmake --build build/arm -j $(JOBS) --target $(ARM_TESTS)
+	cd build/arm && ctest -j $(JOBS) --output-on-failure \
+	    -R '^cpu_(generic_.*|packed|random_passes|random_networks)$$'
+endif
+
 # compute-sanitizer on every kernel arrangement. For one tool: make sanitize TOOLS=racecheck
 TOOLS ?= memcheck racecheck initcheck synccheck
 SANITIZE = compute-sanitizer --error-exitcode 1 --tool $$tool \
@@ -70,8 +88,8 @@ lint: test-build package
 
 lint-c:
 	clang-format --dry-run --Werror $(C_FILES)
-	mkdir -p build/tidy # clang does not know this flag of gcc's
-	sed 's/-fno-tree-pre//' build/test/compile_commands.json > build/tidy/compile_commands.json
+	mkdir -p build/tidy # clang does not know these flags of gcc's
+	sed 's/-fno-tree-pre -fno-schedule-insns//' build/test/compile_commands.json > build/tidy/compile_commands.json
 	run-clang-tidy -quiet -j $(JOBS) -p build/tidy '^$(CURDIR)/(src|cli|tests|bench)/'
 	clang-tidy --quiet -p build/python python/*.c
 

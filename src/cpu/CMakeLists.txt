@@ -16,7 +16,9 @@ function(polytap_cpu_kernels isa)
   target_compile_options(polytap_cpu_${isa} PRIVATE -ffp-contract=off -fno-trapping-math
                                                     -fno-math-errno ${ARGN})
   # gcc's partial redundancy pass turns a clamp into branches that it then cannot vectorise.
-  target_compile_options(polytap_cpu_${isa} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
+  # On aarch64, its scheduling before register allocation makes the register tiles spill.
+  target_compile_options(polytap_cpu_${isa} PRIVATE
+                         "$<$<C_COMPILER_ID:GNU>:-fno-tree-pre;-fno-schedule-insns>")
   target_compile_options(polytap_cpu_${isa} PRIVATE $<$<BOOL:${POLYTAP_SANITIZE}>:-O1>)
   if(POLYTAP_SANITIZE AND CMAKE_C_COMPILER_ID MATCHES Clang)
     # clang would take many minutes to instrument the unrolled tiles; gcc's build covers them.

@@ -127,6 +127,9 @@ static const path packed_paths[] = {
      "36 points for 16"},
     {"conv input=1x16x9x60 out=16 kernel=5x7 stride=2x1 padding=2 bias", "overlap-save"},
 
+    /* No transform, since some outputs see nothing but padding. */
+    {"conv input=1x32x400 out=16 kernel=7 padding=8", "by a panel"},
+
     /* With the inputs shared, in several chunks and loads. */
     {"conv input=1x270x143 out=44 kernel=5 padding=4 dilation=2 before=snake", "23 points for 12"},
     {"conv_transpose input=2x24x200 out=24 kernel=17 padding=2", "share the inputs"},

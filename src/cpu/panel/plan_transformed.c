@@ -28,6 +28,15 @@ static bool phases_agree(const pt_axis *axis) {
     return axis->step == 1 || (axis->dilation == 1 && axis->kernel % axis->step == 0);
 }
 
+/* An output with only padding under its taps is exactly the bias, unless it shares a tile's error.
+ */
+static bool all_outputs_see_input(const pt_panels *panels, int a) {
+    const pt_axis *axis = &panels->problem->axes[a];
+    const int64_t first = panels->first_shift[a];
+    return first + panels->span[a] >= 0 && first + axis->count <= axis->in_size &&
+           axis->shift_step <= axis->in_size;
+}
+
 /* Sets the tiles' geometry, if the transform can do the layer. */
 static bool fit(const pt_panels *panels, const pt_transform *transform, pt_transformed *t) {
     const pt_problem *problem = panels->problem;
@@ -43,7 +52,7 @@ static bool fit(const pt_panels *panels, const pt_transform *transform, pt_trans
             t->slices *= taps;
         } else {
             if (axis->in_step > 1 || taps != t->taps[2] || taps < transform->least_taps ||
-                taps > transform->most_taps)
+                taps > transform->most_taps || !all_outputs_see_input(panels, a))
                 return false;
             t->inputs[a] = transform->inputs;
             t->outputs[a] = transform->inputs - taps + 1;
@@ -121,23 +130,32 @@ static void share_weights(const pt_panels *panels, pt_transformed *t, int64_t ti
 /* Each task transforms its weights anew, so blocks are long; and a round is as many of them as it
  * takes to give every thread work. */
 static void share_inputs(const pt_panels *panels, pt_transformed *t, int64_t tile_size) {
-    const int64_t room = pt_greater(LEAST_ROUND, panels->threads * ROUND_A_THREAD);
-    const int64_t most = pt_greater(room / tile_size / t->pieces.cells, 1);
-    const int64_t tiles =
-        pt_lesser(LONG_BLOCK, MOST_PRODUCTS / (t->transform->points * t->band * panels->width));
-    const int64_t block = pt_greater(pt_lesser(tiles / t->pieces.cells, most), 1);
-    const int64_t threads = panels->threads, wanted = threads > 1 ? 2 * threads : 1;
-    int64_t columns = panels->phases * pt_ceil_div(panels->count, t->band);
-    t->round = pt_even_out(t->pieces.count, pt_lesser(most, block * pt_ceil_div(wanted, columns)));
+    const int64_t threads = panels->threads, cells = t->pieces.cells, widest = t->band;
+    const int64_t room = pt_greater(LEAST_ROUND, threads * ROUND_A_THREAD);
+    const int64_t most = pt_greater(room / tile_size / cells, 1);
+    const int64_t products = t->transform->points * widest * panels->width;
+    const int64_t longest = pt_greater(pt_lesser(LONG_BLOCK, MOST_PRODUCTS / products) / cells, 1);
+    const int64_t bands = panels->phases * pt_ceil_div(panels->count, widest);
+    const int64_t blocks = threads > 1 ? pt_ceil_div(2 * threads, bands) : 1;
+    t->round = pt_even_out(t->pieces.count, pt_lesser(most, longest * blocks));
 
-    int64_t blocks = pt_ceil_div(t->round, block);
-    while (t->band > 1 && blocks * columns < wanted) {
-        t->band /= 2;
-        columns = panels->phases * pt_ceil_div(panels->count, t->band);
+    /* Narrower bands and shorter blocks are slower, but may keep more threads busy. */
+    const double narrow_band = 1.05;
+    double least = INFINITY;
+    for (int64_t band = widest; band > 0; band /= 2) {
+        for (int64_t block = pt_lesser(longest, t->round); block > 0; block--) {
+            block = pt_even_out(t->round, block);
+            const int64_t tasks =
+                pt_ceil_div(t->round, block) * panels->phases * pt_ceil_div(panels->count, band);
+            const int64_t task = band * (block * cells + t->mixed_taps + MEMORY_COST);
+            const double cost =
+                (double)(pt_ceil_div(tasks, threads) * task) * (band < widest ? narrow_band : 1);
+            if (cost >= least) continue;
+            least = cost;
+            t->band = band;
+            t->block = block;
+        }
     }
-    /* With few tasks, their number is filled up to a multiple of the threads'. */
-    blocks = pt_round_up(blocks * columns, threads) / columns;
-    t->block = pt_ceil_div(t->round, blocks);
 }
 
 static bool plan(pt_panels *panels, pt_needs *needs) {
