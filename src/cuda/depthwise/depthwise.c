@@ -47,8 +47,7 @@ static void list_taps(const pt_problem *p, depthwise_plan *b) {
 }
 
 static bool suits(const pt_problem *p, const pt_sum *sum) {
-    if (p->in_channels != 1 || p->out_channels != 1 || p->padding_mode != PT_PAD_ZEROS)
-        return false;
+    if (p->in_channels != 1 || p->out_channels != 1) return false;
 
     if (!pt_steps_are_per_channel(&p->before, p->before.count)) return false;
     int64_t taps = 1, phases = 1;
@@ -143,10 +142,17 @@ static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t tiles, in
     const int64_t out = pt_lesser(count * axis->step, axis->out_size);
     const int64_t bytes = pt_dtype_bytes(p->dtype);
     const int64_t row_count = pt_round_up(row->count, b->tile[2]);
-    /* How far tiles read beyond a row's two ends. */
-    const int64_t before = pt_greater(0, -b->least_shift[2]);
-    const int64_t after = pt_greater(0, row_count * row->in_step + b->most_shift[2] - row->in_size);
-    const int64_t in_elements = planes * in * (pt_volume(sum->input.size) / axis->in_size);
+    const int64_t slice = pt_volume(sum->input.size) / axis->in_size;
+    const int64_t in_elements = planes * in * slice;
+
+    /* Room at the input's two ends: for tiles that read past a row, or for a halo of padding. */
+    int64_t before = pt_greater(0, -b->least_shift[2]);
+    int64_t after = pt_greater(0, row_count * row->in_step + b->most_shift[2] - row->in_size);
+    if (p->padding_mode != PT_PAD_ZEROS && bands > 1) {
+        const int64_t end = (axis->count - 1) * axis->in_step + b->most_shift[first] + 1;
+        before = slice * pt_greater(0, -b->least_shift[first]);
+        after = slice * pt_greater(0, end - axis->in_size);
+    }
     const int64_t out_bytes = planes * out * (pt_volume(sum->output.size) / axis->out_size) *
                               pt_dtype_bytes(sum->output.dtype);
     const int64_t input_offset = pt_round_up(out_bytes + 16 + before * bytes, 16);
@@ -283,7 +289,7 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
                   (axis->count - 1) * axis->in_step + b->most_shift[a] >= axis->in_size;
         taps += (int)axis->kernel;
     }
-    pt_define(&prelude, "PADDED", padded);
+    pt_define(&prelude, "ZERO_PADDED", padded && p->padding_mode == PT_PAD_ZEROS);
     pt_define(&prelude, "CHANNELS_LAST", b->channels_last);
     pt_define(&prelude, "THREAD_CHANNELS", b->thread_channels);
     pt_define_list(&prelude, "TAP_PHASES", b->tap_phase, taps);

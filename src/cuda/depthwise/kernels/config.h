@@ -11,7 +11,7 @@
  * TAP_SHIFTS           and how far its input is from the pixel's own
  * LEAST_SHIFTS         the least of those shifts on each axis
  * MOST_SHIFTS          and the greatest
- * PADDED               some tap of some output meets the padding
+ * ZERO_PADDED          some tap of some output meets padding, and that is zeros
  *
  * device/axes.h, device/index.h and epilogue/kernels/ explain those that all families have. */
 #ifndef PT_DEPTHWISE_CONFIG_H
@@ -26,7 +26,9 @@ typedef const pt_depthwise_args *arguments;
 #define THREAD_WEIGHTS (THREAD_CHANNELS * TAPS)
 
 STATIC_ASSERT(IN_CHANNELS == 1, "a group has one channel");
-STATIC_ASSERT(PADDING_MODE == PT_PAD_ZEROS, "a read outside the input gives zero");
+STATIC_ASSERT(PADDING_MODE == PT_PAD_ZEROS ||
+                  (!ZERO_PADDED && OUT_STRIDE_D * OUT_STRIDE_H * OUT_STRIDE_W == 1),
+              "other padding repeats the input, and only a convolution has it");
 STATIC_ASSERT(CHANNELS_LAST || THREAD_CHANNELS == 1, "only channels-last has vectors of channels");
 STATIC_ASSERT(THREAD_CHANNELS == 1 || THREAD_CHANNELS == 2 ||
                   (THREAD_CHANNELS == 4 && TYPE != FLOAT32),

@@ -12,6 +12,7 @@ typedef struct band {
     place first;                              /* its first plane */
     int planes, first_q;                      /* first_q is its first pixel along FIRST_AXIS */
     int in_begin, in_end, out_begin, out_end; /* along FIRST_AXIS */
+    int halo_begin, halo_end;                 /* the input with its halo; see fill_halo() */
 } band;
 
 DEVICE band find_band(arguments args) {
@@ -20,7 +21,7 @@ DEVICE band find_band(arguments args) {
     const int in_size = (int)args->layer.in_size[FIRST_AXIS],
               out_size = (int)args->layer.out_size[FIRST_AXIS];
     const int count = (int)grid->tiles[FIRST_AXIS].value * tile[FIRST_AXIS];
-    band b = {{0, 0, 0, {0, 0, 0}}, 0, 0, 0, in_size, 0, out_size};
+    band b = {{0, 0, 0, {0, 0, 0}}, 0, 0, 0, in_size, 0, out_size, 0, in_size};
     int rest = block_index();
     b.first_q = peel(&rest, &grid->bands) * count;
     rest *= grid->band_planes;
@@ -34,6 +35,10 @@ DEVICE band find_band(arguments args) {
     b.in_end = clamped(last + most_shift[FIRST_AXIS], 0, in_size - 1) + 1;
     b.out_begin = GREATER(b.first_q * (int)axis->step + (int)axis->origin, 0);
     b.out_end = LESSER((b.first_q + count) * (int)axis->step + (int)axis->origin, out_size);
+    const int last_real = LESSER(last, (out_size - 1) * (int)axis->in_step);
+    const bool has_halo = PADDING_MODE != PT_PAD_ZEROS;
+    b.halo_begin = has_halo ? LESSER(b.in_begin, first + least_shift[FIRST_AXIS]) : b.in_begin;
+    b.halo_end = has_halo ? GREATER(b.in_end, last_real + most_shift[FIRST_AXIS] + 1) : b.in_end;
     return b;
 }
 
@@ -118,6 +123,21 @@ DEVICE void apply_before_steps(arguments args, const band *b, const span *in) {
     sync_block();
 }
 
+/* Padding may repeat pixels that are in another band, as circular padding does. So a band at an end
+ * of its plane copies that padding into a halo, which adjoins it in shared memory. */
+DEVICE void fill_halo(arguments args, const band *b, const span *in) {
+    const int slice = elements_below(args->layer.in_size, FIRST_AXIS);
+    const int front = b->in_begin - b->halo_begin, back = b->halo_end - b->in_end;
+    NO_UNROLL
+    for (int i = thread_index(); i < (front + back) * slice; i += THREADS) {
+        const int n = i / slice, to = n < front ? b->halo_begin + n : b->in_end + n - front;
+        const int from = padded(to, args->layer.in_size[FIRST_AXIS]);
+        const float x = load(TYPE, in->global, (from - b->in_begin) * slice + i % slice);
+        store(TYPE, in->shared, (to - b->in_begin) * slice + i % slice,
+              before_steps(args, &b->first, x));
+    }
+}
+
 DEVICE void depthwise(arguments args) {
     const pt_band_grid *grid = &args->grid;
     const band b = find_band(args);
@@ -127,6 +147,7 @@ DEVICE void depthwise(arguments args) {
                              b.out_begin, b.out_end, 0);
     copy_span(&in, TYPE, true);
     commit_copies();
+    if (PADDING_MODE != PT_PAD_ZEROS) fill_halo(args, &b, &in);
     WAIT_FOR_COPIES(0);
     sync_block();
     if (HAS_BEFORE_STEPS) apply_before_steps(args, &b, &in);
@@ -141,7 +162,9 @@ DEVICE void depthwise(arguments args) {
             break;
 
         const place at = place_of(args, &b, n);
-        const plane input = plane_of(&in, args->layer.in_size, n, b.in_begin, b.in_end);
+        plane input = plane_of(&in, args->layer.in_size, n, b.in_begin, b.in_end);
+        input.begin[FIRST_AXIS] = b.halo_begin;
+        input.end[FIRST_AXIS] = b.halo_end;
         const plane output = plane_of(&out, args->layer.out_size, n, b.out_begin, b.out_end);
         float weights[THREAD_WEIGHTS];
         load_weights(args, &at, weights);

@@ -64,17 +64,24 @@ DEVICE void store_vector(char *data, int64_t i, const vector *v) {
     store_words(THREAD_CHANNELS * BYTES_OF(OUTPUT_TYPE), data + i * BYTES_OF(OUTPUT_TYPE), words);
 }
 
-/* To avoid branches, a pixel that is not in memory is read from the nearest one that is, and
- * padding is zeroed afterwards. A band in shared memory has slack at both ends, so its rows need no
- * clamp, and it has been through the `before` steps already. */
+/* Where along axis a the pixel is in memory. To avoid branches, one that is zero padding, or that
+ * only outputs past the end need, is read from the nearest that is there. */
+DEVICE int position_of(arguments args, const plane *input, int a, int pixel) {
+    const bool has_slack = a == 2 && !CHANNELS_LAST && PADDING_MODE == PT_PAD_ZEROS;
+    if (has_slack) return pixel; /* a band in shared memory has room at both ends of a row */
+    const bool wraps = PADDING_MODE == PT_PAD_REFLECT || PADDING_MODE == PT_PAD_CIRCULAR;
+    if (wraps && (pixel < input->begin[a] || pixel >= input->end[a]))
+        pixel = padded(pixel, args->layer.in_size[a]);
+    return clamped(pixel, input->begin[a], input->end[a] - 1);
+}
+
+/* A band in shared memory has been through the `before` steps already. */
 DEVICE vector read_pixel(arguments args, const place *at, const plane *input, const int pixel[3]) {
     int offset[3] = {0, 0, 0};
     bool real = true;
     UNROLL
     for (int a = FIRST_AXIS; a < 3; a++) {
-        const bool has_slack = a == 2 && !CHANNELS_LAST;
-        offset[a] = (has_slack ? pixel[a] : clamped(pixel[a], input->begin[a], input->end[a] - 1)) *
-                    input->strides[a];
+        offset[a] = position_of(args, input, a, pixel[a]) * input->strides[a];
         real &= within(pixel[a], args->layer.in_size[a]);
     }
     const char *row =
@@ -84,7 +91,7 @@ DEVICE vector read_pixel(arguments args, const place *at, const plane *input, co
     for (int c = 0; c < THREAD_CHANNELS; c++) {
         const place channel = channel_of(*at, c);
         if (CHANNELS_LAST) x.of[c] = before_steps(args, &channel, x.of[c]);
-        x.of[c] = !PADDED || real ? x.of[c] : 0.0F;
+        x.of[c] = !ZERO_PADDED || real ? x.of[c] : 0.0F;
     }
     return x;
 }
