@@ -4,7 +4,9 @@ A region is a run of nodes that ends where something outside it needs a result o
 (convolutions and matrix products). So it can be one call, made at that point.
 """
 
+import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -12,7 +14,7 @@ import torch
 from torch.fx import Node
 
 from .._network.sizes import hint
-from .._network.translate import operator_of, tensors_read_by, value_of
+from .._network.translate import arguments_of, operator_of, tensors_read_by, value_of
 from .._operator import LAYER
 
 aten = torch.ops.aten
@@ -20,13 +22,16 @@ aten = torch.ops.aten
 # Up to here, writing the output takes longer than multiplying, which is where polytap can gain.
 _LARGEST_INNER_SIZE = 64
 
+# From this many elements on, a pass over memory takes longer than a second call costs the host.
+_LARGE_NORM = 1 << 23
+
 _PRODUCTS = {aten.mm.default, aten.bmm.default, aten.addmm.default}
 _SUMS = {aten.convolution.default, LAYER, *_PRODUCTS}
 # Inductor does each of these, and the steps on both sides of it, in one kernel.
 _REDUCTIONS = {aten.sum, aten.mean, aten.linalg_vector_norm, aten.layer_norm, aten.rms_norm}
 _REDUCTIONS |= {aten.adaptive_avg_pool1d, aten.adaptive_avg_pool2d, aten.adaptive_avg_pool3d}
 
-NO_SUM = "no convolution comes right before or after it"
+NO_SUM = "it would not fuse with a convolution"
 
 
 def is_sum(node: Node) -> bool:
@@ -50,6 +55,8 @@ def why_inductor_is_better(node: Node, inference: bool) -> str:
         return "a tensor is empty"
     if (node.meta.get("custom") or {}).get("stream"):
         return "it runs on a stream of its own"
+    if _reduces_channels(node) and _elements(tensors_read_by(node)[0]) >= _LARGE_NORM:
+        return "Inductor normalises a large tensor's channels in one pass, and polytap in two"
     if node.target in _PRODUCTS:
         a, b = (value_of(each) for each in node.args[-2:])  # type: ignore[arg-type]
         rows, inner, columns = map(hint, (*a.shape[-2:], b.shape[-1]))
@@ -58,13 +65,25 @@ def why_inductor_is_better(node: Node, inference: bool) -> str:
     return ""
 
 
-def find_regions(nodes: Iterable[Node], can_take: Callable[[Node], bool]) -> list[list[Node]]:
-    nodes = [node for node in nodes if node.op == "call_function"]
-    runs = [run for run in _runs(nodes, can_take) if any(map(is_sum, run))]
-    # Without the rest there is no Inductor, which saves more than its kernels would.
-    if len(runs) == 1 and all(node in runs[0] or not _computes(node) for node in nodes):
+def _reduces_channels(node: Node) -> bool:
+    if _packet(node) in (aten.sum, aten.mean, aten.linalg_vector_norm):
+        dims = arguments_of(node)[2 if _packet(node) is aten.linalg_vector_norm else 1]
+        return isinstance(dims, list | tuple) and len(dims) == 1 and dims[0] in (1, -1)
+    return _packet(node) in (aten.layer_norm, aten.rms_norm)
+
+
+def find_regions(nodes: list[Node], can_take: Callable[[Node], bool]) -> list[list[Node]]:
+    """`nodes` has all that the graph needs, in order."""
+    calls = [node for node in nodes if node.op == "call_function"]
+    runs = list(_runs(calls, can_take))
+    # With nothing left there is no Inductor, which saves more than its kernels would.
+    if all(node in runs[0] or not _computes(node) for node in calls) and any(map(is_sum, runs[0])):
         return [list(runs[0])]
-    return [_trimmed(run) for run in runs]
+    users = defaultdict(list)
+    for node in nodes:
+        for each in tensors_read_by(node):
+            users[each].append(node)
+    return [_trimmed(run, users) for run in runs if any(map(is_sum, run))]
 
 
 def _computes(node: Node) -> bool:
@@ -74,33 +93,79 @@ def _computes(node: Node) -> bool:
 def _runs(nodes: list[Node], can_take: Callable[[Node], bool]) -> Iterator[dict[Node, bool]]:
     """Each has its nodes in order, and whether they depend on one of its sums."""
     run: dict[Node, bool] = {}
+    swept: dict[Node, int] = {}  # the elements that the kernel of Inductor's for a node goes over
     for node in nodes:
-        read = [each for each in tensors_read_by(node) if each in run]
-        if can_take(node):
+        reads = tensors_read_by(node)
+        follows_a_sum = any(run.get(each) for each in reads)
+        sweep = max((swept.get(each, 0) for each in reads), default=0)
+        # Inductor does a step at no cost in the kernel before it. A pad costs a sum nothing.
+        joins_inductor = not follows_a_sum and sweep >= _elements(node) and not _is_ours(node)
+        if can_take(node) and not joins_inductor:
             if run and _device(node) != _device(next(iter(run))):
                 yield run
-                run, read = {}, []
-            run[node] = is_sum(node) or any(run[each] for each in read)
-        elif _has_effects(node) or any(run[each] for each in read):
+                run, follows_a_sum = {}, False
+            run[node] = follows_a_sum or is_sum(node)
+            continue
+        if _is_generated(node):
+            swept[node] = sweep if is_view(node) else max(sweep, *map(_elements, (node, *reads)))
+        if follows_a_sum or _has_effects(node):
             yield run
             run = {}
         else:  # what it needs is computed before the call, outside the region
-            for each in _with_ancestors(read, run):
+            for each in _with_ancestors(reads, run):
                 del run[each]
     yield run
 
 
-def _trimmed(run: dict[Node, bool]) -> list[Node]:
-    """The sums, the steps after them up to a reduction, and all that those need."""
-    kept = _with_ancestors(filter(is_sum, run), run)
-    beyond: set[Node] = set()
-    for node, follows_a_sum in run.items():
-        reduces = getattr(operator_of(node), "overloadpacket", None) in _REDUCTIONS
-        is_beyond = reduces or not beyond.isdisjoint(tensors_read_by(node))
-        if follows_a_sum and is_beyond and node not in kept:
-            beyond.add(node)
-    kept = _with_ancestors((node for node in run if run[node] and node not in beyond), run)
+def _is_ours(node: Node) -> bool:
+    pads = operator_of(node) in (aten.pad.default, aten.constant_pad_nd.default)
+    return pads or is_sum(node)
+
+
+def _is_generated(node: Node) -> bool:
+    """As opposed to a call of a library, whose result is stored whatever follows."""
+    name = str(operator_of(node))
+    if node.target is operator.getitem:
+        return _is_generated(node.all_input_nodes[0])
+    is_called = is_sum(node) or "attention" in name or "convolution" in name
+    return name.startswith(("aten.", "prims.")) and not is_called
+
+
+def _trimmed(run: dict[Node, bool], users: dict[Node, list[Node]]) -> list[Node]:
+    """The sums, the steps after them that cost no memory traffic, and all that those need."""
+    needed = _with_ancestors(filter(is_sum, run), run)
+    tail = [node for node in run if run[node] and node not in needed]
+    left: set[Node] = set()
+    for node in tail:
+        if _ends_a_tail(node) or not left.isdisjoint(tensors_read_by(node)):
+            left.add(node)
+    stored = {node for node in run if any(u in left or u not in run for u in users[node])}
+    for node in tail:
+        reads = {each for each in tensors_read_by(node) if run.get(each)}
+        if reads <= stored or not left.isdisjoint(reads):  # then it would be a pass of its own
+            left.add(node)
+    kept = _with_ancestors((node for node in run if run[node] and node not in left), run)
     return [node for node in run if node in kept]
+
+
+def _ends_a_tail(node: Node) -> bool:
+    """Inductor reduces, copies or enlarges a value in the kernel that uses the result."""
+    if is_view(node):
+        return False
+    sizes = [_elements(each) * value_of(each).element_size() for each in tensors_read_by(node)]
+    enlarges = _elements(node) * value_of(node).element_size() > max(sizes)
+    return enlarges or _packet(node) in _REDUCTIONS or _packet(node) is aten.clone
+
+
+def _packet(node: Node) -> Any:
+    return getattr(operator_of(node), "overloadpacket", None)
+
+
+def _elements(node: Node) -> int:
+    tensor = value_of(node)
+    if isinstance(tensor, list | tuple) and tensor:
+        tensor = tensor[0]
+    return math.prod(hint(n) or 1 for n in tensor.shape) if isinstance(tensor, torch.Tensor) else 1
 
 
 def _with_ancestors(nodes: Iterable[Node], run: dict[Node, bool]) -> set[Node]:

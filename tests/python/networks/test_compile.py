@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 from torch.nn.utils.parametrizations import weight_norm
 
 import polytap
+from polytap._compile import regions
 from polytap._compile.calls import _calls
 from support import assert_close, conv_norm_pool, exact, random
 
@@ -67,10 +68,14 @@ CASES = [
     (lambda x, w, v: F.linear(x.mT, x[0].mT, x[1, 0]).relu(), "matmul add relu"),
     (lambda x, w, v: polytap.conv1d(x.relu(), w).tanh(), "relu conv tanh"),
     (lambda x, w, v: polytap.conv_norm_pool(x, w, num_groups=2).tanh(), "conv group_norm tanh"),
-    (lambda x, w, v: F.conv1d(F.conv1d(x, w).cumsum(2).relu(), w), "conv | relu conv"),
+    (lambda x, w, v: F.conv1d(F.conv1d(x, w).cumsum(2).relu(), w), "conv | conv"),
     (lambda x, w, v: F.conv1d(x, w).tanh().mean(2), "conv tanh, mean"),
     (lambda x, w, v: F.conv1d(x, w).tanh().mean(2).cos(), "conv tanh"),
     (lambda x, w, v: F.interpolate(F.elu(x), 30), ""),
+    (lambda x, w, v: F.conv1d(F.pad(x.softmax(1), (2, 0)), w), "conv"),
+    (lambda x, w, v: F.conv1d((x @ x.mT).relu(), w), "relu conv"),
+    (lambda x, w, v: F.interpolate(F.conv1d(x, w).relu(), 30).cos(), "conv relu"),
+    (lambda x, w, v: (y := F.conv1d(x, w)).tanh().cos() * y.cos(), "conv"),
     (lambda x, w, v: x @ x.mT, ""),
     (lambda x, w, v: F.conv1d(x[:0], w), ""),
     (lambda x, w, v: F.conv1d(x.double(), w.double()).float(), ""),
@@ -103,6 +108,18 @@ def test_a_graph_that_is_all_one_network_needs_no_inductor(rests, device):
         assert_close(output, residual_unit(*map(exact, tensors)))
         assert "conv snake add" in kernels(explanation)[-1]
     assert rests == []
+
+
+def test_a_large_norm_over_channels_is_left_whole(rests, monkeypatch):
+    def function(x, w):
+        y = F.conv1d(x, w)
+        return F.conv1d(F.silu(F.normalize(y)), w, padding=1) + y
+
+    monkeypatch.setattr(regions, "_LARGE_NORM", 100)
+    x, w = random(2, 4, 20), random(4, 4, 3)
+    output, explanations = with_explanations(compiled(function), x, w)
+    assert_close(output, function(exact(x), exact(w)))
+    assert [*map(kernels, explanations)] == [["conv"], ["conv add"]]
 
 
 def test_a_crop_at_every_length(device):
@@ -246,7 +263,7 @@ def test_the_report():
         assert 'network 1 of 1, from 2 operations:\n  0: conv "0", relu' in report
         assert "aten.amax (2): a network has no such operation" in report
         assert "aten.addmm (3.0): its inner size is over" in report
-        assert "aten.tanh (3.1): no convolution comes right before or after it" in report
+        assert "aten.tanh (3.1): it would not fuse with a convolution" in report
         assert "ms compiled" in report.splitlines()[-1]
     assert model.training
 
