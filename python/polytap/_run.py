@@ -27,7 +27,7 @@ def _any_requires_grad_slowly(*tensors: Any) -> bool:
 
 
 # PyTorch 2.4 lacks the built-in one.
-_any_requires_grad = getattr(torch._C, "_any_requires_grad", _any_requires_grad_slowly)
+any_requires_grad = getattr(torch._C, "_any_requires_grad", _any_requires_grad_slowly)
 
 
 def run(layer: Layer, *tensors: Tensor | None) -> Tensor:
@@ -43,7 +43,7 @@ def run(layer: Layer, *tensors: Tensor | None) -> Tensor:
         return _operator.call(layer, *tensors)
     if _is_tracing():
         raise NotImplementedError("torch.jit.trace cannot record polytap's functions")
-    if is_grad_enabled() and _any_requires_grad(*tensors):
+    if is_grad_enabled() and any_requires_grad(*tensors):
         output: Tensor = _Differentiable.apply(layer, *tensors)
         return output
     return launch(layer, tensors)

@@ -151,6 +151,7 @@ def _drop_landmarks(graph: Graph) -> None:
                 copy = graph.call_function(torch.ops.aten.clone.default, node.args[:1])
             node.replace_all_uses_with(copy, propagate_meta=True)
             graph.erase_node(node)
+            copy.name = node.name  # by which PyTorch 2.4 knows the outputs whose strides it keeps
 
 
 def _needs_a_kernel(node: Node) -> bool:

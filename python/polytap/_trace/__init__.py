@@ -6,13 +6,14 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from torch import is_grad_enabled
-from torch._C import _any_requires_grad, _is_tracing
+from torch._C import _is_tracing
 from torch.autograd import forward_ad
 from torch.utils import _pytree
 
 from .._frozen import is_capturing
 from .._jobs import PLAIN
 from .._layer import Sizes
+from .._run import any_requires_grad
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Network:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         tensors, others = _split(arguments, keywords)
-        if is_grad_enabled() and _any_requires_grad(*tensors):
+        if is_grad_enabled() and any_requires_grad(*tensors):
             raise RuntimeError(
                 "an input requires a gradient, which a traced network does not compute: call it "
                 'under torch.no_grad(), or train with torch.compile(model, backend="polytap")'
