@@ -69,5 +69,6 @@ bool pt_fold_patches(const pt_problem *p, pt_problem *folded) {
 
     /* In a larger input, wide pixels load well as they are. Thin ones are 4 to 5 times faster as
      * patches. */
-    return one_patch || !has_pixels_of_whole_vectors(p);
+    enum { FEWEST_TAPS = 4 };
+    return one_patch || (found.taps >= FEWEST_TAPS && !has_pixels_of_whole_vectors(p));
 }

@@ -12,6 +12,7 @@
 enum { THREADS = 128, TILE_SIDE = 128 }; /* a GEMM's block takes about so many rows and columns */
 enum { SHORTEST_SPLIT = 128, MOST_LEFT_OVER = 128 }; /* input channels */
 enum { LEAST_SAVED = 1024 }; /* channels less for a block to sum, which repay the second launch */
+enum { MOST_TILES = 32 };    /* with more, the partial sums are megabytes to write and read back */
 enum { LANE_ADDENDS = 8 };   /* in the reduction, all of whose loads are in flight at once */
 
 typedef struct split_k_plan {
@@ -27,6 +28,7 @@ static bool is_matrix_product(const pt_problem *p) {
 static int64_t splits_wanted(const pt_gpu *gpu, const pt_problem *p) {
     const int64_t tiles = p->samples * pt_ceil_div(p->out_channels, TILE_SIDE) *
                           pt_ceil_div(p->axes[2].out_size, TILE_SIDE);
+    if (tiles > MOST_TILES) return 1;
     int64_t splits = gpu->multiprocessors;
     for (int64_t covered = 1; covered < tiles; covered *= 2) splits /= 2;
     return pt_lesser(splits, p->in_channels / SHORTEST_SPLIT);

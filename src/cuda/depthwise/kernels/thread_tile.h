@@ -49,8 +49,7 @@ DEVICE vector load_vector(const char *data, int i) {
     const uint32_t words[2] = {(uint32_t)bits, (uint32_t)(bits >> 32)};
     vector v;
     UNROLL
-    for (int c = 0; c < THREAD_CHANNELS; c++)
-        v.of[c] = widen(TYPE, TYPE == FLOAT32 ? words[c % 2] : words[c / 2] >> c % 2 * 16);
+    for (int c = 0; c < THREAD_CHANNELS; c++) v.of[c] = widen(TYPE, words[c / 2] >> c % 2 * 16);
     return v;
 }
 
