@@ -38,7 +38,8 @@ static void prepare(const pass_case *tests, int count, bool batch) {
 static bool had_one_source(const char *name) {
     const bool one = sources == 1;
     if (!one) printf("FAILED: %s: %d sources\n", name, sources);
-    sources = last_source[0] = 0;
+    sources = 0;
+    last_source[0] = '\0';
     return one;
 }
 

@@ -103,12 +103,13 @@ void pt_run_reduction(const pt_tile_worker *worker, int64_t task) {
 
     float *buffer = worker->buffers[PT_TILE_VALUES];
     double pivots[MOST_COLUMNS], sums[MOST_COLUMNS], squares[MOST_COLUMNS], count = 0;
-    pt_totals totals = {.columns = pt_tile_volume(nest, tile.size, columns),
+    const int64_t width = pt_tile_volume(nest, tile.size, columns);
+    pt_totals totals = {.columns = width,
                         .across = tiled->across,
                         .pivots = pivots,
                         .sums = sums,
                         .squares = moments ? squares : NULL};
-    for (int64_t c = 0; c < totals.columns; c++) pivots[c] = sums[c] = squares[c] = 0;
+    for (int64_t c = 0; c < width; c++) pivots[c] = sums[c] = squares[c] = 0;
     const int64_t tiles = pt_tiles_along(tiled, ~columns);
     for (int64_t i = tiles * part / tiled->parts; i < tiles * (part + 1) / tiled->parts; i++) {
         pt_place_tile(tiled, ~columns, i, &tile);
@@ -117,7 +118,7 @@ void pt_run_reduction(const pt_tile_worker *worker, int64_t task) {
         totals.values = values.data;
         totals.pitch = values.pitch;
         totals.terms = pt_tile_volume(nest, tile.size, ~columns);
-        for (int64_t c = 0; c < totals.columns && moments && count == 0; c++)
+        for (int64_t c = 0; c < width && moments && count == 0; c++)
             pivots[c] = values.data[tiled->across ? c : c * values.pitch];
         worker->kernels->pass->total(&totals);
         count += (double)totals.terms;
@@ -126,7 +127,7 @@ void pt_run_reduction(const pt_tile_worker *worker, int64_t task) {
     pt_moments results[MOST_COLUMNS];
     results[0].count = count;
     const double share = moments ? 1 / count : 1;
-    for (int64_t c = 0; c < totals.columns; c++) {
+    for (int64_t c = 0; c < width; c++) {
         const double drift = sums[c] * share;
         results[c] = (pt_moments){count, pivots[c] + drift, squares[c] - sums[c] * drift};
         if (tiled->partials)

@@ -45,19 +45,20 @@ static bool describe(const pt_nest *nest, entry *e) {
     const int team_shift = pt_shift_for(pt_ceil_div(terms, PT_BATCH_ROUNDS), 0, 8);
     e->blocks = pt_ceil_div(pieces << team_shift,
                             reduced ? PT_PASS_THREADS : PT_BATCH_ROUNDS * PT_PASS_THREADS);
-    e->pass = (pt_batch_pass){.rank = nest->rank,
-                              .tensor_count = nest->tensor_count,
-                              .before_count = nest->before.count,
-                              .step_count = nest->before.count + nest->then.count,
-                              .size = (int32_t)e->loops[0]->size,
-                              .pieces = (int32_t)pieces,
-                              .reduced_loops = reduced_loops,
-                              .terms = (int32_t)terms,
-                              .team_shift = team_shift,
-                              .moments = nest->kind == PT_PASS_MOMENTS,
-                              .second_output = (int32_t)nest->second_output,
-                              .scale = pt_reduction_scale(nest),
-                              .epsilon = nest->epsilon};
+    e->pass =
+        (pt_batch_pass){.rank = nest->rank,
+                        .tensor_count = nest->tensor_count,
+                        .before_count = nest->before.count,
+                        .step_count = nest->before.count + nest->then.count,
+                        .size = (int32_t)nest->loops[reduced ? __builtin_ctz(reduced) : 0].size,
+                        .pieces = (int32_t)pieces,
+                        .reduced_loops = reduced_loops,
+                        .terms = (int32_t)terms,
+                        .team_shift = team_shift,
+                        .moments = nest->kind == PT_PASS_MOMENTS,
+                        .second_output = (int32_t)nest->second_output,
+                        .scale = pt_reduction_scale(nest),
+                        .epsilon = nest->epsilon};
     return terms <= MOST_TERMS && e->blocks <= MOST_BLOCKS;
 }
 
