@@ -19,7 +19,7 @@ from torch.fx import GraphModule
 from .._network.landmarks import marking_composites, with_landmarks
 from .._run import any_requires_grad
 from .accounts import Account, watchers
-from .gradients import with_input_gradients
+from .gradients import partitioner_settings, with_input_gradients
 from .rewrite import needs_no_compiler, rewrite, without_compiler
 
 # Inductor would interleave parallel branches, and so keep more tensors alive than eager does.
@@ -36,14 +36,16 @@ def backend(
     """`mode` and `options` are Inductor's."""
     settings = {**_SETTINGS, **list_mode_options(mode or "default"), **(options or {})}
     settings = {name.replace("-", "_"): value for name, value in settings.items()}
-    training = torch.is_grad_enabled() and any_requires_grad(*inputs)
+    training = torch.is_grad_enabled() and any_requires_grad(*inputs, *module.parameters())
     decompositions = (with_input_gradients if training else with_landmarks)(select_decomp_table())
     account = Account()
     with contextlib.ExitStack() as stack:
         # A hit in this cache, which came with PyTorch 2.5, would skip the making of the networks.
         if hasattr(torch._functorch.config, "enable_autograd_cache"):
             stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
-        if not training:
+        if training:
+            stack.enter_context(torch._functorch.config.patch(partitioner_settings(module)))
+        else:
             stack.enter_context(marking_composites())
         inner: Any = partial(_compile, account)
         compiled: Any = compile_fx(module, inputs, inner, settings, decompositions)

@@ -1,11 +1,11 @@
-"""ATen computes a convolution's three gradients in one operation. The input's is split off, as the
-dual convolution, which a network can take."""
+"""How the backward pass is traced, and what the forward pass keeps for it."""
 
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import GraphModule
 
 from .._gradients import gradients
 from .._jobs import DTYPES
@@ -18,8 +18,24 @@ _BACKWARD = torch.ops.aten.convolution_backward.default
 
 
 def with_input_gradients(decompositions: dict[Any, Any]) -> dict[Any, Any]:
+    """ATen computes a convolution's three gradients in one operation. The input's is split off, as
+    the dual convolution, which a network can take."""
     inductors = decompositions.get(_BACKWARD, lambda *_: NotImplemented)
     return {**decompositions, _BACKWARD: partial(_split, inductors)}
+
+
+def partitioner_settings(module: GraphModule) -> dict[str, bool]:
+    """Of a convolution, a norm and an activation, the forward pass should keep one tensor, not two.
+    The backward pass goes over the norm's input anyway, so it may as well activate it again."""
+    called = [
+        type(each.get_submodule(node.target)) if node.op == "call_module" else node.target
+        for each in module.modules()
+        if isinstance(each, GraphModule)
+        for node in each.graph.nodes
+    ]
+    names = (getattr(each, "__name__", "").replace("_", "").lower() for each in called)
+    has_norm = any(name.startswith(("groupnorm", "instancenorm")) for name in names)
+    return {"ban_recompute_materialized_backward": False} if has_norm else {}
 
 
 def _split(

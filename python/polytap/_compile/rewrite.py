@@ -9,10 +9,10 @@ import torch
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch.fx import Graph, GraphModule, Node
 
+from .._network.graph import Guards, Refusal, require
 from .._network.landmarks import MARKED
 from .._network.sizes import SYMBOLIC, hint
 from .._network.translate import (
-    Untranslatable,
     module_name,
     operation_name,
     tensors_read_by,
@@ -47,20 +47,22 @@ def rewrite(
     symbols.detach_sizes()
     inputs = list(graph.find_nodes(op="placeholder"))
     weights = {inputs[i] for i in parameters}.union(graph.find_nodes(op="get_attr"))
-    may_guard = not backward  # which is compiled after Dynamo has made its guards
+    guards = Guards.NONE if backward else Guards.FEW
 
     nodes = _live_nodes(graph)
-    reasons = {node: _obstacle(node, inference, may_guard) for node in nodes}
+    reasons = {node: _obstacle(node, inference, guards) for node in nodes}
     live, regions = set(nodes), []
     for members in find_regions(nodes, lambda node: not reasons[node]):
         outputs = _outputs(members, live)
-        translation = translate(members, outputs, weights.__contains__, may_guard)
-        call = Call(translation)
-        if symbols.cover(call.program.symbols):
-            numbers = [symbols[each] for each in call.program.symbols]
-            regions.append(_Region(members, translation.sources, numbers, outputs, call))
-        else:
-            reasons.update(dict.fromkeys(members, "its sizes do not follow from the inputs'"))
+        try:
+            translation = translate(members, outputs, weights.__contains__, guards)
+            call = Call(translation)
+            require(symbols.cover(call.program.symbols), "its sizes do not follow from the inputs'")
+        except Refusal as refusal:
+            reasons.update(dict.fromkeys(members, str(refusal)))
+            continue
+        numbers = [symbols[each] for each in call.program.symbols]
+        regions.append(_Region(members, translation.sources, numbers, outputs, call))
 
     taken: list[_Region] = []
     for region, outcome in zip(regions, _prepare(regions), strict=True):
@@ -95,15 +97,15 @@ def _live_nodes(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node in live]
 
 
-def _obstacle(node: Node, inference: bool, may_guard: bool) -> str:
+def _obstacle(node: Node, inference: bool, guards: Guards) -> str:
     """Why the node stays out of every network, or ""."""
     if node.op != "call_function" or isinstance(value_of(node), (*SYMBOLIC, int, float)):
         return "it is not an operation on tensors"
     if node.target is operator.getitem:
-        return _obstacle(node.all_input_nodes[0], inference, may_guard)
+        return _obstacle(node.all_input_nodes[0], inference, guards)
     try:
-        translate([node], [], lambda _: False, may_guard)
-    except Untranslatable as refusal:
+        translate([node], [], lambda _: False, guards)
+    except Refusal as refusal:
         return str(refusal)
     return why_inductor_is_better(node, inference)
 

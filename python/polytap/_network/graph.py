@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any
 
 import torch
@@ -39,10 +40,17 @@ class Value:
         return dim % max(self.rank, 1)
 
 
+class Guards(IntEnum):
+    """Which new conditions a translation may put on the calls that it serves."""
+
+    NONE = 0  # a backward pass is compiled after Dynamo has made its guards
+    FEW = 1  # none that would compile anew for every length, as x / x.shape[-1] would need
+    ANY = 2
+
+
 class Graph:
-    def __init__(self, may_guard: bool) -> None:
-        """With `may_guard`, the tracer can still be told that it holds only for some sizes."""
-        self.may_guard = may_guard
+    def __init__(self, guards: Guards) -> None:
+        self._guards = guards
         self.entries: list[Source | Node] = []
         self.symbols: dict[Any, int] = {}  # each expression's index
         self.name = ""  # for the nodes that come next
@@ -59,9 +67,16 @@ class Graph:
             return tuple(map(self.fixed, number))
         if not isinstance(number := settled(number), SYMBOLIC):
             return number
-        require(self.may_guard and hint(number) is not None, "one of its arguments varies")
+        require(self._guards and hint(number) is not None, "one of its arguments varies")
         kinds = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
         return kinds[type(number)](number)
+
+    def number(self, number: Any) -> Any:
+        """For arithmetic, which can do without a network."""
+        if isinstance(settled(number), SYMBOLIC) and self._guards < Guards.ANY:
+            is_size = any(each.is_integer for each in number.node.expr.free_symbols)
+            require(not is_size, "it computes with a size that varies")
+        return self.fixed(number)
 
     def holds(self, condition: Any) -> bool:
         if isinstance(condition, torch.SymBool) and not condition.node.expr.free_symbols:
@@ -71,7 +86,7 @@ class Graph:
     def shape_of(self, tensor: Tensor) -> tuple[Size, ...]:
         """The library broadcasts only an axis that is known to be 1."""
         return tuple(
-            self.fixed(size) if self.may_guard and hint(size) == 1 else settled(size)
+            self.fixed(size) if self._guards and hint(size) == 1 else settled(size)
             for size in tensor.shape
         )
 
@@ -113,7 +128,7 @@ class Graph:
     def step(self, kind: StepKind, v: Value, *parameters: Any) -> Value:
         """Parameters that are values come before those that are numbers."""
         operands = [each for each in parameters if isinstance(each, Value)]
-        numbers = [0 if isinstance(each, Value) else self.fixed(each) for each in parameters]
+        numbers = [0 if isinstance(each, Value) else self.number(each) for each in parameters]
         require(not any(isinstance(each, complex) for each in numbers), "it has a complex number")
         assert all(isinstance(each, Value) for each in parameters[: len(operands)])
         a, b, *_ = (*map(float, numbers), 0.0, 0.0)
@@ -140,7 +155,8 @@ class Graph:
         """Gives a value PyTorch's type, and tells the library of the sizes that PyTorch knows."""
         v, shape = self.cast(v, tensor.dtype), self.shape_of(tensor)
         pairs = list(zip(v.known, shape or (1,), strict=True))
-        assert all(known in (ANY_SIZE, hint(size)) for known, size in pairs), (self.name, pairs)
+        agree = all(known in (ANY_SIZE, hint(size)) for known, size in pairs)
+        require(agree, f"polytap would give it size {v.known}, and PyTorch {shape}")
         if any(known == ANY_SIZE and isinstance(size, int) for known, size in pairs):
             sizes = (s if isinstance(s, int) else size_of_axis(i) for i, s in enumerate(shape))
             v = self.node(Kind.RESHAPE, v, sizes=tuple(sizes) or (1,))

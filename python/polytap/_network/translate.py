@@ -1,6 +1,7 @@
 """Reads the nodes of a functional ATen graph, each of which has a fake result in meta["val"]."""
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor, fx
 
 from .._jobs import DTYPES
 from .._obstacles import device_obstacle
-from .graph import Graph, Refusal, Value, require
+from .graph import Graph, Guards, Refusal, Value, require
 from .landmarks import MARKED
 from .nodes import Role
 from .operators import TRANSLATORS
@@ -51,9 +52,10 @@ def module_name(node: fx.Node) -> str:
     modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
     path: str = next(reversed(modules.values()), ("",))[0]
     # Dynamo's are expressions, such as L['self']._modules['layers'][0].conv.
-    if "['" in path:
-        path = path.split("']", 1)[1].replace("._modules", "").replace("[", ".")
-    return path.translate(str.maketrans("", "", "]'")).strip(".")
+    if "']" not in path:
+        return path
+    names = re.findall(r"\w+", path.split("']", 1)[1])
+    return ".".join(name for name in names if name != "_modules")
 
 
 @dataclass
@@ -75,10 +77,10 @@ def translate(
     nodes: Iterable[fx.Node],
     outputs: Sequence[fx.Node],
     is_parameter: Callable[[fx.Node], bool],
-    may_guard: bool,
+    guards: Guards,
 ) -> Translation:
     """Whatever the nodes read from elsewhere becomes a source."""
-    graph = Graph(may_guard)
+    graph = Graph(guards)
     values: dict[fx.Node, Any] = {}
     sources: list[fx.Node] = []
     devices: set[torch.device] = set()

@@ -3,11 +3,12 @@
 import threading
 import warnings
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch import is_grad_enabled
+from torch import _disable_dynamo, is_grad_enabled
 from torch._C import _is_tracing
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree
 
 from .._frozen import is_capturing
@@ -48,6 +49,8 @@ class Network:
         self._explanation = found.explain(tensors, numbers)  # which compiles the kernels
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if is_dynamo_compiling():
+            return _call_uncompiled(self, arguments, keywords)
         tensors, others = _split(arguments, keywords)
         if is_grad_enabled() and any_requires_grad(*tensors):
             raise RuntimeError(
@@ -105,7 +108,21 @@ class Network:
         return found, numbers
 
 
-def _split(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Any]:
+@_disable_dynamo
+def _call_uncompiled(network: Network, arguments: Any, keywords: Any) -> Any:
+    """To torch.compile, a network is a graph break."""
+    return network(*arguments, **keywords)
+
+
+class _Others(NamedTuple):
+    structure: Any
+    leaves: tuple[Any, ...]
+
+    def __hash__(self) -> int:
+        return hash(self.leaves)  # an older PyTorch cannot hash the structure
+
+
+def _split(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Hashable]:
     """The tensors, and all the rest in a hashable form: None for tensors alone, by position."""
     if not keywords and all(type(each) in PLAIN for each in arguments):
         return arguments, None
@@ -118,4 +135,4 @@ def _split(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, A
             )
     # With the types, since 1, 1.0 and True are equal.
     rest = tuple(None if type(leaf) in PLAIN else (type(leaf), leaf) for leaf in leaves)
-    return [leaf for leaf in leaves if type(leaf) in PLAIN], (structure, rest)
+    return [leaf for leaf in leaves if type(leaf) in PLAIN], _Others(structure, rest)

@@ -1,6 +1,7 @@
 """Records the ATen operations of a call as a graph. What depends on the inputs runs on fake
 tensors, whose sizes are symbols. What does not is computed for real, and becomes a constant."""
 
+from collections.abc import Callable
 from operator import getitem
 from typing import Any, NoReturn
 
@@ -24,6 +25,11 @@ from .snapshot import Snapshot, storage_of
 
 aten = torch.ops.aten
 _ARITHMETIC = (aten.add, aten.sub, aten.rsub, aten.mul, aten.div)
+_FILLS: dict[Any, Callable[..., Any]] = {  # each finds the number among the arguments
+    **dict.fromkeys((aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero), lambda *_: 0),
+    **dict.fromkeys((aten.ones, aten.ones_like, aten.new_ones), lambda *_: 1),
+    **dict.fromkeys((aten.full, aten.full_like, aten.new_full), lambda *given: given[-1]),
+}
 _FAKES = {aten.convolution.default: convolution}
 
 
@@ -109,7 +115,7 @@ class Recorder(TorchDispatchMode):
         target = arguments[0] if len(operator._schema.returns) == 1 else None
         writable = self._computed.keys() - self._read
         if not isinstance(target, Tensor) or storage_of(target) not in writable:
-            self._refuse(operator, "it changes the model's state; is the model in training mode?")
+            self._refuse(operator, "it changes the model's state, as training mode does")
         if any(isinstance(leaf, FakeTensor) or self.arithmetic.has(leaf) for leaf in leaves):
             self._refuse(operator, "it writes in place to a tensor made from parameters")
 
@@ -124,6 +130,8 @@ class Recorder(TorchDispatchMode):
                 result = _FAKES.get(operator, operator)(*arguments, **keywords)
         except (DataDependentOutputException, DynamicOutputShapeException):
             self._refuse(operator, "what the model does next depends on a tensor's values")
+        if fill := _FILLS.get(operator.overloadpacket):
+            return self._record_fill(fill(*arguments), result)
         node = self.graph.call_function(operator)
         node.args, node.kwargs = tree_unflatten(nodes, structure)  # with sizes as they are
         node.meta["nn_module_stack"] = {"": (self._module(),)}
@@ -131,6 +139,16 @@ class Recorder(TorchDispatchMode):
         if isinstance(result, list | tuple):
             for index, part in enumerate(result):
                 self._keep(self.graph.call_function(getitem, (node, index)), part)
+        return result
+
+    def _record_fill(self, number: Any, result: Tensor) -> Tensor:
+        """To a network, a tensor full of one number is a constant, repeated."""
+        number = type(hint(number))(number)
+        constant = torch.full((), number, dtype=result.dtype, device=result.device)
+        self._computed[storage_of(constant)] = constant
+        self._keep(
+            self.graph.call_function(aten.expand.default, (self.node_of(constant), [])), result
+        )
         return result
 
     def _as_operand(self, leaf: Any, leaves: list[Any]) -> Any:

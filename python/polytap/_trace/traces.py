@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from .. import _C
 from .._jobs import DTYPES
 from .._layer import Sizes
+from .._network.graph import Guards
 from .._network.landmarks import marking_composites
 from .._network.program import Program, Settings
 from .._network.sizes import evaluate, hint
@@ -212,7 +213,7 @@ def _translate(graph: fx.Graph, outputs: list[fx.Node]) -> Translation:
             needed.update(tensors_read_by(node))
     nodes = [node for node in graph.nodes if node in needed and node.op != "placeholder"]
     try:
-        return translate(nodes, outputs, lambda _: False, may_guard=True)
+        return translate(nodes, outputs, lambda _: False, Guards.ANY)
     except Untranslatable as refusal:
         node = refusal.node
         raise TraceRefusal(operation_name(node), module_name(node), str(refusal)) from None

@@ -54,3 +54,15 @@ def test_gradients(function, networks, rests, device):
     check_gradients(compiled(function), function, [random(2, 4, 20), random(4, 4, 3)], device)
     assert [names.count("network") for names in rests] == networks
     assert not any("convolution" in names for names in rests)
+
+
+def test_a_normed_layer_keeps_one_tensor(rests):
+    def function(x, w):
+        for _ in range(3):
+            x = F.leaky_relu(F.instance_norm(F.conv1d(x, w, padding=1)))
+        return x
+
+    x, w, kept = random(2, 4, 100), random(4, 4, 3).requires_grad_(), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
+        compiled(function)(x, w)
+    assert sum(each.numel() == x.numel() for each in kept) == 4  # with the input

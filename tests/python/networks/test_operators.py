@@ -9,6 +9,7 @@ from polytap import steps
 from support import assert_close, exact, random
 
 BOUND = 4e-6  # of a few operations in a row
+NEW_TORCH = torch.__version__ >= "2.5"
 
 
 def image(x):
@@ -122,6 +123,10 @@ CASES = {
         torch.cat([x, *x.split([3, x.shape[2] - 3], 2)], -1),
         torch.stack(x.unbind(1), -1),
     ),
+    "fills": lambda x, w, v: (
+        torch.cat([x.new_zeros(x.shape[0], 4, 2), x], 2),
+        torch.ones_like(x).add_(x) * torch.full(x.shape[1:], -2.5, device=x.device),
+    ),
     "pads": lambda x, w, v: (*padded(x), F.pad(x, (-2, 3)), F.pad(x, (2, x.shape[2] % 3))),
     "pads of images": lambda x, w, v: F.pad(image(x), (1, 0, 2, 3), "reflect"),
     "pools": lambda x, w, v: (
@@ -136,13 +141,15 @@ CASES = {
     "upsamplings": lambda x, w, v: upsampled(x, "nearest", "nearest-exact", "linear"),
     "upsamplings of images": lambda x, w, v: (
         F.interpolate(image(x), scale_factor=(2, 3)),
+        F.pixel_shuffle(image(x), 2),
         F.interpolate(image(x), (7, 9), mode="bilinear", align_corners=True),
     ),
     "norms": lambda x, w, v: (
         F.batch_norm(x, -v, v, w[0, :, 0], v),
         F.batch_norm(x[..., 0], -v, v),
         F.instance_norm(x, weight=v, bias=-v),
-        F.instance_norm(x, v, v, use_input_stats=False),
+        # PyTorch 2.4 writes to the statistics even when it only reads them.
+        F.instance_norm(x, v, v, use_input_stats=False) if NEW_TORCH else x,
         F.group_norm(F.conv1d(x, w), 2, v),
         F.layer_norm(x.mT, (4,), v, -v),
         F.rms_norm(x.mT, (4,), v, 1e-3),
@@ -186,6 +193,7 @@ def test_an_operation(name, device):
         (lambda x: F.avg_pool2d(x, 2, divisor_override=3), "divisor_override"),
         (lambda x: F.pad(x, (-1, 2), "reflect"), "crops in reflect mode"),
         (lambda x: F.batch_norm(x, None, None, training=True), "training mode"),
+        (lambda x: F.interpolate(x, scale_factor=2.01), "disagree on a factor of 2.01"),
         (lambda x: F.dropout(x), "aten.(bernoulli|native_dropout|empty_like)"),
         (lambda x: x + torch.randn(20), "aten.randn"),
         (lambda x: x.relu_(), "a write to input 0"),

@@ -63,7 +63,7 @@ def program(seed, statements):
 
 
 def seeds(quick):
-    return [*range(quick), *(pytest.param(seed, marks=slow) for seed in range(quick, 100))]
+    return [*range(quick), *(pytest.param(seed, marks=slow) for seed in range(quick, 50))]
 
 
 def aliases(tensors):

@@ -169,6 +169,13 @@ def test_in_inference_mode_and_from_threads(device):
             assert_close(output, in_float64(model)(x))
 
 
+def test_inside_a_compiled_function(recwarn):
+    network, x = polytap.trace(torch.relu, random(3)), random(5)
+    outer = torch.compile(lambda x: network(-x).cos(), backend="eager")
+    assert_close(outer(x), (-exact(x)).relu().cos())
+    assert not [each for each in recwarn if "Dynamo" in str(each.message)]
+
+
 def test_inputs_whose_memory_does_not_hold_their_values():
     network, x = polytap.trace(lambda x: x + 1, random(6)), random(6)
     assert_close(network(x._neg_view()), 1 - exact(x))

@@ -88,6 +88,7 @@ def _weight_norm(g: Graph, direction: Value, length: Value, dim: int) -> Value:
     """A `dim` of -1 stands for none at all."""
     others = [axis for axis in range(direction.rank) if dim == -1 or axis != direction.axis(dim)]
     require(others and dim >= -1, f"its dim is {dim}")
+    require(dim == -1 or length.rank == direction.rank, "its tensors differ in rank")
     gain = g.step(Step.DIVIDE_INTO, _length(g, direction, tuple(others)), length)
     return g.step(Step.MULTIPLY, direction, gain)
 

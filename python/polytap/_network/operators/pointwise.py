@@ -33,7 +33,7 @@ def _multiply(g: Graph, a: Any, b: Any) -> Value:
 @translates("add.Tensor", "add.Scalar", kinds=(Step.ADD, Step.ADD))
 @translates("sub.Tensor", "sub.Scalar", kinds=(Step.SUBTRACT, Step.SUBTRACT_FROM))
 def _add(g: Graph, a: Any, b: Any, alpha: Any, *, kinds: tuple[Step, Step]) -> Value:
-    if (alpha := g.fixed(alpha)) != 1:
+    if (alpha := g.number(alpha)) != 1:
         b = g.step(Step.MULTIPLY, g.cast(b), alpha) if isinstance(b, Value) else b * alpha
     return _binary(g, *kinds, a, b)
 
@@ -45,7 +45,7 @@ def _subtract_from(g: Graph, a: Any, b: Any, alpha: Any) -> Value:
 
 @translates("div.Tensor", "div.Scalar")
 def _divide(g: Graph, a: Any, b: Any) -> Value:
-    if not isinstance(b, Value) and 1e-30 < abs(b := g.fixed(b)) < 1e30:
+    if not isinstance(b, Value) and 1e-30 < abs(b := g.number(b)) < 1e30:
         return g.step(Step.MULTIPLY, a, 1 / b)  # as PyTorch does on a GPU
     return _binary(g, Step.DIVIDE, Step.DIVIDE_INTO, a, b)
 
@@ -85,7 +85,7 @@ def _power(g: Graph, x: Value, exponent: Any) -> Value:
         -0.5: lambda: _reciprocal_root(g, x),
         -1: lambda: _reciprocal(g, x),
     }
-    require((exponent := g.fixed(exponent)) in powers, f"its exponent is {exponent}")
+    require((exponent := g.number(exponent)) in powers, f"its exponent is {exponent}")
     return powers[exponent]()
 
 
@@ -108,8 +108,8 @@ def _hard_sigmoid(g: Graph, x: Value) -> Value:
 
 @translates("elu")
 def _elu(g: Graph, x: Value, alpha: Any, scale: Any, input_scale: Any) -> Value:
-    require(g.fixed(input_scale) == 1, "it scales its input")
-    if g.fixed(scale) == 1:
+    require(g.number(input_scale) == 1, "it scales its input")
+    if g.number(scale) == 1:
         return g.step(Step.ELU, x, alpha)
     return g.step(Step.MULTIPLY, g.step(Step.ELU, g.cast(x), alpha), scale)
 

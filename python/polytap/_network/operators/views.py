@@ -1,6 +1,7 @@
 """Operations that only move or copy values. A network's values have no strides of their own."""
 
 import itertools
+import math
 from typing import Any
 
 import torch
@@ -45,6 +46,13 @@ def _permute(g: Graph, x: Value, dims: Any) -> Value:
 def _transpose(g: Graph, x: Value, first: int, second: int) -> Value:
     swapped = {x.axis(first): second, x.axis(second): first}
     return _permute(g, x, [swapped.get(axis, axis) for axis in range(x.rank)])
+
+
+@translates("pixel_shuffle")
+def _pixel_shuffle(g: Graph, x: Value, factor: int) -> Value:
+    *batch, channels, height, width = x.shape
+    parts = g.reshape(x, (math.prod(batch), channels // factor**2, factor, factor, height, width))
+    return _reshape(g, _permute(g, parts, (0, 1, 4, 2, 5, 3)))
 
 
 @translates("slice.Tensor")

@@ -99,11 +99,21 @@ def without_batch(g: Graph, y: Value) -> Value:
 @translates(*(f"upsample_nearest{rank}d.vec" for rank in "123"), how=Interpolation.NEAREST)
 @translates(*(f"_upsample_nearest_exact{r}d.vec" for r in "123"), how=Interpolation.NEAREST_EXACT)
 def _upsample(g: Graph, x: Value, sizes: Any, factors: Any, *, how: Interpolation) -> Value:
+    lengths = x.shape[2:]
     if how >= Interpolation.LINEAR and x.dtype != g.result.dtype:
         x = g.cast(x)  # under autocast
-    for i in range(x.rank - 2):
+    for i in range(len(lengths)):
         size = g.size(sizes[i], x, 2 + i) if sizes else 0
         factor = g.fixed(factors[i]) if factors else 0.0
+        if factor % 1:  # some of PyTorch's kernels ignore it if the size stays or just doubles
+            old, new = lengths[i], g.result.shape[2 + i]
+            unclear = g.holds(new == old) or (
+                how == Interpolation.NEAREST and g.holds(new == 2 * old)
+            )
+            require(
+                not unclear or g.holds(old == 1),
+                f"PyTorch's kernels disagree on a factor of {factor}",
+            )
         x = g.node(Kind.UPSAMPLE, x, axis=2 + i, size=size, values=(factor, 0.0), interpolation=how)
     return x
 
