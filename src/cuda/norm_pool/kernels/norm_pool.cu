@@ -54,11 +54,13 @@ DEVICE void find_pixel(arguments args, index_t number, index_t pixel[3]) {
 }
 
 /* Where rows adjoin, a pixel's number gives its address, which spares finding its coordinates. */
+DEVICE int64_t offset_in_channel(const pt_view *view, const place *at, index_t number) {
+    if (DENSE) return number;
+    return ROWS_ADJOIN ? number * view->strides.axis[2] : pixel_offset(&view->strides, at->pixel);
+}
+
 DEVICE int64_t element_offset(const pt_view *view, const place *at, index_t number) {
-    return channel_offset(&view->strides, at) + (DENSE ? number
-                                                 : ROWS_ADJOIN
-                                                     ? number * view->strides.axis[2]
-                                                     : pixel_offset(&view->strides, at->pixel));
+    return channel_offset(&view->strides, at) + offset_in_channel(view, at, number);
 }
 
 DEVICE void gather_moments(arguments args) {
@@ -185,13 +187,16 @@ DEVICE void finish(arguments args) {
                    : value_before_pool(args, &at, element_offset(&args->layer.input, &at, number));
         v[i] = then_steps(args, &at, v[i]);
     }
+    /* Found here, or the compiler finds it again inside each store's branch. */
+    const pt_view *output = &args->layer.output;
+    char *channel =
+        (char *)output->data + channel_offset(&output->strides, &at) * BYTES_OF(OUTPUT_TYPE);
     UNROLL
     for (int i = 0; i < LANE_PIXELS; i++) {
         const index_t number = first + WARP_PIXELS * i;
         if (!within(number, last + 1) || !s.real) continue;
         find_pixel(args, number, at.pixel);
-        store(OUTPUT_TYPE, args->layer.output.data,
-              element_offset(&args->layer.output, &at, number), v[i]);
+        store(OUTPUT_TYPE, channel, offset_in_channel(output, &at, number), v[i]);
     }
 }
 
