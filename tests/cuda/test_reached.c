@@ -1,6 +1,6 @@
 /* The layers in the files given reach every arrangement that random layers do. An arrangement is a
  * kernel's entry, or either value of a switch: a macro of its prelude that is only ever 0 or 1, or
- * a count of helper threads. Nothing is compiled. */
+ * one of the counts below. Nothing is compiled. */
 #include "cuda/runtime/module.h"
 #include "expect.h"
 #include "harness.h"
@@ -30,6 +30,19 @@ static void note(const char *entry, const char *macro, int value) {
     else if (!f->first_seed[value]) f->first_seed[value] = seed;
 }
 
+/* A count switches code on when it passes its least value. */
+static int switch_value(const char *macro, long value) {
+    static const struct {
+        const char *macro;
+        int least;
+    } counts[] = {{"PRODUCER_THREADS", 0}, {"STORE_THREADS", 0}, {"PROMOTE_EVERY", 0},
+                  {"ROLLED_ROWS", 1},      {"SPLIT_K", 1},       {"ROW_CHUNKS", 1},
+                  {"PHASES", 1},           {"K_TILES", 1}};
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+        if (strcmp(macro, counts[i].macro) == 0) return value > counts[i].least;
+    return value == 0 || value == 1 ? (int)value : OTHER_VALUE;
+}
+
 polytap_status __wrap_pt_load_kernel(const pt_gpu *gpu, const char *source, const char *entry,
                                      void **function) {
     (void)gpu;
@@ -41,11 +54,10 @@ polytap_status __wrap_pt_load_kernel(const pt_gpu *gpu, const char *source, cons
     for (const char *at = source; (at = strstr(at, "#define ")); at++) {
         int end = 0;
         if (sscanf(at, "#define %47s%n", macro, &end) != 1) abort();
-        const bool helpers =
-            strcmp(macro, "PRODUCER_THREADS") == 0 || strcmp(macro, "STORE_THREADS") == 0;
-        const bool off = strncmp(at + end, " 0\n", 3) == 0;
-        const bool on = helpers ? !off : strncmp(at + end, " 1\n", 3) == 0;
-        note(kernel, macro, on || off ? on : OTHER_VALUE);
+        char *rest;
+        const long value = strtol(at + end, &rest, 10);
+        note(kernel, macro,
+             rest > at + end && *rest == '\n' ? switch_value(macro, value) : OTHER_VALUE);
     }
     return POLYTAP_OK;
 }

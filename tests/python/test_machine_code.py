@@ -26,7 +26,7 @@ def disassembler():
     return program
 
 
-def test_copies_name_a_whole_register_pair(tmp_path, disassembler):
+def test_copies_name_whole_register_pairs_and_loads_follow_the_wait(tmp_path, disassembler):
     output_of(
         *(
             Path(sys.executable).with_name("polytap"),
@@ -47,5 +47,10 @@ def test_copies_name_a_whole_register_pair(tmp_path, disassembler):
     for entry in entries:
         binary = tmp_path / "kernel.cubin"
         binary.write_bytes(entry[entry.index(b"\x7fELF") :])
-        pairs = re.findall(r"LDGSTS.*desc\[UR(\d+)\]", output_of(disassembler, binary))
+        code = output_of(disassembler, binary)
+        pairs = re.findall(r"LDGSTS.*desc\[UR(\d+)\]", code)
         assert {int(first) % 2 for first in pairs} == {0}
+        # ACQBULK waits for the kernel before, and no load can rise above the EXIT after it.
+        kernels = code.split("\n.text.pt_")[1:]
+        starts = {tuple(re.findall(r"ACQBULK|EXIT|LDG", kernel)[:2]) for kernel in kernels}
+        assert starts == {("ACQBULK", "EXIT")}

@@ -5,6 +5,7 @@
 
 #include "core/portable.h"
 
+#define COMPILER_VERSION __CUDACC_VER_MAJOR__
 #define DEVICE PT_INLINE
 #define OUT_OF_LINE static __device__ __noinline__
 #define TABLE static __device__ const

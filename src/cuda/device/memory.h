@@ -2,7 +2,7 @@
 #ifndef PT_MEMORY_H
 #define PT_MEMORY_H
 
-/* For what no kernel of the job writes: the compiler may keep the load, or move it anywhere. */
+/* For what this kernel does not write: the compiler may keep the load, or move it. */
 #define READ_ONLY(pointer) __ldg(pointer)
 
 /* How L2 should treat what an access brings: as usual, or as the first to make room for others. */

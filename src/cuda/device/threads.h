@@ -2,11 +2,19 @@
 #ifndef PT_THREADS_H
 #define PT_THREADS_H
 
-/* From sm_90 on, a job's later kernels are launched as the last block of the one before ends
- * (programmatic dependent launch). Each waits here until that one's writes can be seen. */
-DEVICE void wait_for_previous_kernel(void) {
+/* From sm_90 on, a kernel may be launched as the last block of the one before ends (programmatic
+ * dependent launch). It waits here until that one's writes can be seen.
+ *
+ * The compiler may move a READ_ONLY load above the wait, but never above a branch that could skip
+ * the load. So the caller branches on the result, which is always true, since grids have one axis.
+ */
+DEVICE bool wait_for_previous_kernel(void) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
+    uint32_t y;
+    asm volatile("griddepcontrol.wait; mov.u32 %0, %%ctaid.y;" : "=r"(y)::"memory");
+    return y == 0;
+#else
+    return true;
 #endif
 }
 
@@ -14,8 +22,7 @@ DEVICE void wait_for_previous_kernel(void) {
 #define KERNEL(name, args_type, threads, blocks_per_multiprocessor)                                \
     extern "C" __global__ __launch_bounds__(threads, blocks_per_multiprocessor) void pt_##name(    \
         const __grid_constant__ args_type args) {                                                  \
-        wait_for_previous_kernel();                                                                \
-        name(&args);                                                                               \
+        if (wait_for_previous_kernel()) name(&args);                                               \
     }
 
 /* A block has THREADS threads, and after those perhaps EXTRA_THREADS, which sync_block() leaves

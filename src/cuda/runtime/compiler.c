@@ -110,18 +110,16 @@ static polytap_status fetch(void *program, int (*size)(void *, size_t *),
     return pt_fail(POLYTAP_DEVICE_ERROR, "NVRTC gave no output");
 }
 
-static polytap_status compile_failure(void *program, const pt_target *target, int result) {
-    pt_blob log = {0};
-    fetch(program, nvrtc.log_size, nvrtc.log, &log);
+static polytap_status compile_failure(const pt_target *target, int result, const char *log) {
     pt_set_message("NVRTC %d.%d could not compile a kernel with %s (error %d); please report the "
                    "layer and this log: %s",
                    version / 100, version % 100, target->architecture, result,
-                   log.data ? log.data : "(none)");
-    free(log.data);
+                   log ? log : "(none)");
     return POLYTAP_DEVICE_ERROR;
 }
 
-polytap_status pt_compile(const pt_target *target, const char *source, pt_blob *binary) {
+polytap_status pt_compile(const pt_target *target, const char *source, pt_blob *binary,
+                          bool *serialised) {
     const char *options[4] = {target->architecture, "--std=c++17"};
     int count = 2;
     /* Left to itself, NVRTC changes the process's stack limit and keeps a second cache. */
@@ -133,10 +131,14 @@ polytap_status pt_compile(const pt_target *target, const char *source, pt_blob *
                               pt_source_names);
     if (result != 0) return pt_fail(POLYTAP_DEVICE_ERROR, "NVRTC failed with error %d", result);
     result = nvrtc.compile(program, count, options);
-    const polytap_status status = result != 0 ? compile_failure(program, target, result)
+    pt_blob log = {0};
+    fetch(program, nvrtc.log_size, nvrtc.log, &log);
+    *serialised = log.data && strstr(log.data, "wgmma.mma_async instructions are serialized");
+    const polytap_status status = result != 0 ? compile_failure(target, result, log.data)
                                   : target->ptx
                                       ? fetch(program, nvrtc.ptx_size, nvrtc.ptx, binary)
                                       : fetch(program, nvrtc.cubin_size, nvrtc.cubin, binary);
+    free(log.data);
     nvrtc.destroy(&program);
     return status;
 }

@@ -20,7 +20,9 @@ typedef struct pt_target {
 
 polytap_status pt_compiler_target(const pt_gpu *gpu, pt_target *target);
 
-/* The source may include any file of sources.h. */
-polytap_status pt_compile(const pt_target *target, const char *source, pt_blob *binary);
+/* The source may include any file of sources.h. `serialised` tells whether the log says that the
+ * wgmma instructions had to be made to run one at a time. */
+polytap_status pt_compile(const pt_target *target, const char *source, pt_blob *binary,
+                          bool *serialised);
 
 #endif

@@ -76,7 +76,7 @@ static polytap_status record_launches(recording *r, int call, const pt_program *
                                        .parameters = parameters,
                                        .kernel = l->function,
                                        .context = r->gpu->context};
-        if (!r->executable) PT_TRY(add_node(r, &kernel, pt_may_overlap(work, buffers, l)));
+        if (!r->executable) PT_TRY(add_node(r, &kernel, r->gpu->overlaps_launches));
         else
             PT_TRY(pt_driver_status(pt_driver.change_node(r->executable, r->nodes[node++], &kernel),
                                     "change a kernel in a CUDA graph"));

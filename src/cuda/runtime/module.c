@@ -48,10 +48,30 @@ static polytap_status load_binary(module *m, pt_blob binary) {
     return pt_driver_status(result, loading);
 }
 
+/* If ptxas cannot find registers for the MMAs in flight, it runs them all one at a time. No count
+ * of registers foretells that. So a source that defines MOST_MMAS_IN_FLIGHT is compiled again with
+ * RETRIES defined, and halves that number for each. */
+static polytap_status compile(const pt_target *target, const char *source, pt_blob *binary) {
+    enum { MOST_RETRIES = 2 };
+    bool serialised;
+    PT_TRY(pt_compile(target, source, binary, &serialised));
+    if (!strstr(source, "#define MOST_MMAS_IN_FLIGHT ")) return POLYTAP_OK;
+    for (int retries = 1; serialised && retries <= MOST_RETRIES; retries++) {
+        free(binary->data);
+        char *again;
+        if (asprintf(&again, "#define RETRIES %d\n%s", retries, source) < 0)
+            return pt_out_of_memory("a kernel's source");
+        const polytap_status status = pt_compile(target, again, binary, &serialised);
+        free(again);
+        PT_TRY(status);
+    }
+    return POLYTAP_OK;
+}
+
 static polytap_status load_with_key(module *m, const pt_target *target, const char *key) {
     pt_blob binary;
     if (pt_cache_read(key, &binary) && load_binary(m, binary) == POLYTAP_OK) return POLYTAP_OK;
-    PT_TRY(pt_compile(target, m->source, &binary));
+    PT_TRY(compile(target, m->source, &binary));
     pt_cache_write(key, &binary);
     return load_binary(m, binary);
 }

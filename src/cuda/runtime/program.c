@@ -148,16 +148,11 @@ const pt_launch *pt_first_launch(const pt_program *program, const pt_buffers *bu
     return buffers->packed_weight ? program->launches->next : program->launches;
 }
 
-bool pt_may_overlap(const pt_program *program, const pt_buffers *buffers, const pt_launch *launch) {
-    return launch != pt_first_launch(program, buffers) && !launch->never_overlaps &&
-           program->gpu->overlaps_launches;
-}
-
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream) {
     PT_TRY(pt_gpu_enter(program->gpu, stream));
     int result = 0;
     for (const pt_launch *l = pt_first_launch(program, buffers); l && result == 0; l = l->next)
-        result = start(l, buffers, stream, pt_may_overlap(program, buffers, l));
+        result = start(l, buffers, stream, program->gpu->overlaps_launches);
     pt_gpu_leave();
     return pt_driver_status(result, "launch a kernel");
 }

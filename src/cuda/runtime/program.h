@@ -37,10 +37,6 @@ typedef struct pt_launch {
     int64_t blocks;
     int threads, shared_bytes;
 
-    /* From sm_90 on a launch may overlap the end of the one before. It must not if it reads that
-     * one's output with READ_ONLY, since the compiler may move such a load above the wait. */
-    bool never_overlaps;
-
     void *args;
     size_t args_bytes;
     pt_pointer *pointers;
@@ -91,9 +87,6 @@ polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, pt_pr
 
 /* A run with a packed weight skips the launch that packs it. */
 const pt_launch *pt_first_launch(const pt_program *program, const pt_buffers *buffers);
-
-/* Whether a launch may start before the one ahead of it in the stream has ended. */
-bool pt_may_overlap(const pt_program *program, const pt_buffers *buffers, const pt_launch *launch);
 
 polytap_status pt_run_program(const pt_program *program, const pt_buffers *buffers, void *stream);
 polytap_status pt_pack_ahead(const pt_program *program, const pt_buffers *buffers, void *stream);

@@ -47,7 +47,7 @@ static void define_tiles(pt_prelude *prelude, const pt_tiling *t) {
     pt_define(prelude, "STORE_REGISTERS", t->store_registers);
     pt_define(prelude, "CONSUMER_REGISTERS", t->registers);
     pt_define(prelude, "PRODUCER_REGISTERS", t->producer_registers);
-    pt_define(prelude, "MMAS_IN_FLIGHT", t->mmas_in_flight);
+    pt_define(prelude, "MOST_MMAS_IN_FLIGHT", t->mmas_in_flight);
     pt_define(prelude, "THREAD_PIXELS", c->thread_pixels);
     pt_define(prelude, "TILE_CHANNELS", c->channels);
     pt_define(prelude, "TF32_CORRECTION", t->tf32_correction);
@@ -224,6 +224,7 @@ polytap_status pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_
     pt_define(&prelude, "MAY_REALIGN", pt_may_realign(p));
     pt_define(&prelude, "HAS_POOL", sum->pool);
     pt_define(&prelude, "BIAS", sum->bias);
+    pt_define(&prelude, "HAS_THEN_STEPS", sum->steps > 0);
     pt_define(&prelude, "HAS_MOMENTS", sum->moments);
     pt_define(&prelude, "HAS_OUTPUT", sum->output.where != PT_NOWHERE);
     pt_define(&prelude, "WEIGHT_PER_SAMPLE", p->weight.sample != 0);
@@ -246,10 +247,8 @@ polytap_status pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_
             program->packing = (pt_packed_form){layout_of(p, t, &prelude), (size_t)bytes};
         PT_TRY(add_packing(builder, t, *launch, &prelude));
     }
-    if (sum->input.where == PT_IN_WORKSPACE) {
+    if (sum->input.where == PT_IN_WORKSPACE)
         PT_TRY(pt_add_realignment(builder, &sum->input, launch, &prelude));
-        launch->never_overlaps = true;
-    }
     launch->threads += pt_extra_threads(t);
     PT_TRY(pt_add_launch(program, launch, &prelude, "pt_tap_gemm"));
     if (t->choice.split_k == 1) return POLYTAP_OK;

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nvrtc import compile_recorded
+from nvrtc import hash_recorded
 
 ROOT = Path(__file__).resolve().parents[3]
 MULTIPROCESSORS = {80: 108, 89: 128, 90: 132, 120: 170}  # A100, RTX 4090, H100, RTX 5090
@@ -108,8 +108,7 @@ def main():
     options = parse_arguments()
     tools = (options.build / "tests/cuda/hashes").resolve()
     files = options.layers or sorted(
-        {*ROOT.glob("bench/*.txt"), *ROOT.glob("tests/cuda/*/layers.txt")}
-        - {ROOT / "bench/CMakeLists.txt"}
+        [*ROOT.glob("bench/*.txt"), *ROOT.glob("tests/cuda/*/layers.txt")]
     )
     counts = {int(sm): count for sm, count in (word.split(":") for word in options.kernels)}
     libraries = {"new": options.build, **({"old": options.against} if options.against else {})}
@@ -134,7 +133,7 @@ def main():
             if ours in chosen
         }
         cache, wanted = options.build / "hash-cache", sorted(chosen | counterparts)
-        hashes = pool.map(lambda path: compile_recorded(path, options.nvrtc, cache)[0], wanted)
+        hashes = pool.map(lambda path: hash_recorded(path, options.nvrtc, cache), wanted)
         code = dict(zip(wanted, hashes, strict=True))
 
     found = [line for name in old for line in differences(name, new[name], old[name], code)]

@@ -76,14 +76,14 @@ def hash_code(cubin):
     return hashlib.sha256(b"".join(sorted(parts))).hexdigest()[:16]
 
 
-def compile_recorded(path, nvrtc, cache):
-    """Returns the hash and the log. Both are kept in `cache`, under all that decides them."""
+def hash_recorded(path, nvrtc, cache):
+    """The hash is kept in `cache`, under all that decides it."""
     source, architecture = path.read_text(), (path.parent / "architecture").read_text()
     headers = headers_of(source, path.parent)
     key = json.dumps([source, headers, architecture, load(nvrtc)[1]])
     entry = cache / hashlib.sha256(key.encode()).hexdigest()
     if not entry.exists():
-        cubin, log = compile_source(nvrtc, source, headers, architecture)
+        cubin, _log = compile_source(nvrtc, source, headers, architecture)
         cache.mkdir(parents=True, exist_ok=True)
-        entry.write_text(json.dumps([hash_code(cubin), log]))
-    return json.loads(entry.read_text())
+        entry.write_text(hash_code(cubin))
+    return entry.read_text()

@@ -123,8 +123,8 @@ int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
 int cuLaunchKernelEx(const pt_launch_config *c, const char *function, void **parameters,
                      void **extra) {
     (void)parameters, (void)extra;
-    printf("launch %s blocks=%u threads=%u shared=%u overlaps=%u\n", function,
+    printf("launch %s blocks=%u threads=%u shared=%u\n", function,
            c->blocks[0] * c->blocks[1] * c->blocks[2],
-           c->threads[0] * c->threads[1] * c->threads[2], c->shared_bytes, c->attribute_count);
+           c->threads[0] * c->threads[1] * c->threads[2], c->shared_bytes);
     return 0;
 }

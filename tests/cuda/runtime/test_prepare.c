@@ -30,12 +30,13 @@ polytap_status __wrap_pt_load_kernel(const pt_gpu *gpu, const char *source, cons
 
 /* Each compilation waits, for up to 20 seconds, until two have been under way at once. */
 __typeof__(pt_compile) __real_pt_compile;
-polytap_status __wrap_pt_compile(const pt_target *target, const char *source, pt_blob *binary) {
+polytap_status __wrap_pt_compile(const pt_target *target, const char *source, pt_blob *binary,
+                                 bool *serialised) {
     compilations++;
     if (++compiling > 1) most_compiling = 2;
     for (int i = 0; i < 20000 && most_compiling < 2; i++)
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-    const polytap_status status = __real_pt_compile(target, source, binary);
+    const polytap_status status = __real_pt_compile(target, source, binary, serialised);
     compiling--;
     return status;
 }

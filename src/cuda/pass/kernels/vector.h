@@ -2,7 +2,7 @@
  * tensor that matters most. This reads and writes them, in a tensor of any type and strides.
  *
  * Reading takes two calls, fetch() and unpack(), so that a thread can have many loads in flight
- * before it waits for the first. No load is READ_ONLY, so a pass may overlap the kernel before. */
+ * before it waits for the first. */
 #ifndef PT_PASS_VECTOR_H
 #define PT_PASS_VECTOR_H
 

@@ -50,7 +50,7 @@
  * K_TILES              of the longest sum, in one block
  * SPLIT_K              blocks that share a tile's K-tiles (strip_split_k.h)
  * PROMOTE_EVERY        K-tiles after which the accumulators are added to a total; 0 for never
- * MMAS_IN_FLIGHT       groups of MMAs that may be running while the next operand is read
+ * MOST_MMAS_IN_FLIGHT  groups of MMAs that may be running while the next operand is read
  * RESIDENT             all the block's weights stay in shared memory; else they go round the ring
  * PACKED_SLICES        that one block of pack_weights() packs
  *
@@ -69,6 +69,7 @@
  * ---- The epilogue ----
  *
  * BIAS                 this kernel adds it
+ * HAS_THEN_STEPS       and applies steps
  * HAS_MOMENTS          it gathers GroupNorm's moments
  * HAS_POOL             it takes a max-pool of POOL_D by POOL_H by POOL_W
  * HAS_OUTPUT           0 if it runs for the moments alone
@@ -98,6 +99,12 @@
 #define ROLLED (ROLLED_ROWS > 1)
 #define DIRECT_STORE (!BULK_STORE && !STAGED_STORE)
 #define ASYNC_STORE (BULK_STORE && HAS_BULK_COPY) /* else the lanes do a bulk store's copying */
+
+/* The host raises RETRIES if ptxas finds too few registers for so many; see runtime/module.c. */
+#ifndef RETRIES
+#define RETRIES 0
+#endif
+#define MMAS_IN_FLIGHT (MOST_MMAS_IN_FLIGHT >> RETRIES)
 
 /* An MMA's K is a slice of so many lines: 32 bytes. */
 #define SLICE_LINES (TYPE == FLOAT32 ? 8 : 16)

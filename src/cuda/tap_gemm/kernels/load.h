@@ -8,7 +8,7 @@
 
 #include "cuda/tap_gemm/kernels/weights.h"
 
-enum visit { WARM_L2, REQUEST, APPLY_STEPS };
+enum visit { WARM_L2, REQUEST, UNSKEW /* see load_rows.h */, APPLY_STEPS };
 
 #define LOADING_THREADS (PRODUCER_THREADS ? PRODUCER_THREADS : THREADS)
 DEVICE int loading_thread(void) { return thread_index() % LOADING_THREADS; }
@@ -52,10 +52,17 @@ DEVICE void advance(arguments args, const block *b, cursor *c) {
 DEVICE void visit_stage(arguments args, const block *b, const cursor *c, enum visit why);
 DEVICE void request_input(arguments args, const block *b, const cursor *c);
 
-/* Whether request_input() uses cp.async. If not, its stores are done when it returns. */
+/* If not, the input is in the stage when request_input() returns. */
 DEVICE bool copies_are_asynchronous(arguments args);
 
 /* ---- One vector ---- */
+
+typedef struct input_vector {
+    place at; /* of its first element */
+    const char *from;
+    char *to;
+    bool real; /* else it is zeros */
+} input_vector;
 
 DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
     uint32_t words[4], elements[8] = {0};
@@ -77,11 +84,11 @@ DEVICE void apply_steps(arguments args, place at, int bytes, char *vector) {
     store_words(bytes, vector, words);
 }
 
-/* The vector of `bytes` that starts at that pixel of the K-tile's line `number + further`. That
- * line, `number` and `peer` have the same taps, so the compiler shares nearly all the work among
- * calls that differ only in `further`. */
-DEVICE void visit_vector(arguments args, const block *b, const cursor *c, enum visit why, int bytes,
-                         int pixel, int number, int peer, int further) {
+/* The vector that starts at that pixel of the K-tile's line `number + further`. That line, `number`
+ * and `peer` have the same taps, so the compiler shares nearly all the work among calls that differ
+ * only in `further`. */
+DEVICE input_vector find_vector(arguments args, const block *b, const cursor *c, int pixel,
+                                int number, int peer, int further) {
     const pt_tile_grid *grid = &args->grid;
     const pt_strides *strides = &args->layer.input.strides;
     const int first_line = (b->first_k_tile + c->k_tile) * STAGE_LINES;
@@ -111,9 +118,14 @@ DEVICE void visit_vector(arguments args, const block *b, const cursor *c, enum v
     at.sample += b->origin.sample;
     at.group = b->origin.group;
     at.channel = l.channel + further;
-    if (why == REQUEST) start_copy(bytes, to, from, real);
-    else if (real && why == WARM_L2) prefetch(from);
-    else if (real) apply_steps(args, at, bytes, to);
+    const input_vector v = {at, from, to, real};
+    return v;
+}
+
+DEVICE void visit_vector(arguments args, enum visit why, int bytes, input_vector v) {
+    if (why == REQUEST) start_copy(bytes, v.to, v.from, v.real);
+    else if (v.real && why == WARM_L2) prefetch(v.from);
+    else if (v.real) apply_steps(args, v.at, bytes, v.to);
 }
 
 #endif

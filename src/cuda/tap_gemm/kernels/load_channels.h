@@ -11,9 +11,9 @@ DEVICE void visit_stage(arguments args, const block *b, const cursor *c, enum vi
     UNROLL
     for (int first = 0; first < STAGE_PIXELS * ACROSS; first += LOADING_THREADS) {
         const int i = first + loading_thread(), number = i % ACROSS * VECTOR;
+        const int peer = PEER_LINES == STAGE_LINES ? 0 : number;
         if (i < STAGE_PIXELS * ACROSS)
-            visit_vector(args, b, c, why, 16, i / ACROSS, number,
-                         PEER_LINES == STAGE_LINES ? 0 : number, 0);
+            visit_vector(args, why, 16, find_vector(args, b, c, i / ACROSS, number, peer, 0));
     }
 }
 

@@ -137,9 +137,21 @@ DEVICE void promote(accumulators *total, const accumulators *partial, bool keep)
     }
 }
 
+/* A sweep's first wgmma ignores what the accumulators hold, but ptxas counts it as reading them. If
+ * they were never set, it keeps them apart from the last tile's results, and spills where steps
+ * make those; and before version 13 it runs the MMAs one at a time. Elsewhere, setting them would
+ * only cost up to 5%. */
+DEVICE void start_accumulators(accumulators *acc) {
+    enum { BESIDE = 32, TWICE = 2 * M_TILES * M_TILE_ACCUMULATORS };
+    const bool would_spill = HAS_THEN_STEPS && TWICE + BESIDE > CONSUMER_REGISTERS;
+    const accumulators zeros = {{{0.0F}}};
+    if (HAS_WGMMA && (would_spill || COMPILER_VERSION < 13)) *acc = zeros;
+}
+
 /* Sums all the lines of one sweep over one tile, on top of the last sweep if ROLLED. */
 DEVICE void multiply_sweep(arguments args, const block *b, ring *stages, accumulators *total) {
     accumulators partial;
+    if (PROMOTE_EVERY) start_accumulators(&partial);
     accumulators *acc = PROMOTE_EVERY ? &partial : total;
     NO_UNROLL
     for (int k_tile = 0; k_tile < b->k_tiles; k_tile++) {

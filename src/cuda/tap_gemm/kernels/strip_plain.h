@@ -16,6 +16,7 @@ DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
         NO_UNROLL
         for (int sweep = 0; sweep < sweeps_of(args); sweep++) {
             accumulators acc;
+            start_accumulators(&acc);
             multiply_sweep(args, b, stages, &acc);
             if (HAS_MOMENTS) add_to_moments(args, &moments, &acc, tile, sweep);
             take_results(&r, &acc, 0, sweep);

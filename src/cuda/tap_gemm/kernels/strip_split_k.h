@@ -45,6 +45,7 @@ DEVICE accumulators add_splits(arguments args) {
 /* A strip is one tile, of one sweep. */
 DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
     accumulators acc;
+    start_accumulators(&acc);
     multiply_sweep(args, b, stages, &acc);
     store_split(args, &acc);
 }

@@ -5,6 +5,7 @@
 #include "core/portable.h"
 #include "lanes.h"
 
+#define COMPILER_VERSION 13
 #define DEVICE static inline
 #define OUT_OF_LINE static
 #define TABLE static const
