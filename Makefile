@@ -6,7 +6,7 @@ PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: run test lint bench pages package test-build test-c test-install test-slow \
+.PHONY: run check hashes test lint bench pages package test-build test-c test-install test-slow \
     test-oldest test-threads test-arm sanitize plain-build lint-c lint-python
 
 # The five flagship workloads, checked and timed.
@@ -14,6 +14,24 @@ run:
 	cmake -S . -B build/release --log-level=WARNING
 	cmake --build build/release -j $(JOBS)
 	build/release/cli/polytap bench bench/flagship.txt --fit-cpu
+
+# Between commits: a quick sample of the C tests, without sanitizers.
+QUICK_TESTS = cpu_random_layers cpu_steps cpu_random_passes cpu_random_networks cpu_network_rules \
+    bad_input bad_graphs layer_text standin_bfloat16 standin_random_layers standin_routes \
+    standin_network_jobs reached_on_132 prepare devices command_line
+check: plain-build
+	cmake --build build/plain -j $(JOBS)
+	cd build/plain && ctest -j $(JOBS) -R '^($(subst $() ,|,$(QUICK_TESTS)))$$' --output-on-failure
+
+# The layers whose launches or machine code differ from BASE's. For a sample: ARGS='--kernels 90:20'
+BASE ?= HEAD
+BASE_BUILD = build/base/$(shell git rev-parse --short $(BASE))
+hashes: plain-build
+	cmake --build build/plain -j $(JOBS) --target record_launches
+	mkdir -p $(BASE_BUILD)/source && git archive $(BASE) | tar -x -C $(BASE_BUILD)/source
+	cmake -S $(BASE_BUILD)/source -B $(BASE_BUILD) --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug
+	cmake --build $(BASE_BUILD) -j $(JOBS) --target polytap
+	$(PYTHON) tests/cuda/hashes/kernel_hashes.py build/plain --against $(BASE_BUILD) --jobs $(JOBS) $(ARGS)
 
 # PyTorch installs while the C tests run.
 test:
@@ -32,6 +50,7 @@ test-install: package
 # Huge tensors, 20,000 random layers, and the limits on time. It needs 10 GB of memory.
 test-slow: plain-build package test-threads test-arm test-oldest
 	cmake --build build/plain -j $(JOBS)
+	$(PIP) --upgrade --target build/nvrtc-12.8 'nvidia-cuda-nvrtc-cu12==12.8.*'
 	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
 	$(PIP) onnxscript
 	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest tests/python/networks \
@@ -74,13 +93,15 @@ endif
 
 # compute-sanitizer on every kernel arrangement. For one tool: make sanitize TOOLS=racecheck
 TOOLS ?= memcheck racecheck initcheck synccheck
-SANITIZE = compute-sanitizer --error-exitcode 1 --tool $$tool \
-    build/plain/tests/check_layers --device cuda --data signed --unwritten-workspace \
+SANITIZE = compute-sanitizer --error-exitcode 1 --tool $$tool
+LISTED = build/plain/tests/check_layers --device cuda --data signed --unwritten-workspace \
     $(wildcard tests/cuda/*/layers.txt)
+BENCHMARKED = build/plain/tests/cuda/tap_gemm/check_benchmarked 1 $(wildcard bench/*.txt)
 sanitize: plain-build
-	cmake --build build/plain -j $(JOBS) --target check_layers
-	for tool in $(TOOLS); do echo "$$tool" && $(SANITIZE) --math fp32 && $(SANITIZE) --dtype bfloat16 && \
-	    POLYTAP_PORTABLE=1 $(SANITIZE) --math tf32 || exit 1; done
+	cmake --build build/plain -j $(JOBS) --target check_layers check_benchmarked
+	for tool in $(TOOLS); do echo "$$tool" && $(SANITIZE) $(BENCHMARKED) && \
+	    $(SANITIZE) $(LISTED) --math fp32 && $(SANITIZE) $(LISTED) --dtype bfloat16 && \
+	    POLYTAP_PORTABLE=1 $(SANITIZE) $(LISTED) --math tf32 || exit 1; done
 
 lint: test-build package
 	$(PIP) 'ruff==0.17.*' 'mypy==2.5.*'

@@ -2,3 +2,10 @@ add_executable(tune fit.c main.c steering.c timing.c trial.c)
 target_include_directories(tune PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/cli)
 target_link_libraries(tune PRIVATE polytap_commands)
 target_link_options(tune PRIVATE LINKER:--wrap=pt_load_kernel,--wrap=pt_choose_tiling,--wrap=pt_add_tap_gemm)
+
+# The figures in docs/architecture.md.
+add_test(NAME cost_model COMMAND sh -c "'$<TARGET_FILE:tune>' score < h200.times"
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+use_standin(cost_model STANDIN_MULTIPROCESSORS=132)
+set_tests_properties(cost_model PROPERTIES PASS_REGULAR_EXPRESSION
+                     "288 trials: 36 layers; error [0-7]\\.[0-9]%; the choice is [0-6]\\.[0-9]% slower")
