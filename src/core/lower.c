@@ -5,6 +5,8 @@
 #include "steps.h"
 #include "tensor.h"
 
+#include <string.h>
+
 _Static_assert((int)PT_PAD_REFLECT == POLYTAP_PAD_REFLECT &&
                    (int)PT_PAD_REPLICATE == POLYTAP_PAD_REPLICATE &&
                    (int)PT_PAD_CIRCULAR == POLYTAP_PAD_CIRCULAR,
@@ -204,15 +206,14 @@ static bool lower_with_split(lowering *l, const pt_shapes *shapes) {
     const polytap_layer *layer = l->layer;
     const polytap_args *args = l->args;
     pt_problem *p = l->problem;
-    *p = (pt_problem){.dtype = args->input.dtype,
-                      .math = layer->math,
-                      .axes = {pt_plain_axis(1), pt_plain_axis(1), pt_plain_axis(1)},
-                      .final_size = {1, 1, 1},
-                      .input_aligned = (uintptr_t)args->input.data % 16 == 0,
-                      .weight_aligned = (uintptr_t)args->weight.data % 16 == 0,
-                      .output_aligned = (uintptr_t)args->output.data % 16 == 0,
-                      .norm_at = -1,
-                      .pool_at = -1};
+    memset(p, 0, offsetof(pt_problem, before));
+    p->dtype = args->input.dtype;
+    p->math = layer->math;
+    for (int a = 0; a < 3; a++) p->axes[a] = pt_plain_axis(1), p->final_size[a] = 1;
+    p->input_aligned = (uintptr_t)args->input.data % 16 == 0;
+    p->weight_aligned = (uintptr_t)args->weight.data % 16 == 0;
+    p->output_aligned = (uintptr_t)args->output.data % 16 == 0;
+    p->norm_at = p->pool_at = -1;
     l->merged = true;
     (layer->operation == POLYTAP_MATMUL ? lower_matmul : lower_conv)(l, shapes);
     p->input = lower_strides(l, &args->input, &shapes->input);

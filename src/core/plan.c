@@ -62,7 +62,10 @@ static polytap_status prepare(const polytap_plan *plan, const polytap_args *give
     job->backend = plan->backend;
     args->operands = job->operands;
     args->workspace_size = 0;
-    if (pt_tensor_is_empty(&args->output)) return POLYTAP_OK;
+    if (pt_tensor_is_empty(&args->output)) {
+        job->problem = (pt_problem){0};
+        return POLYTAP_OK;
+    }
 
     PT_TRY(pt_lower(&plan->layer, args, &shapes, &job->problem));
     pt_simplify(&job->problem);
@@ -73,8 +76,9 @@ polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args, pol
     PT_REQUIRE(job, "the place for the job is null");
     *job = NULL;
     PT_REQUIRE(plan, "the plan is null");
-    polytap_job *made = calloc(1, sizeof *made);
+    polytap_job *made = malloc(sizeof *made); /* clearing all of it would take microseconds */
     if (!made) return pt_out_of_memory("a job");
+    made->work = NULL;
     const polytap_status status = prepare(plan, args, made);
     if (status != POLYTAP_OK) {
         free(made);

@@ -60,12 +60,14 @@ typedef struct pt_problem {
     int rank;           /* the layer's own; 0 for a matmul */
     bool sides_swapped; /* the caller's input is the weight here, and the weight the input */
 
-    pt_steps before, then;
     int norm_at, pool_at; /* indices into `then`, or -1 */
 
     /* An added operand is laid out as the output is, so at run time it may be the output. Then each
      * element must be read before it is written, and the output cannot serve as scratch. */
     bool may_run_in_place;
+
+    /* Nearly all of the struct's 12 KB, of which only the steps that are counted are set. */
+    pt_steps before, then;
 } pt_problem;
 
 /* The memory of one run. */

@@ -8,36 +8,42 @@
 #include <stdatomic.h>
 #include <time.h>
 
-typedef struct queue {
+/* Starting a thread takes as long as a few items do. */
+enum { MOST_THREADS = 32, QUICK_ITEMS_A_THREAD = 16, MOST_QUICK_THREADS = 4 };
+
+typedef struct team {
     polytap_status (*item)(void *context, int index);
     void *context;
     atomic_int next;
-    int count;
-} queue;
+    int count, helpers;
+    pthread_t threads[MOST_THREADS];
+} team;
 
-static void *take_items(void *opaque) {
-    queue *q = opaque;
-    for (int i; (i = atomic_fetch_add(&q->next, 1)) < q->count;)
-        if (q->item(q->context, i) != POLYTAP_OK) break;
+/* False when there are no more, or this one failed. */
+static bool take_item(team *t) {
+    const int index = atomic_fetch_add(&t->next, 1);
+    return index < t->count && t->item(t->context, index) == POLYTAP_OK;
+}
+
+static void *help(void *opaque) {
+    while (take_item(opaque)) continue;
     return NULL;
 }
 
-static void share(queue *q) {
-    enum { MOST_THREADS = 32 };
-    const size_t stack_bytes = (size_t)32 << 20; /* the compiler recurses deeply */
+/* `size` counts the caller's thread. */
+static void grow(team *t, int64_t size) {
+    const size_t stack_bytes = (size_t)8
+                               << 20; /* as a process starts with; NVRTC recurses deeply */
     cpu_set_t cores;
     pthread_attr_t attributes;
-    if (sched_getaffinity(0, sizeof cores, &cores) != 0 || pthread_attr_init(&attributes) != 0)
+    if (size <= t->helpers + 1 || sched_getaffinity(0, sizeof cores, &cores) != 0 ||
+        pthread_attr_init(&attributes) != 0)
         return;
     pthread_attr_setstacksize(&attributes, stack_bytes);
-    const int64_t wanted =
-        pt_lesser(pt_lesser(CPU_COUNT(&cores), MOST_THREADS), q->count - q->next);
-    pthread_t threads[MOST_THREADS];
-    int started = 0;
-    while (started < wanted && pthread_create(&threads[started], &attributes, take_items, q) == 0)
-        started++;
+    while (t->helpers + 1 < pt_lesser(size, CPU_COUNT(&cores)) &&
+           pthread_create(&t->threads[t->helpers], &attributes, help, t) == 0)
+        t->helpers++;
     pthread_attr_destroy(&attributes);
-    for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);
 }
 
 static double seconds(void) {
@@ -46,17 +52,21 @@ static double seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-/* Messages belong to their thread. So an item that fails in another is met again in this one, as is
- * any that was left because no thread would start. */
-polytap_status pt_do_side_by_side(int count, bool may_compile,
-                                  polytap_status (*item)(void *context, int index), void *context) {
+static void share(team *t) {
     const double slow = 2e-3;
-    for (int i = 0; i < count; i++) {
-        const double start = may_compile ? seconds() : 0;
-        PT_TRY(item(context, i));
-        if (!may_compile || seconds() - start < slow) continue;
-        share(&(queue){item, context, i + 1, count});
-        may_compile = false;
+    grow(t, pt_lesser(t->count / QUICK_ITEMS_A_THREAD, MOST_QUICK_THREADS));
+    for (double start = seconds(); take_item(t);) {
+        const double end = seconds();
+        if (end - start > slow) grow(t, pt_lesser(t->count - t->next, MOST_THREADS));
+        start = end;
     }
+    for (int i = 0; i < t->helpers; i++) pthread_join(t->threads[i], NULL);
+}
+
+/* Messages belong to their thread, so an item that has failed is met again in this one. */
+polytap_status pt_do_side_by_side(int count, bool use_threads,
+                                  polytap_status (*item)(void *context, int index), void *context) {
+    if (use_threads) share(&(team){.item = item, .context = context, .count = count});
+    for (int i = 0; i < count; i++) PT_TRY(item(context, i));
     return POLYTAP_OK;
 }

@@ -6,9 +6,9 @@
 
 #include <stdbool.h>
 
-/* Does the items in turn. If `may_compile` and one proves slow, a thread for each core shares the
- * rest. An item may be asked for again, and must then do only what it has not yet done. */
-polytap_status pt_do_side_by_side(int count, bool may_compile,
+/* With `use_threads`, a few threads share the items, and one for each core once an item proves
+ * slow. An item may be asked for again, and must then do only what it has not yet done. */
+polytap_status pt_do_side_by_side(int count, bool use_threads,
                                   polytap_status (*item)(void *context, int index), void *context);
 
 #endif

@@ -47,6 +47,7 @@ static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
     if ((int64_t)t->span * c->stage_lines * bytes > MOST_STAGE_BYTES) return false;
     if (t->row.channels_last) {
         t->read_words = 2;
+        t->line_threads[0] = t->line_threads[1] = t->line_threads[2] = 0;
         t->stage_pitch = pitch_from(thread_bytes * c->stage_lines / 4, 8, 16);
         t->stage_input_bytes =
             (int)pt_ceil_div(t->span, (int64_t)c->thread_pixels * in_step) * t->stage_pitch * 4;
