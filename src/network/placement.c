@@ -119,7 +119,6 @@ static void set_pointer(const placer *p, polytap_value value) {
     const bool aligned =
         place.offset % 16 == 0 &&
         (!given || (uintptr_t)job->tensors[job->given[place.block]].data % 16 == 0);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     job->tensors[value].data = (void *)(aligned ? 0 : pt_dtype_bytes(job->tensors[value].dtype));
 }
 
@@ -196,7 +195,6 @@ polytap_tensor pt_piece_output(const polytap_network_job *job, const pt_piece *p
     if (piece->task->kind == PT_TASK_VIEW) pt_reshape_strides(result, &output);
     for (int a = 0; piece->task->kind == PT_TASK_JOIN && a < output.rank; a++)
         output.strides[a] = result->strides[a];
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     output.data = piece->offset % 16 ? (void *)pt_dtype_bytes(output.dtype) : result->data;
     return output;
 }

@@ -49,7 +49,8 @@ static void must(bool holds) {
 static arena make_arena(const trial *t, size_t bytes) {
     arena a = {.bytes = bytes + 2 * (size_t)GUARD_BYTES};
     a.image = malloc(a.bytes);
-    must(a.image && polytap_alloc(t->device, a.bytes, &a.device) == POLYTAP_OK);
+    if (!a.image) abort();
+    must(polytap_alloc(t->device, a.bytes, &a.device) == POLYTAP_OK);
     memset(a.image, NAN_BYTE, a.bytes);
     return a;
 }

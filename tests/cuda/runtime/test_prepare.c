@@ -113,7 +113,9 @@ int main(void) {
                              POLYTAP_FLOAT32);
     new_lengths_cost_nothing("conv input=1x16x24x", "out=16 kernel=3 padding=1 then=residual",
                              POLYTAP_FLOAT16);
-    EXPECT(choices >= 3 * 48 && wrong_choices == 0);
+    new_lengths_cost_nothing("conv input=1x80x", "out=512 kernel=7 padding=3 layout=channels_last",
+                             POLYTAP_BFLOAT16);
+    EXPECT(choices >= 4 * 48 && wrong_choices == 0);
     threads_share_the_compiling();
     return expectations_result();
 }
