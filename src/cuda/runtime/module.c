@@ -50,9 +50,9 @@ static polytap_status load_binary(module *m, pt_blob binary) {
 
 /* If ptxas cannot find registers for the MMAs in flight, it runs them all one at a time. No count
  * of registers foretells that. So a source that defines MOST_MMAS_IN_FLIGHT is compiled again with
- * RETRIES defined, and halves that number for each. */
+ * RETRIES defined, and keeps fewer in flight each time. */
 static polytap_status compile(const pt_target *target, const char *source, pt_blob *binary) {
-    enum { MOST_RETRIES = 2 };
+    enum { MOST_RETRIES = 3 };
     bool serialised;
     PT_TRY(pt_compile(target, source, binary, &serialised));
     if (!strstr(source, "#define MOST_MMAS_IN_FLIGHT ")) return POLYTAP_OK;

@@ -198,7 +198,7 @@ static bool can_store_in_bulk(const pt_problem *p, const pt_sum *sum, const pt_r
 bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, const pt_strides_class *strides,
                     pt_row_choice choice, pt_row *row) {
     const pt_axis *axis = &p->axes[2];
-    pt_phase phases[PT_MAX_PHASES];
+    pt_phase phases[PT_MAX_PHASES] = {{0}};
     if (pt_most_taps(axis) % choice.taps != 0 || (choice.rolled && !can_roll(p, sum, choice.store)))
         return false;
     *row = (pt_row){.store = choice.store,

@@ -105,6 +105,8 @@
 #define RETRIES 0
 #endif
 #define MMAS_IN_FLIGHT (MOST_MMAS_IN_FLIGHT >> RETRIES)
+#define ONE_PHASE_IN_FLIGHT                                                                        \
+    (RETRIES > 0 && 2 * MOST_MMAS_IN_FLIGHT >> RETRIES == 0) /* the last resort */
 
 /* An MMA's K is a slice of so many lines: 32 bytes. */
 #define SLICE_LINES (TYPE == FLOAT32 ? 8 : 16)

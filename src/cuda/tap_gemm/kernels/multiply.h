@@ -87,6 +87,11 @@ DEVICE void start_products(operand a, int slice, int shift, const uint32_t *slab
         for (int m = 0; m < M_TILES && TF32_CORRECTION; m++)
             start_mma(OF_BFLOAT16, acc->of[m] + phase * MMA_COLUMNS / 2, corrections.of[m], slabs,
                       slab + SLAB_WORDS, true);
+        if (ONE_PHASE_IN_FLIGHT) {
+            commit_mmas();
+            WAIT_FOR_MMAS(0);
+            begin_mmas();
+        }
     }
     commit_mmas();
 }
