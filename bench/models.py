@@ -183,7 +183,7 @@ def facts_of(device: torch.device) -> Record:
 
 
 def has_result(row: Record) -> bool:
-    return bool({"ms", "seconds", "failure"} & row.keys())
+    return bool({"ms", "seconds", "failure", "refusal"} & row.keys())
 
 
 def progress(row: Record) -> str:
@@ -192,6 +192,8 @@ def progress(row: Record) -> str:
     results = [f"{row[key]:.3f} {unit}" for key, unit in units.items() if key in row]
     if "failure" in row:
         results.append("FAILED " + row["failure"].partition("\n")[0][:200])
+    if "refusal" in row:
+        results.append("refused: " + row["refusal"][:200])
     return f"{', '.join(what):<32} {row['way']:<11} {' '.join(results)}"
 
 

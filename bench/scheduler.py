@@ -43,6 +43,10 @@ class Activity(IntEnum):
     DRAINING = 2  # waiting for its kernels to end
 
 
+class Refused(Exception):
+    """The step does not apply, which is no failure."""
+
+
 class OutOfTime(KeyboardInterrupt):
     """Of this class so that the compilers, which catch every Exception, let it through."""
 
@@ -87,6 +91,8 @@ class Link:
             yield
         except OutOfTime:
             pass
+        except Refused as refusal:
+            self.report(step, missing="refused", refusal=str(refusal)[:1000])
         except Exception as error:
             traceback.print_exc()
             self.report(step, failure=describe(error))

@@ -1,6 +1,5 @@
 """The ways to run a model. Each takes a copy of the model and its input, and gives a callable."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,15 @@ from torch import Tensor
 from torch.nn import Module
 
 import polytap
+from scheduler import Refused
 from subject import Runner
+
+
+def _trace(model: Module, x: Tensor) -> Runner:
+    try:
+        return polytap.trace(model, x)
+    except NotImplementedError as error:  # such as for attention
+        raise Refused(error) from None
 
 
 def _accelerate(model: Module, x: Tensor) -> Runner:
@@ -31,7 +38,7 @@ def _do_nothing(graph: Callable[..., Any], _: Any) -> Callable[..., Any]:
 
 # In the order of a run, so a deadline cuts off the last.
 WAYS: dict[str, Callable[[Module, Tensor], Runner]] = {
-    "trace": lambda model, x: operator.attrgetter("trace")(polytap)(model, x),
+    "trace": _trace,
     "backend": lambda model, x: torch.compile(model, backend="polytap"),
     "nothing": lambda model, x: torch.compile(model, backend=_do_nothing),
     "eager": lambda model, x: model,

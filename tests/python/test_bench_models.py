@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,9 +14,11 @@ import model_figures
 import models
 import zoo
 from records import ROOT
+from scheduler import Link
 from slow import slow_on_cpu
 from subject import Subject
 from support import output_of
+from ways import WAYS
 
 
 @pytest.fixture
@@ -114,6 +117,16 @@ def test_nothing_is_reused_from_other_conditions(monkeypatch, device, software, 
     options.against = {"device": device, "software": software, "rows": [dac("eager", ms=3)]}
     facts = {"device": "H100", "software": "polytap 0.2.0, PyTorch 2.11"}
     assert bool(models.earlier_rows(options, facts)) == reused
+
+
+def test_a_model_that_trace_refuses_is_no_failure():
+    link, rows = Link.__new__(Link), []
+    link._pipe = SimpleNamespace(send=rows.append)
+    with link.attempt("step"):
+        WAYS["trace"](nn.Softmax(1), torch.ones(2, 3))
+    row = rows[1][2]
+    assert models.has_result(row)
+    assert (row["missing"], "failure" in row) == ("refused", False)
 
 
 def test_tables_name_the_peer_and_the_gaps():
