@@ -36,6 +36,7 @@ typedef struct call {
     Py_ssize_t input_count;
     polytap_tensor *tensors;    /* the inputs, then the outputs */
     PyObject *copies, *capsule; /* owned: inputs that had to be copied, and the job */
+    PyObject *dropped;          /* owned: an old job, which is destroyed only after the launch */
     const job *job;
 } call;
 
@@ -200,11 +201,11 @@ static PyObject *new_job(const call *c) {
 }
 
 /* Puts the call's job first among the runner's, in place of the one at `position`. */
-static void keep_job(const call *c, int position) {
-    PyObject **jobs = c->runner->jobs, *replaced = jobs[position];
+static void keep_job(call *c, int position) {
+    PyObject **jobs = c->runner->jobs;
+    c->dropped = jobs[position];
     for (int i = position; i > 0; i--) jobs[i] = jobs[i - 1];
     jobs[0] = Py_NewRef(c->capsule);
-    Py_XDECREF(replaced);
 }
 
 static bool find_job(call *c) {
@@ -230,6 +231,7 @@ static void end_call(call *c) {
     PyMem_Free(c->tensors);
     Py_XDECREF(c->copies);
     Py_XDECREF(c->capsule);
+    Py_XDECREF(c->dropped);
 }
 
 /* A new tensor for an output, or after those for the workspace. */

@@ -40,8 +40,8 @@ class Call:
 
     def run(self, inputs: Sequence[Tensor], numbers: Sequence[int]) -> list[Tensor]:
         settings = self.program.settings()
-        if frozen and (found := self._frozen.find(settings, inputs)):
-            return self.program.run(found.runner, [inputs[i] for i in found.others], (*numbers,))
+        if frozen and (outputs := self._frozen.run(settings, inputs, (*numbers,))):
+            return outputs
         runner = self._runners.get(settings) or self._build(settings)
         return self.program.run(runner, inputs, (*numbers,))
 

@@ -5,33 +5,60 @@ So each call looks its parameters up, in loops that stay in C.
 """
 
 import weakref
-from collections.abc import Hashable, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from torch import Tensor
 
 from .._frozen import FrozenWeight, discard, frozen, is_capturing
+from .._layer import Sizes
 from .._network.program import Program, Settings
 
 _version_of = attrgetter("_version")
+
+
+def _picker(positions: list[int]) -> Callable[[Sequence[Tensor]], Sequence[Tensor]]:
+    if len(positions) > 1:  # for fewer, itemgetter gives no tuple
+        return itemgetter(*positions)
+    return lambda inputs: [inputs[i] for i in positions]
 
 
 class FrozenRunners:
     def __init__(self, program: Program, parameters: list[int]) -> None:
         """`parameters` has their positions among the inputs."""
         self._program, self._parameters = program, parameters
+        self._pick = _picker(parameters)
+        self._on_gpu = program.device.type == "cuda"
         self._runners: dict[Hashable, FrozenRunner] = {}
+        self._last: FrozenRunner | None = None
 
-    def find(self, settings: Settings, inputs: Sequence[Tensor]) -> "FrozenRunner | None":
-        parameters = map(inputs.__getitem__, self._parameters)
-        weights = tuple(map(frozen.get, map(Tensor.data_ptr, parameters)))
+    def run(
+        self, settings: Settings, inputs: Sequence[Tensor], numbers: Sizes
+    ) -> list[Tensor] | None:
+        """None if no parameter is frozen."""
+        addresses = [*map(Tensor.data_ptr, self._pick(inputs))]
+        capturing = self._on_gpu and is_capturing()
+        guess, outputs = self._last, None
+        # At these addresses the last runner reads live memory. So it can start at once, and the
+        # rest is checked while the GPU works. If a weight has changed, the call is made again.
+        if guess and not capturing and (guess.settings, guess.addresses) == (settings, addresses):
+            outputs = guess.run(inputs, numbers)
+        found = self._last = self._find(settings, inputs, addresses, capturing)
+        if found is guess and outputs is not None:
+            return outputs
+        return found.run(inputs, numbers) if found else None
+
+    def _find(
+        self, settings: Settings, inputs: Sequence[Tensor], addresses: list[int], capturing: bool
+    ) -> "FrozenRunner | None":
+        weights = tuple(map(frozen.get, addresses))
         if not any(weights):
             return None
         key = settings, weights
         found = self._runners.get(key)
-        capturing = self._program.device.type == "cuda" and is_capturing()
         if found and found.is_fresh(inputs):
+            found.addresses = addresses  # those that are not frozen may move
             if capturing:
                 found.outlast_unfreezing(inputs)
             return found
@@ -44,11 +71,13 @@ class FrozenRunners:
             if weight and weight.is_trusted(inputs[i])
         }
         found = self._runners[key] = FrozenRunner(self._program, settings, constants, inputs)
+        found.addresses = addresses
         for weight in filter(None, weights):
             weight.dependents.add(self)
         return found
 
     def forget(self, weight: FrozenWeight) -> None:
+        self._last = None
         for key in [key for key in list(self._runners) if weight in key[1]]:  # type: ignore[index]
             discard(self._runners.pop(key, None))
 
@@ -61,24 +90,30 @@ class FrozenRunner:
         constants: dict[int, Tensor],
         inputs: Sequence[Tensor],
     ) -> None:
-        self.others = [i for i in range(len(inputs)) if i not in constants]
-        self._constants = list(constants)
-        self._versioned = [i for i, each in constants.items() if not each.is_inference()]
+        self.settings = settings
+        self.addresses: list[int] = []  # of all the parameters, when it last ran
+        self._program = program
+        self._others = _picker([i for i in range(len(inputs)) if i not in constants])
+        self._constants = _picker(list(constants))
+        self._versioned = _picker([i for i, each in constants.items() if not each.is_inference()])
         self._stamp = self._stamp_of(inputs)
         self._captured = False
-        self.runner = program.build(settings, constants)
+        self._runner = program.build(settings, constants)
+
+    def run(self, inputs: Sequence[Tensor], numbers: Sizes) -> list[Tensor]:
+        return self._program.run(self._runner, self._others(inputs), numbers)
 
     def is_fresh(self, inputs: Sequence[Tensor]) -> bool:
         return bool(self._stamp_of(inputs) == self._stamp)
 
     def _stamp_of(self, inputs: Sequence[Tensor]) -> Any:
         """A change in place gives a new version, and an address may pass to another storage."""
-        storages = map(Tensor.untyped_storage, map(inputs.__getitem__, self._constants))
-        return [*map(id, storages), *map(_version_of, map(inputs.__getitem__, self._versioned))]
+        storages = map(Tensor.untyped_storage, self._constants(inputs))
+        return [*map(id, storages), *map(_version_of, self._versioned(inputs))]
 
     def outlast_unfreezing(self, inputs: Sequence[Tensor]) -> None:
         """The caller's CUDA graph will read the packed weights for as long as the parameters."""
-        if self._constants and not self._captured:
+        if not self._captured and (constants := self._constants(inputs)):
             self._captured = True
-            storage = inputs[self._constants[0]].untyped_storage()
-            weakref.finalize(storage, discard, self.runner).atexit = False
+            storage = constants[0].untyped_storage()
+            weakref.finalize(storage, discard, self._runner).atexit = False

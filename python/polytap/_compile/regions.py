@@ -31,6 +31,7 @@ _SUMS = {aten.convolution.default, LAYER, *_PRODUCTS}
 _REDUCTIONS = {aten.sum, aten.mean, aten.linalg_vector_norm, aten.layer_norm, aten.rms_norm}
 _REDUCTIONS |= {aten.adaptive_avg_pool1d, aten.adaptive_avg_pool2d, aten.adaptive_avg_pool3d}
 
+_LARGE_PRODUCT = f"its inner size is over {_LARGEST_INNER_SIZE}, or over half of an outer one"
 NO_SUM = "it would not fuse with a convolution"
 
 
@@ -61,8 +62,26 @@ def why_inductor_is_better(node: Node, inference: bool) -> str:
         a, b = (value_of(each) for each in node.args[-2:])  # type: ignore[arg-type]
         rows, inner, columns = map(hint, (*a.shape[-2:], b.shape[-1]))
         if inner > _LARGEST_INNER_SIZE or min(rows, columns) < 2 * inner:
-            return f"its inner size is over {_LARGEST_INNER_SIZE}, or over half of an outer one"
+            return _LARGE_PRODUCT
     return ""
+
+
+def trifling_products(reasons: dict[Node, str]) -> list[Node]:
+    """Large products that are all that is left, and a hundredth of the work at most, as in a
+    classifier's head. Taking them spares the graph Inductor."""
+    left = [node for node, why in reasons.items() if why and node.op == "call_function"]
+    left = [node for node in left if _computes(node)]
+    if any(reasons[node] != _LARGE_PRODUCT for node in left):
+        return []
+    taken = [node for node, why in reasons.items() if not why and is_sum(node)]
+    return left if 100 * sum(map(_products, left)) <= sum(map(_products, taken)) else []
+
+
+def _products(node: Node) -> int:
+    """About how many a sum adds up."""
+    weight = value_of(node.args[-1 if node.target in _PRODUCTS else 1])  # type: ignore[arg-type]
+    sizes = weight.shape[-2:-1] if node.target in _PRODUCTS else weight.shape[1:]
+    return _elements(node) * math.prod(hint(size) or 1 for size in sizes)
 
 
 def _reduces_channels(node: Node) -> bool:

@@ -1,9 +1,9 @@
 """Replaces each region of a graph with the call of a network."""
 
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch._inductor.pattern_matcher import stable_topological_sort
@@ -22,7 +22,7 @@ from .._network.translate import (
 from .._side_by_side import side_by_side
 from .accounts import Account
 from .calls import NETWORK, Call
-from .regions import NO_SUM, find_regions, is_view, why_inductor_is_better
+from .regions import NO_SUM, find_regions, is_view, trifling_products, why_inductor_is_better
 from .symbols import Symbols
 
 
@@ -51,6 +51,8 @@ def rewrite(
 
     nodes = _live_nodes(graph)
     reasons = {node: _obstacle(node, inference, guards) for node in nodes}
+    if inference:
+        reasons |= dict.fromkeys(trifling_products(reasons), "")
     live, regions = set(nodes), []
     for members in find_regions(nodes, lambda node: not reasons[node]):
         outputs = _outputs(members, live)
@@ -73,7 +75,7 @@ def rewrite(
             reasons.update(dict.fromkeys(region.nodes, str(outcome)))
     gone = {node for region in taken for node in region.nodes}
     for node in nodes:
-        if node not in gone and _needs_a_kernel(node):
+        if node not in gone and needs_a_kernel(node):
             account.left[operation_name(node), reasons[node] or NO_SUM].append(module_name(node))
 
     for region in reversed(taken):  # so that the inputs of each are still the nodes that it knows
@@ -156,29 +158,8 @@ def _drop_landmarks(graph: Graph) -> None:
             copy.name = node.name  # by which PyTorch 2.4 knows the outputs whose strides it keeps
 
 
-def _needs_a_kernel(node: Node) -> bool:
+def needs_a_kernel(node: Node) -> bool:
     idle = node.target in (NETWORK, operator.getitem) or is_view(node)
     return (
         node.op == "call_function" and not idle and not isinstance(value_of(node), (*SYMBOLIC, int))
     )
-
-
-def needs_no_compiler(module: GraphModule) -> bool:
-    return not any(map(_needs_a_kernel, module.graph.nodes))
-
-
-def without_compiler(module: GraphModule, calls: Sequence[Call]) -> Callable[..., Any]:
-    """Runs the graph as it is. This also spares hundreds of parameters the dispatcher."""
-    by_name = {call.name: call for call in calls}
-    for node in list(module.graph.find_nodes(op="call_function", target=NETWORK)):
-        with module.graph.inserting_before(node):
-            direct = module.graph.call_function(by_name[node.args[2]].run, node.args[:2])
-        node.replace_all_uses_with(direct)
-        module.graph.erase_node(node)
-    forward = GraphModule(module, module.graph).forward
-
-    def run(arguments: list[Any]) -> Any:
-        return forward(*arguments)
-
-    run._boxed_call = True  # type: ignore[attr-defined]
-    return run

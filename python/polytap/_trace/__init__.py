@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch import _disable_dynamo, is_grad_enabled
+from torch import is_grad_enabled
 from torch._C import _is_tracing
+from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils import _pytree

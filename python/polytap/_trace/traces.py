@@ -190,7 +190,7 @@ def _call(snapshot: Snapshot, form: Form, fakes: list[Tensor]) -> tuple[list[Any
 
 def _as_output(leaf: Any) -> Any:
     if isinstance(leaf, Tensor) and torch._is_functional_tensor(leaf):
-        torch._sync(leaf)
+        torch._functionalize_sync(leaf)
         return torch._from_functional_tensor(leaf)
     if isinstance(leaf, torch.SymInt | torch.SymFloat | torch.SymBool):
         return type(hint(leaf))(leaf)  # which the trace then holds only for

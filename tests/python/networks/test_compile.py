@@ -110,6 +110,27 @@ def test_a_graph_that_is_all_one_network_needs_no_inductor(rests, device):
     assert rests == []
 
 
+@torch.no_grad()
+def test_a_classifiers_head_joins_the_network(rests, device):
+    layers = nn.Conv2d(3, 80, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(80, 5)
+    model, x = nn.Sequential(*layers), random(2, 3, 12, 12, device=device)
+    expected = copy.deepcopy(model).double()(exact(x))
+    assert_close(compiled(model.to(device))(x), expected)
+    assert rests == []
+
+
+def test_a_graph_without_inductor_may_still_switch_gradients_off():
+    def function(x, w):
+        torch.set_grad_enabled(False)
+        return F.conv1d(x, w)
+
+    x, w, ours = random(2, 4, 9), random(4, 4, 3), compiled(function)
+    for _ in range(2):
+        with torch.enable_grad():
+            assert_close(ours(x, w), F.conv1d(exact(x), exact(w)))
+            assert not torch.is_grad_enabled()
+
+
 def test_a_large_norm_over_channels_is_left_whole(rests, monkeypatch):
     def function(x, w):
         y = F.conv1d(x, w)
