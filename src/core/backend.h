@@ -17,6 +17,10 @@ typedef struct pt_fusion_limits {
     /* The instructions that `before` steps may take for each byte of the input, counting every time
      * that the layer reads it. */
     double loader_instructions;
+
+    /* A dense convolution of 16-bit or TF32 tensors with up to this many output channels reads a
+     * tile of its input once, and not once for each tap of the outer axes. */
+    int64_t tiled_channels;
     int64_t norm_pool_channels; /* the widest layer that is better off with a GroupNorm or a pool */
 } pt_fusion_limits;
 
@@ -73,7 +77,16 @@ typedef struct pt_backend {
 
     /* Whether a convolution's output, which no caller sees, is best stored channels-last. Only the
      * output's type and sizes are set. */
-    bool (*prefers_channels_last)(const polytap_tensor *input, const polytap_tensor *output);
+    bool (*prefers_channels_last)(const polytap_node *conv, const polytap_tensor *input,
+                                  const polytap_tensor *output);
+
+    /* Optional. A unit is two layers in one kernel, where only the second reads the first's output,
+     * which is then never stored. If takes_unit(), prepare_unit() is as prepare(), but run() and
+     * pack() take each layer's buffers, with one workspace and one packed weight for both. */
+    bool (*takes_unit)(const polytap_options *options, const pt_problem *first,
+                       const pt_problem *second);
+    polytap_status (*prepare_unit)(const polytap_options *options, const pt_problem *first,
+                                   const pt_problem *second, void **work, size_t *workspace_size);
 
     /* Optional. wait() returns once the null stream is idle. */
     polytap_status (*wait)(int index);

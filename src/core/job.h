@@ -21,6 +21,10 @@ struct polytap_job {
     void *work; /* the back end's; null if the output is empty */
 };
 
+/* The first half of polytap_prepare(): a job that has its problem, but no work yet. */
+polytap_status pt_describe_job(const polytap_plan *plan, const polytap_args *args,
+                               polytap_job **job);
+
 /* Fails unless `data` is so aligned and can be reached from the device. */
 polytap_status pt_check_memory(polytap_device device, void *stream, const char *name,
                                const void *data, size_t alignment);

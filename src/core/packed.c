@@ -61,6 +61,12 @@ polytap_status polytap_pack_weight(polytap_packed_weight *packed, const polytap_
                !packed ? "packed weight"
                : !job  ? "job"
                        : "weight");
+    return pt_pack_weights(packed, job, weight, NULL, stream);
+}
+
+polytap_status pt_pack_weights(polytap_packed_weight *packed, const polytap_job *job,
+                               const polytap_tensor *weight, const void *second_weight,
+                               void *stream) {
     PT_TRY(pt_check_as_prepared("the weight", weight, &job->args.weight));
     copy made = {.device = job->device, .weight = *weight, .packing = packing_of(job)};
     PT_TRY(pt_find_packed(packed, job, weight, &made.data));
@@ -69,9 +75,10 @@ polytap_status polytap_pack_weight(polytap_packed_weight *packed, const polytap_
                            (size_t)pt_dtype_bytes(weight->dtype)));
 
     PT_TRY(polytap_alloc(job->device, made.packing.bytes, &made.data));
-    const pt_buffers buffers = {.weight = weight->data, .packed_weight = made.data};
+    const pt_buffers buffers[2] = {{.weight = weight->data, .packed_weight = made.data},
+                                   {.weight = second_weight}};
     copy *added = malloc(sizeof *added);
-    const polytap_status status = added ? job->backend->pack(job->work, &buffers, stream)
+    const polytap_status status = added ? job->backend->pack(job->work, buffers, stream)
                                         : pt_out_of_memory("a packed weight");
     if (status != POLYTAP_OK) {
         polytap_free(job->device, made.data);

@@ -9,4 +9,9 @@
 polytap_status pt_find_packed(const polytap_packed_weight *packed, const polytap_job *job,
                               const polytap_tensor *weight, void **data);
 
+/* polytap_pack_weight(), also for a job whose work is a unit and so has a second weight. */
+polytap_status pt_pack_weights(polytap_packed_weight *packed, const polytap_job *job,
+                               const polytap_tensor *weight, const void *second_weight,
+                               void *stream);
+
 #endif

@@ -48,8 +48,8 @@ polytap_status polytap_plan_create(const polytap_layer *layer, const polytap_opt
 
 void polytap_plan_destroy(polytap_plan *plan) { free(plan); }
 
-static polytap_status prepare(const polytap_plan *plan, const polytap_args *given,
-                              polytap_job *job) {
+static polytap_status describe(const polytap_plan *plan, const polytap_args *given,
+                               polytap_job *job) {
     polytap_args *args = &job->args;
     pt_shapes shapes;
     PT_TRY(pt_read_tagged("args", given, PT_FIRST_ARGS_SIZE, args, sizeof *args));
@@ -69,17 +69,29 @@ static polytap_status prepare(const polytap_plan *plan, const polytap_args *give
 
     PT_TRY(pt_lower(&plan->layer, args, &shapes, &job->problem));
     pt_simplify(&job->problem);
-    return job->backend->prepare(&plan->options, &job->problem, &job->work, &args->workspace_size);
+    return POLYTAP_OK;
+}
+
+polytap_status pt_describe_job(const polytap_plan *plan, const polytap_args *args,
+                               polytap_job **job) {
+    polytap_job *made = malloc(sizeof *made); /* clearing all of it would take microseconds */
+    if (!made) return pt_out_of_memory("a job");
+    made->work = NULL;
+    const polytap_status status = describe(plan, args, made);
+    if (status == POLYTAP_OK) *job = made;
+    else free(made);
+    return status;
 }
 
 polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args, polytap_job **job) {
     PT_REQUIRE(job, "the place for the job is null");
     *job = NULL;
     PT_REQUIRE(plan, "the plan is null");
-    polytap_job *made = malloc(sizeof *made); /* clearing all of it would take microseconds */
-    if (!made) return pt_out_of_memory("a job");
-    made->work = NULL;
-    const polytap_status status = prepare(plan, args, made);
+    polytap_job *made = NULL;
+    polytap_status status = pt_describe_job(plan, args, &made);
+    if (status == POLYTAP_OK && !pt_tensor_is_empty(&made->args.output))
+        status = made->backend->prepare(&plan->options, &made->problem, &made->work,
+                                        &made->args.workspace_size);
     if (status != POLYTAP_OK) {
         free(made);
         return status;

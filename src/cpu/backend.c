@@ -164,21 +164,23 @@ static polytap_status cpu_copy(int index, void *to, const void *from, size_t byt
  * packed weights and transforms too, which a fused GroupNorm or pool would forfeit. */
 enum { WIDE_LAYER = 16 };
 
-static bool cpu_prefers_channels_last(const polytap_tensor *input, const polytap_tensor *output) {
-    (void)input;
+static bool cpu_prefers_channels_last(const polytap_node *conv, const polytap_tensor *input,
+                                      const polytap_tensor *output) {
+    (void)conv, (void)input;
     return output->sizes[1] >= WIDE_LAYER;
 }
 
-const pt_backend pt_cpu_backend = {.name = cpu_name,
-                                   .prepare = cpu_prepare,
-                                   .prepare_passes = cpu_prepare_passes,
-                                   .run = cpu_run,
-                                   .explain = cpu_explain,
-                                   .release = cpu_release,
-                                   .packing = cpu_packing,
-                                   .pack = cpu_pack,
-                                   .alloc = cpu_alloc,
-                                   .free = cpu_free,
-                                   .copy = cpu_copy,
-                                   .fusion = {INFINITY, WIDE_LAYER - 1},
-                                   .prefers_channels_last = cpu_prefers_channels_last};
+const pt_backend pt_cpu_backend = {
+    .name = cpu_name,
+    .prepare = cpu_prepare,
+    .prepare_passes = cpu_prepare_passes,
+    .run = cpu_run,
+    .explain = cpu_explain,
+    .release = cpu_release,
+    .packing = cpu_packing,
+    .pack = cpu_pack,
+    .alloc = cpu_alloc,
+    .free = cpu_free,
+    .copy = cpu_copy,
+    .fusion = {.loader_instructions = INFINITY, .norm_pool_channels = WIDE_LAYER - 1},
+    .prefers_channels_last = cpu_prefers_channels_last};

@@ -1,6 +1,7 @@
 /* The GPU's table of functions. */
 #include "core/backend.h"
 
+#include "blocked/blocked.h"
 #include "core/error.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/graph.h"
@@ -46,6 +47,20 @@ static polytap_status prepare_passes(const polytap_options *options, const pt_pa
     pt_program *program;
     PT_TRY(start_program(options, &program));
     return end_program(program, pt_add_passes(program, passes, count, batch), work, workspace_size);
+}
+
+static bool takes_unit(const polytap_options *options, const pt_problem *first,
+                       const pt_problem *second) {
+    const pt_gpu *gpu;
+    return pt_gpu_open(options->device.index, &gpu) == POLYTAP_OK &&
+           pt_unit_pays(gpu, first, second);
+}
+
+static polytap_status prepare_unit(const polytap_options *options, const pt_problem *first,
+                                   const pt_problem *second, void **work, size_t *workspace_size) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_unit(program, first, second), work, workspace_size);
 }
 
 static polytap_status run(const void *work, const pt_buffers *buffers, void *stream) {
@@ -101,26 +116,34 @@ static polytap_status wait_for_null_stream(int index) {
     return pt_driver_status(result, "wait for the GPU");
 }
 
-/* Every pixel of such a tensor starts on 16 bytes, where few rows of an image do. */
-static bool prefers_channels_last(const polytap_tensor *input, const polytap_tensor *output) {
-    (void)input;
-    return output->rank > 3 && output->sizes[1] >= 16 && output->sizes[1] % 8 == 0;
+/* Every pixel of such a tensor starts on 16 bytes, where few rows of an image do. A signal's rows
+ * are padded to that anyway, so it changes its layout only for the blocked kernel, and only where
+ * its width changes: layers of one width may have depthwise ones between them. */
+static bool prefers_channels_last(const polytap_node *conv, const polytap_tensor *input,
+                                  const polytap_tensor *output) {
+    if (output->sizes[1] < 16 || output->sizes[1] % 8 != 0) return false;
+    if (output->rank > 3) return true;
+    if (output->dtype == POLYTAP_FLOAT32 && conv->math != POLYTAP_MATH_TF32) return false;
+    return input->strides[1] == 1 || (conv->groups == 1 && input->sizes[1] != output->sizes[1]);
 }
 
-const pt_backend pt_cuda_backend = {.name = name,
-                                    .prepare = prepare,
-                                    .prepare_passes = prepare_passes,
-                                    .run = run,
-                                    .explain = explain,
-                                    .release = release,
-                                    .packing = packing,
-                                    .pack = pack,
-                                    .alloc = allocate,
-                                    .free = deallocate,
-                                    .copy = copy,
-                                    .locate = pt_gpu_locate,
-                                    .compiles = true,
-                                    .fusion = {12, INT64_MAX},
-                                    .prefers_channels_last = prefers_channels_last,
-                                    .wait = wait_for_null_stream,
-                                    .recorder = &pt_graph_recorder};
+const pt_backend pt_cuda_backend = {
+    .name = name,
+    .prepare = prepare,
+    .prepare_passes = prepare_passes,
+    .run = run,
+    .explain = explain,
+    .release = release,
+    .packing = packing,
+    .pack = pack,
+    .alloc = allocate,
+    .free = deallocate,
+    .copy = copy,
+    .locate = pt_gpu_locate,
+    .compiles = true,
+    .fusion = {.loader_instructions = 12, .tiled_channels = 128, .norm_pool_channels = INT64_MAX},
+    .prefers_channels_last = prefers_channels_last,
+    .takes_unit = takes_unit,
+    .prepare_unit = prepare_unit,
+    .wait = wait_for_null_stream,
+    .recorder = &pt_graph_recorder};

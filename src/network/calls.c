@@ -4,6 +4,7 @@
 #include "core/job.h"
 #include "core/packed.h"
 #include "job.h"
+#include "rules/unit.h"
 #include "side_by_side.h"
 #include "views.h"
 
@@ -82,8 +83,8 @@ static void make_convolution(polytap_layer *layer, polytap_args *args, operand_l
     for (int i = 0; i < operands->count; i++) make_rows_pixels(&operands->at[i], rank);
 }
 
-static polytap_status prepare_layer(const polytap_network_job *job, const pt_task *task,
-                                    pt_call *call) {
+static polytap_status describe_layer(const polytap_network_job *job, const pt_task *task,
+                                     polytap_job **layer) {
     const polytap_tensor *tensors = job->tensors;
     operand_list operands;
     operands.count = 0;
@@ -106,13 +107,27 @@ static polytap_status prepare_layer(const polytap_network_job *job, const pt_tas
     if (task->bias != PT_NO_VALUE) args.bias = tensors[task->bias];
     fit_padding(&plan.layer, &args, task, &tensors[task->sum]);
     if (task->linear) make_convolution(&plan.layer, &args, &operands);
-    if (!call->layer) PT_TRY(polytap_prepare(&plan, &args, &call->layer));
-    call->scratch_size = call->layer->args.workspace_size;
-    if (task->packed) {
-        PT_TRY(polytap_pack_weight(task->packed, call->layer, &args.weight, NULL));
-        PT_TRY(pt_find_packed(task->packed, call->layer, &args.weight, &call->packed_weight));
+    return pt_describe_job(&plan, &args, layer);
+}
+
+static polytap_status prepare_layer(const polytap_network_job *job, const pt_task *task,
+                                    pt_call *call) {
+    const polytap_options *options = &job->network->options;
+    polytap_job *layer = call->layer, *second = call->second_layer;
+    size_t *scratch_size = &layer->args.workspace_size;
+    if (!layer->work)
+        PT_TRY(second
+                   ? layer->backend->prepare_unit(options, &layer->problem, &second->problem,
+                                                  &layer->work, scratch_size)
+                   : layer->backend->prepare(options, &layer->problem, &layer->work, scratch_size));
+    call->scratch_size = *scratch_size;
+    if (task->packed && job->pieces[call->first_piece + call->piece_count - 1].task->packed) {
+        const polytap_tensor *weight = &layer->args.weight;
+        PT_TRY(pt_pack_weights(task->packed, layer, weight,
+                               second ? second->args.weight.data : NULL, NULL));
+        PT_TRY(pt_find_packed(task->packed, layer, weight, &call->packed_weight));
     }
-    call->work = call->layer->work;
+    call->work = layer->work;
     return POLYTAP_OK;
 }
 
@@ -212,6 +227,34 @@ static bool may_batch(const pt_task *a, const pt_task *b) {
     return a->round >= 0 && a->round == b->round && (a->kind == PT_TASK_PASS || a == b);
 }
 
+/* Whether `layer` joins the call, which ends just before the task's piece, as a unit's second. */
+static bool forms_unit(const polytap_network_job *job, const pt_call *call, const pt_task *task,
+                       const polytap_job *layer) {
+    const pt_backend *backend = job->network->backend;
+    return backend->takes_unit && call->piece_count == 1 &&
+           pt_may_form_unit(&job->schedule->graph, job->pieces[call->first_piece].task, task) &&
+           backend->takes_unit(&job->network->options, &call->layer->problem, &layer->problem);
+}
+
+static polytap_status add_to_calls(polytap_network_job *job, int piece) {
+    const pt_task *task = job->pieces[piece].task;
+    polytap_job *layer = NULL;
+    if (task->kind == PT_TASK_LAYER)
+        PT_TRY(pt_blame(&job->schedule->graph.nodes[task->operation],
+                        describe_layer(job, task, &layer)));
+    pt_call *last = piece > 0 ? &job->calls[job->call_count - 1] : NULL;
+    if (last && layer && forms_unit(job, last, task, layer)) {
+        last->second_layer = layer;
+        last->piece_count++;
+    } else if (last && last->piece_count < PT_MAX_BATCH &&
+               may_batch(job->pieces[piece - 1].task, task)) {
+        last->piece_count++;
+    } else {
+        job->calls[job->call_count++] = (pt_call){piece, 1, .layer = layer};
+    }
+    return POLYTAP_OK;
+}
+
 typedef struct preparation {
     polytap_network_job *job;
     pt_sizing sizing;
@@ -232,12 +275,7 @@ static polytap_status prepare_call(void *context, int index) {
 polytap_status pt_prepare_calls(polytap_network_job *job, const int64_t *symbols) {
     job->calls = calloc((size_t)job->piece_count + 1, sizeof *job->calls);
     if (!job->calls) return pt_out_of_memory("a job");
-    for (int i = 0; i < job->piece_count; i++) {
-        const bool joins = i > 0 && job->calls[job->call_count - 1].piece_count < PT_MAX_BATCH &&
-                           may_batch(job->pieces[i - 1].task, job->pieces[i].task);
-        if (!joins) job->calls[job->call_count++].first_piece = i;
-        job->calls[job->call_count - 1].piece_count++;
-    }
+    for (int i = 0; i < job->piece_count; i++) PT_TRY(add_to_calls(job, i));
     preparation p = {job, {&job->schedule->graph, job->tensors, symbols}};
     return pt_do_side_by_side(job->call_count, job->network->backend->compiles, prepare_call, &p);
 }

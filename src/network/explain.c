@@ -55,10 +55,14 @@ static void describe_call(const polytap_network_job *job, int index, pt_text *te
     const pt_call *call = &job->calls[index];
     const pt_piece *piece = &job->pieces[call->first_piece];
     pt_append(text, "%d: ", index);
-    if (call->piece_count > 1) pt_append(text, "%d passes over parameters\n", call->piece_count);
+    if (call->piece_count > 1 && !call->layer)
+        pt_append(text, "%d passes over parameters\n", call->piece_count);
     else {
-        const polytap_tensor output = pt_piece_output(job, piece);
-        list_nodes(&job->schedule->graph, piece->task, text);
+        const polytap_tensor output = pt_piece_output(job, piece + call->piece_count - 1);
+        for (int i = 0; i < call->piece_count; i++) {
+            if (i > 0) pt_append(text, ", ");
+            list_nodes(&job->schedule->graph, piece[i].task, text);
+        }
         pt_append(text, "\n    ");
         describe_tensor(&job->tensors[piece->input], text);
         pt_append(text, " to ");

@@ -20,11 +20,11 @@ typedef struct pt_piece {
     size_t offset; /* of a join's part, in the result */
 } pt_piece;
 
-/* What the back end runs at once: a layer, a pass, or a batch of passes. */
+/* What the back end runs at once: a layer, a unit of two, a pass, or a batch of passes. */
 typedef struct pt_call {
     int first_piece, piece_count;
-    polytap_job *layer;
-    void *work; /* the layer's, or else the call's own */
+    polytap_job *layer, *second_layer; /* a unit's work belongs to its first */
+    void *work;                        /* the layer's, or else the call's own */
     void *packed_weight;
     size_t scratch_size;
     int scratch; /* its block */

@@ -33,8 +33,9 @@ static pt_order order_for(const placer *p, const pt_task *task) {
     if (task->kind != PT_TASK_LAYER)
         return x->rank == y->rank && task->kind != PT_TASK_VIEW ? pt_order_of(x)
                                                                 : pt_row_major(y->rank);
-    const bool last = pt_is_convolution(&p->graph->nodes[task->operation]) &&
-                      p->job->network->backend->prefers_channels_last(x, y);
+    const bool last =
+        pt_is_convolution(&p->graph->nodes[task->operation]) &&
+        p->job->network->backend->prefers_channels_last(&p->graph->nodes[task->operation].op, x, y);
     return last ? channels_last(y->rank) : pt_row_major(y->rank);
 }
 

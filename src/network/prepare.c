@@ -78,6 +78,8 @@ static void find_lifetimes(polytap_network_job *job) {
         pt_call *call = &job->calls[c];
         call->scratch = job->block_count++;
         job->blocks[call->scratch] = (pt_block){.bytes = call->scratch_size, .first = c, .last = c};
+        if (call->second_layer) /* the value between the two is never stored */
+            job->blocks[job->places[job->pieces[call->first_piece].task->result].block].bytes = 0;
         for (int i = 0; i < call->piece_count; i++) {
             const pt_piece *piece = &job->pieces[call->first_piece + i];
             polytap_value reads[PT_MAX_READS];
@@ -178,9 +180,11 @@ polytap_status polytap_network_prepare(const polytap_network *network, polytap_n
 void polytap_network_job_destroy(polytap_network_job *job) {
     if (!job) return;
     pt_destroy_replays(job);
-    for (int c = 0; c < job->call_count; c++)
+    for (int c = 0; c < job->call_count; c++) {
         if (job->calls[c].layer) polytap_job_destroy(job->calls[c].layer);
         else if (job->calls[c].work) job->network->backend->release(job->calls[c].work);
+        polytap_job_destroy(job->calls[c].second_layer);
+    }
     free(job->tensors);
     free(job->places);
     free(job->given);

@@ -25,8 +25,10 @@ typedef struct product {
     int columns, group;
     float *d;
     uint32_t a[4];
-    const uint32_t *b;
+    const uint32_t *b; /* null if both operands are in shared memory */
     bool keep;
+    shared_rows rows;
+    int first_column;
 } product;
 
 /* Operations [finished, started) are in flight, each in a group numbered by the commits
@@ -42,6 +44,7 @@ typedef struct lane {
     uint64_t *mbarrier; /* that it waits at, until this turn ends */
     int turn;
     double offered;
+    bool fenced; /* since the last block barrier */
     queue copying, multiplying;
     copy copies[QUEUE],
         store; /* a lane has one bulk store at most; its group is 1 once committed */
@@ -57,7 +60,8 @@ static struct {
     void (*kernel)(const void *);
     const void *args;
     int block, threads;
-    char *shared;
+    char *shared, *published; /* the second is what the async proxy sees of the first */
+    size_t shared_bytes;
     long events; /* stands still in a deadlock */
     int arrival_count;
 } launch;
@@ -149,12 +153,18 @@ static void open_barrier(void) {
         if (lanes[i].state == AT_BLOCK_BARRIER) company = lanes[i].company;
     for (const lane *l = lanes; l < lanes + company; l++)
         if (l->state != DONE && (l->state != AT_BLOCK_BARRIER || l->company != company)) return;
-    for (lane *l = lanes; l < lanes + company; l++)
+    bool fenced = company > 0;
+    for (lane *l = lanes; l < lanes + company; l++) {
+        fenced &= l->fenced;
+        l->fenced = false;
         if (l->state != DONE) l->state = READY;
+    }
+    if (fenced) memcpy(launch.published, launch.shared, launch.shared_bytes);
 }
 
 static void start_lane(lane *l) {
     l->state = READY;
+    l->fenced = false;
     l->copying = l->multiplying = (queue){0};
     l->store = (copy){0};
 }
@@ -184,10 +194,15 @@ void lanes_launch(void (*kernel)(const void *), const void *args, unsigned block
     launch.args = args;
     launch.threads = (int)threads;
     launch.shared = shared;
+    launch.shared_bytes = shared_bytes;
+    launch.published = malloc(shared_bytes + 1);
+    require(launch.published, "out of memory");
     for (launch.block = (int)blocks - 1; launch.block >= 0; launch.block--) {
         memset(shared, 0xFF, shared_bytes);
+        memset(launch.published, 0xFF, shared_bytes);
         run_block();
     }
+    free(launch.published);
     free(shared);
 }
 
@@ -289,8 +304,11 @@ static void let_arrive(uint64_t *mbarrier) {
             arrivals[kept++] = *a;
             continue;
         }
-        if (a->bulk.to) finish_copy(&a->bulk);
-        else
+        if (a->bulk.to) {
+            finish_copy(&a->bulk);
+            memcpy(launch.published + ((char *)a->bulk.to - launch.shared), a->bulk.from,
+                   (size_t)a->bulk.bytes);
+        } else
             for (queue *q = &a->from->copying; q->finished < a->copies; q->finished++)
                 finish_copy(&a->from->copies[q->finished % QUEUE]);
         lanes_mbarrier_arrive(mbarrier);
@@ -359,6 +377,36 @@ UNCHECKED static float add_products(double sum, const operand *a, const operand 
     return fabs((double)nearest) > fabs(sum) ? nextafterf(nearest, 0.0F) : nearest;
 }
 
+/* Both halves of a row or a column. */
+UNCHECKED static void read_operand(enum operands type, int vector, int row, int half,
+                                   bool asynchronous, operand *x) {
+    uint32_t words[8];
+    for (int i = 0; i < 8; i++) {
+        const size_t word = 4 * (size_t)swizzled(vector + i / 4 * half, row) + i % 4;
+        require(vector >= 0 && 4 * word < launch.shared_bytes, "a product outside shared memory");
+        words[i] = ((const uint32_t *)launch.shared)[word];
+        require(!asynchronous || words[i] == ((const uint32_t *)launch.published)[word],
+                "a missing proxy fence, or a write to the operand of a product in flight");
+    }
+    unpack(type, words, x);
+}
+
+static void multiply_shared(const product *p, bool asynchronous) {
+    const int t = lanes_thread() % 4, g = lanes_thread() % 32 / 4, warp = lanes_thread() / 32 % 4;
+    operand a[2], b;
+    for (int row = 0; row < 2; row++)
+        read_operand(p->type, p->rows.start + (2 * warp + row) * p->rows.octet + g * p->rows.row,
+                     p->rows.row, 1, asynchronous, &a[row]);
+    for (int i = 0; i < p->columns / 4; i++) {
+        read_operand(p->type, p->first_column + i / 2 * 8 + 2 * t + i % 2, 1, p->columns,
+                     asynchronous, &b);
+        for (int row = 0; row < 2; row++) {
+            float *d = &p->d[i / 2 * 4 + row * 2 + i % 2];
+            *d = add_products(*d, &a[row], &b);
+        }
+    }
+}
+
 /* This lane's share of a product; the layouts are those in the real hardware.h. */
 static void multiply(int slot) {
     const product *p = &me->products[slot];
@@ -385,16 +433,32 @@ static void multiply(int slot) {
 void lanes_start_mma(enum operands type, int columns, float *d, const uint32_t *a,
                      const uint32_t *b, bool keep) {
     require((uintptr_t)b % 128 == 0, "misaligned weights");
-    me->products[enqueue(&me->multiplying)] =
-        (product){type, columns, me->multiplying.commits, d, {a[0], a[1], a[2], a[3]}, b, keep};
+    me->products[enqueue(&me->multiplying)] = (product){
+        type, columns, me->multiplying.commits, d, {a[0], a[1], a[2], a[3]}, b, .keep = keep};
 }
+
+void lanes_start_shared_mmas(enum operands type, int columns, int count, float *d, shared_rows a,
+                             int b, bool asynchronous) {
+    for (int m = 0; m < count; m++, d += columns / 2, a.start += a.next) {
+        const product p = {type, columns, me->multiplying.commits, d, .rows = a, .first_column = b};
+        if (asynchronous) me->products[enqueue(&me->multiplying)] = p;
+        else multiply_shared(&p, false);
+    }
+}
+
+void lanes_fence_async_proxy(void) { me->fenced = true; }
 
 void lanes_commit_mmas(void) { me->multiplying.commits++; }
 
 void lanes_wait_for_mmas(int pending) {
     lanes_sync_warp(); /* the other lanes hold the rest of each row */
+    bool read_shared = false;
     for (queue *q = &me->multiplying; q->finished < q->started; q->finished++) {
-        if (me->products[q->finished % QUEUE].group >= q->commits - pending) break;
-        multiply(q->finished % QUEUE);
+        const product *p = &me->products[q->finished % QUEUE];
+        if (p->group >= q->commits - pending) break;
+        if (p->b) multiply(q->finished % QUEUE);
+        else multiply_shared(p, true);
+        read_shared |= !p->b;
     }
+    if (read_shared) lanes_sync_warp(); /* one lane may now release the operands for all */
 }

@@ -40,6 +40,16 @@ void lanes_wait_for_stores(void);
 
 void lanes_start_mma(enum operands type, int columns, float *d, const uint32_t *a,
                      const uint32_t *b, bool keep);
+
+/* An `asynchronous` product may read only what bulk copies wrote, or what threads wrote before a
+ * barrier that all of them reached after lanes_fence_async_proxy(). */
+typedef struct shared_rows {
+    int start, row, octet, next;
+} shared_rows;
+static inline int swizzled(int vector, int row) { return vector ^ (vector >> 3 & (row - 1)); }
+void lanes_start_shared_mmas(enum operands type, int columns, int count, float *d, shared_rows a,
+                             int b, bool asynchronous);
+void lanes_fence_async_proxy(void);
 void lanes_commit_mmas(void);
 void lanes_wait_for_mmas(int pending);
 

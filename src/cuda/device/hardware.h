@@ -24,5 +24,8 @@
 #elif defined(MMA_COLUMNS)
 #include "cuda/device/mma.h"
 #endif
+#ifdef MMA_COLUMNS
+#include "cuda/device/shared_mma.h"
+#endif
 
 #endif

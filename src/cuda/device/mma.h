@@ -13,19 +13,24 @@
 
 enum operands { OF_TF32, OF_BFLOAT16, OF_FLOAT16 };
 
-DEVICE void start_mma(enum operands type, float *d, const uint32_t *a, const uint32_t *b,
-                      int b_offset, bool keep) {
+/* One instruction, for eight columns. */
+DEVICE void add_product(enum operands type, float *d, const uint32_t *a, uint32_t b0, uint32_t b1) {
 #define MMA(shape)                                                                                 \
     asm("mma.sync.aligned.m16n8" shape " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"    \
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                           \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[32]))
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+    if (type == OF_TF32) MMA("k8.row.col.f32.tf32.tf32.f32");
+    else if (type == OF_BFLOAT16) MMA("k16.row.col.f32.bf16.bf16.f32");
+    else MMA("k16.row.col.f32.f16.f16.f32");
+}
+
+DEVICE void start_mma(enum operands type, float *d, const uint32_t *a, const uint32_t *b,
+                      int b_offset, bool keep) {
     b += b_offset + thread_index() % 32;
     UNROLL
     for (int column = 0; column < MMA_COLUMNS; column += 8, d += 4, b += 64) {
         if (!keep) d[0] = d[1] = d[2] = d[3] = 0.0F;
-        if (type == OF_TF32) MMA("k8.row.col.f32.tf32.tf32.f32");
-        else if (type == OF_BFLOAT16) MMA("k16.row.col.f32.bf16.bf16.f32");
-        else MMA("k16.row.col.f32.f16.f16.f32");
+        add_product(type, d, a, b[0], b[32]);
     }
 }
 

@@ -17,9 +17,11 @@ void pt_write_list(pt_prelude *prelude, const char *first_format, const int *val
 /* wgmma names each of its accumulators, and C's preprocessor cannot count. */
 static void print_wgmma_operands(pt_text *text, int columns) {
     const int n = columns / 2;
-    pt_append(text, "#define WGMMA_SIZE \"m64n%d\"\n#define WGMMA_OPERANDS \"{", columns);
+    pt_append(text, "#define WGMMA_SIZE \"m64n%d\"\n#define WGMMA_SUMS \"{", columns);
     for (int i = 0; i < n; i++) pt_append(text, "%s%%%d", i ? "," : "", i);
-    pt_append(text, "}, {%%%d,%%%d,%%%d,%%%d}, %%%d\"\n", n, n + 1, n + 2, n + 3, n + 4);
+    pt_append(text, "}\"\n#define WGMMA_OPERANDS WGMMA_SUMS \", {%%%d,%%%d,%%%d,%%%d}, %%%d\"\n", n,
+              n + 1, n + 2, n + 3, n + 4);
+    pt_append(text, "#define WGMMA_SHARED_OPERANDS WGMMA_SUMS \", %%%d, %%%d\"\n", n, n + 1);
     pt_append(text, "#define WGMMA_KEEP \"%%%d\"\n#define WGMMA_ACCUMULATORS(d)", n + 5);
     for (int i = 0; i < n; i++) pt_append(text, "%s \"+f\"(d[%d])", i ? "," : "", i);
     pt_append(text, "\n");

@@ -4,8 +4,15 @@
 #include "fusion.h"
 #include "network/shapes.h"
 
-/* A block of a layer reads its input once for each tap of the outer axes, and takes at most this
- * many columns of output channels and phases. */
+static bool loads_tiles(const pt_fusion *f, const pt_node *conv, const polytap_tensor *weight) {
+    return pt_kind(conv) == POLYTAP_NODE_CONV && conv->op.groups == 1 &&
+           weight->sizes[0] <= f->limits->tiled_channels && weight->sizes[0] % 8 == 0 &&
+           weight->sizes[1] % 16 == 0 &&
+           (weight->dtype != POLYTAP_FLOAT32 || conv->op.math == POLYTAP_MATH_TF32);
+}
+
+/* A block of a layer reads its input once for each tap of the outer axes, or else a halo around its
+ * tile. It takes at most this many columns of output channels and phases. */
 static double layer_readings(const pt_fusion *f, const pt_task *layer) {
     enum { COLUMNS = 256 };
     const pt_node *conv = pt_node_of(f, layer->operation);
@@ -18,9 +25,11 @@ static double layer_readings(const pt_fusion *f, const pt_task *layer) {
     const int64_t columns =
         transposed ? weight->sizes[1] * conv->op.stride[row] : weight->sizes[0] / conv->op.groups;
     double readings = (double)pt_ceil_div(pt_greater(columns, 1), COLUMNS);
-    for (int a = 0; a < row; a++)
-        readings *= (double)pt_ceil_div(pt_greater(weight->sizes[2 + a], 1),
-                                        transposed ? 1 : conv->op.stride[a]);
+    for (int a = 0; a < row; a++) {
+        const int64_t taps =
+            pt_ceil_div(pt_greater(weight->sizes[2 + a], 1), transposed ? 1 : conv->op.stride[a]);
+        readings *= loads_tiles(f, conv, weight) ? 1 + (double)(taps - 1) / 4 : (double)taps;
+    }
     return readings;
 }
 

@@ -78,12 +78,18 @@ DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t pol
 #define wait_for_stores lanes_wait_for_stores
 
 #define begin_mmas() ((void)0)
-#define fence_async_proxy() ((void)0)
+#define fence_async_proxy lanes_fence_async_proxy
 #define pin_accumulator(v) ((void)0)
 #define pin_operand(v) ((void)0)
 #define start_mma(type, d, a, b, offset, keep)                                                     \
     lanes_start_mma(type, MMA_COLUMNS, d, a, (b) + (offset), keep)
 #define commit_mmas lanes_commit_mmas
 #define WAIT_FOR_MMAS lanes_wait_for_mmas
+
+#define vector_address(shared) ((int)(((const char *)(shared)-lanes_shared()) / 16))
+#define held_shared_memory lanes_shared
+#define warpgroup_index() (lanes_thread() / 128)
+#define start_shared_mmas(type, count, d, a, b)                                                    \
+    lanes_start_shared_mmas(type, MMA_COLUMNS, count, (d)[0], a, b, HAS_WGMMA)
 
 #endif

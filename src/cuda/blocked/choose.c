@@ -1,0 +1,108 @@
+/* Where the blocked kernel is the fastest that we have. */
+#include "blocked.h"
+#include "core/arithmetic.h"
+#include "core/lower.h"
+#include "launch.h"
+
+enum { FEWEST_CHANNELS = 16 };
+
+/* The share of the products that is not spent on a tile's overhang. */
+static double useful_share(const pt_blocked_tiling *t) {
+    double share = 1;
+    for (int a = 0; a < 3; a++)
+        share *= (double)t->positions[a] / (double)(t->tiles[a] * t->tile_size[a]);
+    return share;
+}
+
+static bool adds_a_tensor(const pt_steps *steps) {
+    return !pt_steps_are_per_channel(steps, steps->count);
+}
+
+/* Tap GEMM runs `before` steps again for each tap of the outer axes, in the warps that should be
+ * loading. When they are costly, that outweighs all else. */
+static bool wins_by_steps(const pt_problem *p, const pt_blocked_tiling *t) {
+    enum { COSTLY = 12 };
+    if (pt_step_instructions(p->before.at, p->before.count) < COSTLY) return false;
+    if (t->gathers ? !t->stores_runs : !t->stores_runs && pt_blocked_taps(t->convs) <= 3)
+        return false;
+    return useful_share(t) > 0.5;
+}
+
+/* Tap GEMM is as good or better at wide sums without steps, at wide strided and transposed layers,
+ * which it takes in tiles of 256 columns, and at small ones, where it splits the sum. */
+static bool wins_by_tiles(const pt_problem *p, const pt_blocked_tiling *t) {
+    const pt_blocked_conv *conv = t->convs;
+    if (t->gathers || !t->stores_runs || !t->plenty || useful_share(t) < 0.8) return false;
+    if (conv->chunks > 1 && conv->chunk_planes < 4) return false;
+    if (t->columns * conv->column_tiles <= 64) return true;
+    for (const pt_blocked_axis *a = conv->axes; a < conv->axes + 3; a++)
+        if (a->stride > 1 || a->phases > 1) return false;
+    if (pt_blocked_taps(conv) == 1) return t->columns > 64;
+    return conv->chunk_planes == 8 && (p->before.count > 0 || adds_a_tensor(&p->then));
+}
+
+static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, void *plan) {
+    _Static_assert(sizeof(pt_blocked_tiling) <= PT_MAX_PLAN_BYTES, "the plan is too large");
+    if (sum->input.where != PT_THE_INPUT || sum->output.where != PT_THE_OUTPUT) return false;
+    if (p->rank == 0 || p->in_channels < FEWEST_CHANNELS || !pt_sum_is_plain(sum)) return false;
+    if (p->input.channel != 1 && p->output.channel != 1) return false;
+    return pt_tile_blocked(gpu, p, NULL, plan) &&
+           (wins_by_steps(p, plan) || wins_by_tiles(p, plan));
+}
+
+static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *plan) {
+    (void)sum;
+    return pt_add_blocked(builder->program, plan);
+}
+
+const pt_family pt_blocked_family = {applies, emit};
+
+/* ---- Units ---- */
+
+static void split_strides(pt_strides *strides, const pt_problem *p) {
+    for (int a = 1; a >= 0; a--) strides->axis[a] = strides->axis[a + 1] * p->axes[a + 1].in_size;
+}
+
+/* pt_simplify() has made one row of a pointwise layer's pixels. After another layer it needs that
+ * one's axes again, and then `split` is returned. */
+static const pt_problem *match_axes(const pt_problem *first, const pt_problem *second,
+                                    pt_problem *split) {
+    if (pt_first_axis(first) == 2 || pt_first_axis(second) < 2 ||
+        !pt_axis_is_plain(&second->axes[2]) ||
+        second->axes[2].in_size != pt_volume(first->final_size))
+        return second;
+    *split = *second;
+    for (int a = 0; a < 3; a++) split->axes[a] = pt_plain_axis(first->final_size[a]);
+    split_strides(&split->input, split);
+    split_strides(&split->output, split);
+    pt_steps *lists[] = {&split->before, &split->then};
+    for (int i = 0; i < 2; i++)
+        for (pt_step *step = lists[i]->at; step < lists[i]->at + lists[i]->count; step++)
+            for (int j = 0; j < PT_STEP_PARAMETERS; j++)
+                split_strides(&step->parameters[j].strides, split);
+    return split;
+}
+
+bool pt_unit_pays(const pt_gpu *gpu, const pt_problem *first, const pt_problem *second) {
+    pt_problem split;
+    pt_blocked_tiling t;
+    if (first->input.channel != 1 || first->in_channels < FEWEST_CHANNELS ||
+        !pt_tile_blocked(gpu, first, match_axes(first, second, &split), &t))
+        return false;
+
+    /* The second's halo is computed twice, and the middle tile may crowd out the chunks. */
+    const double kept = (double)t.tile_steps[0] * t.tile_steps[1] * t.tile_steps[2] /
+                        (t.tile_size[0] * t.tile_size[1] * t.tile_size[2]);
+    const int planes = t.convs->chunks * t.convs->chunk_planes;
+    return !t.gathers && t.stores_runs && kept > 0.84 && useful_share(&t) > 0.6 &&
+           t.blocks_per_sm > 1 && t.convs->chunk_planes == pt_gcd(planes, 8) &&
+           (t.convs->chunks == 1 || t.convs->chunk_planes >= 4) &&
+           2 * t.blocks >= gpu->multiprocessors;
+}
+
+polytap_status pt_add_unit(pt_program *program, const pt_problem *first, const pt_problem *second) {
+    pt_problem split;
+    pt_blocked_tiling t;
+    pt_tile_blocked(program->gpu, first, match_axes(first, second, &split), &t);
+    return pt_add_blocked(program, &t);
+}

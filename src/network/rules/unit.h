@@ -1,0 +1,9 @@
+#ifndef PT_UNIT_H
+#define PT_UNIT_H
+
+#include "network/task.h"
+
+/* Whether both tasks are convolutions, and the first's result is nothing but the second's input. */
+bool pt_may_form_unit(const pt_graph *graph, const pt_task *first, const pt_task *second);
+
+#endif
