@@ -199,6 +199,18 @@ POLYTAP_API void polytap_free(polytap_device device, void *data);
 POLYTAP_API polytap_status polytap_copy(polytap_device device, void *to, const void *from,
                                         size_t bytes);
 
+/* For programs with a thread pool of their own, whose spinning threads would compete with OpenMP's.
+ * `run` calls task(data, i) for each i below `count`, on any threads and in any order, and returns
+ * when all have returned. No task waits for another. */
+typedef struct polytap_thread_pool {
+    void (*run)(void *context, void (*task)(void *data, size_t i), void *data, size_t count);
+    void *context;
+} polytap_thread_pool;
+
+/* The CPU work of this thread's later calls goes to the pool, in at most polytap_options.threads
+ * tasks at a time. The pool is not copied. Null goes back to OpenMP. */
+POLYTAP_API void polytap_use_thread_pool(const polytap_thread_pool *pool);
+
 /* ---- Plans and jobs ---- */
 
 typedef struct polytap_options {

@@ -1,6 +1,7 @@
 #include "threads.h"
 
 #include "core/arithmetic.h"
+#include "polytap.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -9,8 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { MAX_THREADS = 1024 };
 
 /* GNU OpenMP waits for ever, in a forked child, for the threads that its parent had. Anyone's
  * parallel region may have started those, so a child always works alone. */
@@ -34,15 +33,37 @@ __attribute__((constructor)) static void watch_for_forks(void) {
     forked = was_forked() || pthread_atfork(NULL, NULL, note_fork) != 0;
 }
 
-int pt_count_threads(int64_t setting) {
-    return forked ? 1 : (int)pt_lesser(setting > 0 ? setting : omp_get_max_threads(), MAX_THREADS);
+static int64_t openmp_threads(int64_t setting) {
+    return forked ? 1 : setting > 0 ? setting : omp_get_max_threads();
 }
 #else
-int pt_count_threads(int64_t setting) {
+static int64_t openmp_threads(int64_t setting) {
     (void)setting;
     return 1;
 }
 #endif
+
+static _Thread_local const polytap_thread_pool *callers_pool;
+
+void polytap_use_thread_pool(const polytap_thread_pool *pool) { callers_pool = pool; }
+
+int pt_count_threads(int64_t setting) {
+    enum { MAX_THREADS = 1024 };
+    return (int)pt_lesser(callers_pool && setting > 0 ? setting : openmp_threads(setting),
+                          MAX_THREADS);
+}
+
+typedef struct team {
+    void (*body)(const void *context, pt_tasks *tasks);
+    const void *context;
+    pt_queue *queues;
+    int sharers;
+} team;
+
+static void take_share(void *data, size_t thread) {
+    const team *t = data;
+    t->body(t->context, &(pt_tasks){t->queues, t->sharers, (int)thread, 0});
+}
 
 void pt_share_tasks(int threads, int64_t count, pt_queue *queues,
                     void (*body)(const void *context, pt_tasks *tasks), const void *context) {
@@ -51,17 +72,21 @@ void pt_share_tasks(int threads, int64_t count, pt_queue *queues,
         atomic_init(&queues[t].next, t > 0 ? queues[t - 1].end : 0);
         queues[t].end = count / sharers * (t + 1) + pt_lesser(count % sharers, t + 1);
     }
+    team all = {body, context, queues, sharers};
+    if (sharers > 1 && callers_pool) {
+        callers_pool->run(callers_pool->context, take_share, &all, (size_t)sharers);
+        return;
+    }
 #ifdef _OPENMP
     if (sharers > 1) {
         /* The whole team, even for few tasks: GNU OpenMP ends the threads that a region
          * leaves out. */
 #pragma omp parallel num_threads(threads)
-        if (omp_get_thread_num() < sharers)
-            body(context, &(pt_tasks){queues, sharers, omp_get_thread_num(), 0});
+        if (omp_get_thread_num() < sharers) take_share(&all, (size_t)omp_get_thread_num());
         return;
     }
 #endif
-    body(context, &(pt_tasks){queues, sharers, 0, 0});
+    take_share(&all, 0);
 }
 
 int64_t pt_next_task(pt_tasks *tasks) {

@@ -17,7 +17,7 @@ typedef struct pt_tasks {
     int count, thread, emptied;
 } pt_tasks;
 
-/* The number of threads for a plan's setting: 1 if there is no OpenMP. */
+/* The number of threads for a plan's setting: 1 with neither OpenMP nor the caller's pool. */
 int pt_count_threads(int64_t setting);
 
 /* Calls `body` on up to `threads` threads, each of which takes tasks until there are none. */

@@ -40,11 +40,32 @@ static void run_in_forked_child(void) {
     host_free(&test);
 }
 
+/* One after another and backwards, which the contract allows too. */
+static void run_backwards(void *most, void (*task)(void *, size_t), void *data, size_t count) {
+    if (count > *(size_t *)most) *(size_t *)most = count;
+    while (count > 0) task(data, --count);
+}
+
+static void run_on_callers_pool(void) {
+    test_case test = text_case("conv input=4x8x5000 out=16 kernel=3", POLYTAP_FLOAT32, DATA_SIGNED);
+    host_fill(&test);
+    const polytap_tensor alone = host_run(&test, 1);
+    size_t most = 0;
+    const polytap_thread_pool pool = {run_backwards, &most};
+    polytap_use_thread_pool(&pool);
+    EXPECT(gives_same_bits(&test, 3, &alone) && most == 3);
+    polytap_use_thread_pool(NULL);
+    EXPECT(gives_same_bits(&test, 4, &alone) && most == 3);
+    free(alone.data);
+    host_free(&test);
+}
+
 int main(void) {
     skip_without_kernels();
     /* First, while no thread is ending: one that is may hold a lock of AddressSanitizer's, which
      * the child would then wait on for ever. */
     run_in_forked_child();
+    run_on_callers_pool();
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
         compare_thread_counts(text_case(paths[i].text, POLYTAP_FLOAT32, DATA_SIGNED));
     for (size_t i = 0; i < sizeof packed_paths / sizeof *packed_paths; i++) {
