@@ -98,6 +98,35 @@ static polytap_value upsampled(test_graph *g) {
 }
 
 /* The passes are the moments, the gain, the shift and the tensor itself. */
+/* With `second_axis` 1 the two means differ, and this is no norm. */
+static polytap_value spelled_norm(test_graph *g, int second_axis) {
+    polytap_node mean = node_of_kind(POLYTAP_NODE_MEAN);
+    mean.axis_count = 1;
+    mean.axes[0] = 2;
+    const polytap_value x = add_tensor(g, POLYTAP_INPUT, f32, SHAPE(2, 6, 40), 3, 1);
+    const polytap_value centred = binary(g, POLYTAP_STEP_SUBTRACT, x, ADD_NODE(g, mean, x));
+    mean.axes[0] = second_axis;
+    polytap_value v = ADD_NODE(g, mean, binary(g, POLYTAP_STEP_MULTIPLY, centred, centred));
+    v = step(g, POLYTAP_STEP_SQRT, step(g, POLYTAP_STEP_ADD, v, 0.05), 0);
+    return conv(g, binary(g, POLYTAP_STEP_DIVIDE, centred, v), 4, 1);
+}
+
+static polytap_value spelled_instance_norm(test_graph *g) { return spelled_norm(g, 2); }
+static polytap_value nearly_a_norm(test_graph *g) { return spelled_norm(g, 1); }
+
+static polytap_value written_as_2d(test_graph *g) {
+    polytap_node add = node_of_kind(POLYTAP_NODE_RESHAPE), drop = add;
+    polytap_node layer = node_of_kind(POLYTAP_NODE_CONV);
+    add.axis_count = 4, drop.axis_count = 3;
+    for (int a = 0; a < 2; a++) add.sizes[a] = drop.sizes[a] = POLYTAP_SIZE_OF_AXIS(a);
+    add.sizes[2] = 1, add.sizes[3] = -1, drop.sizes[2] = POLYTAP_SIZE_OF_AXIS(3);
+    layer.stride[1] = 2, layer.dilation[1] = 3, layer.padding[1] = 1;
+    polytap_value x = step(g, POLYTAP_STEP_RELU, input(g, f32, SHAPE(2, 5, 23)), 0);
+    x = ADD_NODE(g, add, ADD_NODE(g, along(POLYTAP_NODE_PAD, 2, 2, 1), x));
+    x = ADD_NODE(g, layer, x, add_tensor(g, POLYTAP_CONSTANT, f32, SHAPE(7, 5, 1, 3), 0, 0.3));
+    return step(g, POLYTAP_STEP_TANH, ADD_NODE(g, drop, x), 0);
+}
+
 static polytap_value adaptive_norm(test_graph *g) {
     polytap_node norm = node_of_kind(POLYTAP_NODE_GROUP_NORM);
     norm.groups = 6;
@@ -150,6 +179,9 @@ static const struct {
     CASE(norm_in_float32, 0, 2),
     CASE(linear_layer, 1, 0),
     CASE(upsampled, 1, 0),
+    CASE(spelled_instance_norm, 1, 1),
+    CASE(nearly_a_norm, 1, 3),
+    CASE(written_as_2d, 1, 0),
     CASE(adaptive_norm, 0, 4),
 };
 
