@@ -3,11 +3,19 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WORKERS ?= 2 # of pytest; each holds PyTorch in memory
 VENV_PYTHON := .venv/bin/python
 PIP := $(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check
-C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
+C_FILES = $(shell find include src cli python onnxruntime tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp')
+
+# The ONNX Runtime plugin needs that project's headers. If none are named, a conda client fetches them.
+CONDA ?= $(firstword $(shell for client in micromamba mamba conda; do command -v $$client || true; done))
+FETCHED_HEADERS := $(CURDIR)/build/onnxruntime-cpp/include
+POLYTAP_ONNXRUNTIME_INCLUDE ?= $(if $(CONDA)$(wildcard $(FETCHED_HEADERS)),$(FETCHED_HEADERS))
+PLUGIN := $(if $(POLYTAP_ONNXRUNTIME_INCLUDE),plugin)
+IF_PLUGIN := $(if $(PLUGIN),,@echo 'SKIPPED the ONNX Runtime plugin: install micromamba, or set' \
+    'POLYTAP_ONNXRUNTIME_INCLUDE' ||)
 
 MAKEFLAGS += --no-print-directory
 .PHONY: run check hashes test lint bench pages package test-build test-c test-install test-slow \
-    test-oldest test-threads test-arm sanitize plain-build lint-c lint-python
+    test-oldest test-threads test-arm sanitize plain-build lint-c lint-python plugin test-plugin
 
 # The five flagship workloads, checked and timed.
 run:
@@ -37,7 +45,7 @@ hashes: plain-build
 test:
 	$(MAKE) -j 2 package test-c
 	$(VENV_PYTHON) -m pytest -n $(WORKERS)
-	$(MAKE) test-install
+	$(MAKE) test-install test-plugin
 
 # The CUDA driver maps memory in the gap that AddressSanitizer would protect.
 test-c: test-build
@@ -47,6 +55,11 @@ test-c: test-build
 test-install: package
 	tests/install/run $(VENV_PYTHON) build/python
 
+test-plugin: $(PLUGIN) plain-build
+	$(IF_PLUGIN) cmake --build build/plain -j $(JOBS) --target standin_cuda standin_nvrtc
+	$(IF_PLUGIN) POLYTAP_STANDIN=build/plain/tests/standin $(VENV_PYTHON) -m pytest -n $(WORKERS) \
+	    tests/onnxruntime
+
 # Huge tensors, 20,000 random layers, and the limits on time. It needs 10 GB of memory.
 test-slow: plain-build package test-threads test-arm test-oldest
 	cmake --build build/plain -j $(JOBS)
@@ -55,6 +68,8 @@ test-slow: plain-build package test-threads test-arm test-oldest
 	$(PIP) onnxscript
 	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest tests/python/networks \
 	    $(patsubst %,tests/python/test_%.py,huge norm_precision export bench bench_models)
+	$(IF_PLUGIN) $(PIP) huggingface-hub kokoro-onnx piper-tts
+	SLOW_TESTS=1 $(MAKE) test-plugin
 
 # The Python tests on the oldest PyTorch that pyproject.toml allows, which needs Python 3.10 to 3.12.
 OLDEST_PIP := $(VENV_PYTHON) -m pip --python build/oldest install --quiet --disable-pip-version-check
@@ -103,7 +118,7 @@ sanitize: plain-build
 	    $(SANITIZE) $(LISTED) --math fp32 && $(SANITIZE) $(LISTED) --dtype bfloat16 && \
 	    POLYTAP_PORTABLE=1 $(SANITIZE) $(LISTED) --math tf32 || exit 1; done
 
-lint: test-build package
+lint: test-build plain-build package
 	$(PIP) 'ruff==0.17.*' 'mypy==2.5.*'
 	$(MAKE) -j 2 --output-sync lint-c lint-python
 
@@ -113,6 +128,7 @@ lint-c:
 	sed 's/-fno-tree-pre -fno-schedule-insns//' build/test/compile_commands.json > build/tidy/compile_commands.json
 	run-clang-tidy -quiet -j $(JOBS) -p build/tidy '^$(CURDIR)/(src|cli|tests|bench)/'
 	clang-tidy --quiet -p build/python python/*.c
+	$(IF_PLUGIN) run-clang-tidy -quiet -j $(JOBS) -p build/plain '^$(CURDIR)/onnxruntime/'
 
 lint-python:
 	$(VENV_PYTHON) -m ruff format --check
@@ -131,11 +147,23 @@ test-build:
 	cmake -S . -B build/test --log-level=WARNING \
 	    -DPOLYTAP_TESTS=ON -DPOLYTAP_SANITIZE=ON -DPOLYTAP_WERROR=ON
 
-plain-build:
-	cmake -S . -B build/plain --log-level=WARNING -DPOLYTAP_TESTS=ON
+plain-build: $(POLYTAP_ONNXRUNTIME_INCLUDE)
+	cmake -S . -B build/plain --log-level=WARNING -DPOLYTAP_TESTS=ON \
+	    -DPOLYTAP_ONNXRUNTIME_INCLUDE=$(POLYTAP_ONNXRUNTIME_INCLUDE)
 
 package: .venv/ready
 	$(PIP) --no-build-isolation --no-deps --config-settings=build-dir=build/python .
+
+# Keeping OpenMP, which the plugin does not use, lets it share the package's compiled objects.
+plugin: package $(POLYTAP_ONNXRUNTIME_INCLUDE)
+	$(PIP) onnxruntime
+	POLYTAP_ONNXRUNTIME_INCLUDE=$(POLYTAP_ONNXRUNTIME_INCLUDE) $(PIP) --no-build-isolation --no-deps \
+	    --config-settings=build-dir=$(CURDIR)/build/python \
+	    --config-settings=cmake.define.CMAKE_DISABLE_FIND_PACKAGE_OpenMP=OFF ./onnxruntime
+
+$(FETCHED_HEADERS):
+	$(CONDA) create --yes --quiet --no-deps --prefix $(@D) --override-channels --channel conda-forge \
+	    'onnxruntime-cpp=1.24.2=*cpu'
 
 # The environment also sees $(PYTHON)'s packages, even if those are in another environment, so
 # nothing that is already installed is downloaded.
