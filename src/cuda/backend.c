@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/graph.h"
+#include "depthwise_unit/depthwise_unit.h"
 #include "family.h"
 #include "pass/pass.h"
 
@@ -53,14 +54,17 @@ static bool takes_unit(const polytap_options *options, const pt_problem *first,
                        const pt_problem *second) {
     const pt_gpu *gpu;
     return pt_gpu_open(options->device.index, &gpu) == POLYTAP_OK &&
-           pt_unit_pays(gpu, first, second);
+           (pt_is_depthwise_unit(first, second) || pt_unit_pays(gpu, first, second));
 }
 
 static polytap_status prepare_unit(const polytap_options *options, const pt_problem *first,
                                    const pt_problem *second, void **work, size_t *workspace_size) {
     pt_program *program;
     PT_TRY(start_program(options, &program));
-    return end_program(program, pt_add_unit(program, first, second), work, workspace_size);
+    const polytap_status status = pt_is_depthwise_unit(first, second)
+                                      ? pt_add_depthwise_unit(program, first, second)
+                                      : pt_add_unit(program, first, second);
+    return end_program(program, status, work, workspace_size);
 }
 
 static polytap_status run(const void *work, const pt_buffers *buffers, void *stream) {

@@ -1,0 +1,6 @@
+add_executable(test_depthwise_unit test_depthwise_unit.c)
+target_link_libraries(test_depthwise_unit PRIVATE graph_harness)
+add_test(NAME standin_depthwise_unit COMMAND test_depthwise_unit)
+use_standin(standin_depthwise_unit)
+add_test(NAME gpu_depthwise_unit COMMAND test_depthwise_unit)
+set_tests_properties(gpu_depthwise_unit PROPERTIES SKIP_RETURN_CODE 77)
