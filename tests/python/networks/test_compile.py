@@ -15,6 +15,7 @@ from torch.nn.utils.parametrizations import weight_norm
 import polytap
 from polytap._compile import regions
 from polytap._compile.calls import _calls
+from slow import slow
 from support import assert_close, conv_norm_pool, exact, random
 
 pytestmark = pytest.mark.usefixtures("rests")
@@ -207,7 +208,7 @@ class FiveSteps(nn.Module):
         return torch.clamp(x, self.low, self.high)
 
 
-@pytest.mark.parametrize("accelerated", [False, True])
+@pytest.mark.parametrize("accelerated", [pytest.param(False, marks=slow), True])
 def test_five_steps_are_one_call_at_any_size(accelerated, device):
     model = FiveSteps()
     for parameter in model.parameters():

@@ -63,6 +63,7 @@ def test_a_normed_layer_keeps_one_tensor(rests):
         return x
 
     x, w, kept = random(2, 4, 100), random(4, 4, 3).requires_grad_(), []
+    (ours := compiled(function))(x, w)
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
-        compiled(function)(x, w)
+        ours(x, w)
     assert sum(each.numel() == x.numel() for each in kept) == 4  # with the input

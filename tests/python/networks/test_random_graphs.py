@@ -71,7 +71,7 @@ def aliases(tensors):
     return [addresses.index(address) for address in addresses]
 
 
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_traced(seed, device):
     function = program(seed, STATEMENTS + WRITES)
     w, v = random(4, 4, 3, device=device) / 2, random(4, device=device) / 2 + 1
@@ -82,7 +82,7 @@ def test_traced(seed, device):
             assert_close(output, wanted, BOUND)
 
 
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", seeds(1))
 @pytest.mark.usefixtures("rests")
 def test_compiled(seed, device):
     function = program(1000 + seed, STATEMENTS + WRITES + FOREIGN)

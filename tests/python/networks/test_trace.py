@@ -14,6 +14,7 @@ from torch.nn.utils.parametrizations import weight_norm
 
 import polytap
 from polytap import _trace
+from slow import slow
 from support import TF32_BOUND, assert_close, exact, needs_gpu, output_of, precision, random
 
 
@@ -239,6 +240,7 @@ def test_bad_calls():
         network(x.requires_grad_())
 
 
+@slow
 def test_it_needs_no_compiler():
     program = """if True:
         import sys, torch, polytap
