@@ -6,6 +6,7 @@
  *     polytap_job        a plan prepared for tensors of one shape; its kernels are loaded
  *     polytap_run()      runs a job on the caller's memory and stream
  *     polytap_network    a whole model, as a graph of plain operations that polytap fuses itself
+ *     polytap_stream     a network that is fed chunk by chunk, by many callers at once
  *
  * Every call that can fail returns a status and leaves a message for polytap_error_message(). The
  * library never prints or aborts, and a refused call leaves the caller's memory as it was. Plans
@@ -470,6 +471,89 @@ POLYTAP_API polytap_status polytap_network_run(const polytap_network_job *job,
  * The text is cut to fit; *length, if not null, gets that of the whole. */
 POLYTAP_API polytap_status polytap_network_explain(const polytap_network_job *job, char *text,
                                                    size_t capacity, size_t *length);
+
+/* ---- Streams ----
+ *
+ * A stream runs a network on signals that arrive in chunks. Each of its slots follows one signal,
+ * and each row of a chunk continues one slot. A chunk of n frames gives n * ratio outputs. A slot's
+ * outputs and its flush, joined, less the first `delay`, are the network's for the whole signal.
+ *
+ * Calls that name the same slot must be in order, on the host and on the device. Any others may
+ * come from different threads and CUDA streams. */
+
+typedef struct polytap_stream polytap_stream;
+typedef struct polytap_stream_job polytap_stream_job;
+
+/* The network has one input, with the batch first, and one output. The batch and time are both
+ * POLYTAP_ANY_SIZE. */
+typedef struct polytap_stream_options {
+    size_t struct_size;
+    int64_t slots;
+    int32_t time_axis;               /* of the input; -1 is the last */
+    int64_t sizes[POLYTAP_MAX_RANK]; /* of the input's other axes, where it has POLYTAP_ANY_SIZE */
+    int64_t
+        frame; /* a frame is this many cells of the input, or a multiple that fits the strides */
+
+    /* If the network has symbols: writes the first `count` for an input of this batch and length,
+     * and returns 0. Only polytap_stream_create() calls it. */
+    int (*symbols)(void *context, int64_t batch, int64_t length, int64_t *symbols, size_t count);
+    void *context;
+} polytap_stream_options;
+
+typedef struct polytap_stream_info {
+    size_t struct_size;
+    int64_t frame, ratio; /* a frame's cells in the input and in the output */
+    int64_t delay, tail;  /* outputs: the zeros that a signal starts with, and those of a flush */
+    int64_t first_chunk;  /* the fewest frames to start with; over 1 only for reflect padding */
+    int32_t batch_axis, time_axis; /* of the output */
+    size_t state_bytes;            /* on the device, for all the slots */
+} polytap_stream_info;
+
+/* Distinct slots. The host refuses a bad list. Of a list on a GPU, a row with a repeated slot or
+ * one out of range changes no slot, and gives NaN wherever its output depends on a history. */
+typedef struct polytap_slots {
+    const int64_t *numbers; /* null for 0, 1, 2 ... */
+    int64_t count;
+    int32_t on_device; /* then they are read when the kernels run */
+} polytap_slots;
+
+typedef struct polytap_stream_args {
+    size_t struct_size;
+    polytap_tensor input; /* a row for each slot; absent for a flush, which also resets them */
+    polytap_tensor output;
+    polytap_slots slots; /* polytap_stream_prepare() reads only the count */
+    void *workspace; /* scratch on the device, aligned to 16 bytes; one for each run in flight */
+    size_t workspace_size;
+} polytap_stream_args;
+
+/* clang-format off */
+#define POLYTAP_STREAM_OPTIONS_INIT {sizeof(polytap_stream_options), 1, -1, {0}, 1, NULL, NULL}
+#define POLYTAP_STREAM_INFO_INIT {sizeof(polytap_stream_info), 0, 0, 0, 0, 0, 0, 0, 0}
+#define POLYTAP_STREAM_ARGS_INIT {sizeof(polytap_stream_args), POLYTAP_NO_TENSOR, \
+    POLYTAP_NO_TENSOR, {NULL, 1, 0}, NULL, 0}
+/* clang-format on */
+
+/* The network is finished. POLYTAP_UNSUPPORTED names a node that cannot stream. Every slot starts
+ * fresh. A stream may outlive its network, and a job its stream. */
+POLYTAP_API polytap_status polytap_stream_create(const polytap_network *network,
+                                                 const polytap_stream_options *options,
+                                                 polytap_stream **stream);
+POLYTAP_API void polytap_stream_destroy(polytap_stream *stream);
+POLYTAP_API polytap_status polytap_stream_query(const polytap_stream *stream,
+                                                polytap_stream_info *info);
+
+/* As for a network's job. It serves any slots, at any ages. A refused run changes none. */
+POLYTAP_API polytap_status polytap_stream_prepare(polytap_stream *stream, polytap_stream_args *args,
+                                                  polytap_stream_job **job);
+POLYTAP_API void polytap_stream_job_destroy(polytap_stream_job *job);
+POLYTAP_API polytap_status polytap_stream_run(const polytap_stream_job *job,
+                                              const polytap_stream_args *args, void *cuda_stream);
+POLYTAP_API polytap_status polytap_stream_explain(const polytap_stream_job *job, char *text,
+                                                  size_t capacity, size_t *length);
+
+/* Drops the slots' signals, so that they start afresh. Like a run, it only launches a kernel. */
+POLYTAP_API polytap_status polytap_stream_reset(polytap_stream *stream, polytap_slots slots,
+                                                void *cuda_stream);
 
 /* ---- Layer text ---- */
 

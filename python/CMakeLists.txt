@@ -5,7 +5,8 @@ if(SKBUILD_SABI_VERSION)
   set(stable_abi USE_SABI ${SKBUILD_SABI_VERSION})
 endif()
 Python_add_library(polytap_python MODULE WITH_SOABI ${stable_abi}
-                   module.c convert.c fingerprint.c launch.c network.c network_run.c prepared.c)
+                   module.c convert.c fingerprint.c launch.c network.c network_run.c prepared.c
+                   stream.c)
 set_target_properties(polytap_python PROPERTIES OUTPUT_NAME _C)
 target_link_libraries(polytap_python PRIVATE polytap_static)
 # Keep this copy of the library apart from any libpolytap.so in the same process.

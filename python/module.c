@@ -3,6 +3,7 @@
 #include "launch.h"
 #include "network.h"
 #include "prepared.h"
+#include "stream.h"
 
 static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
     owned_layer owned;
@@ -153,6 +154,11 @@ static PyMethodDef methods[] = {
     {"new_runner", new_runner, METH_VARARGS, NULL},
     {"run_network", (PyCFunction)(void (*)(void))run_network, METH_FASTCALL, NULL},
     {"explain_network", explain_network, METH_VARARGS, NULL},
+    {"new_stream", new_stream, METH_VARARGS, NULL},
+    {"prepare_stream", prepare_stream, METH_VARARGS, NULL},
+    {"run_stream", run_stream, METH_VARARGS, NULL},
+    {"reset_stream", reset_stream, METH_VARARGS, NULL},
+    {"explain_stream", explain_stream, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

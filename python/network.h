@@ -17,4 +17,8 @@ PyObject *new_runner(PyObject *module, PyObject *arguments);
 PyObject *run_network(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *explain_network(PyObject *module, PyObject *arguments);
 
+/* All the text that a function like polytap_network_explain() has to write about a job. */
+typedef polytap_status explainer(const void *job, char *text, size_t capacity, size_t *length);
+PyObject *whole_explanation(explainer *explain, const void *handle);
+
 #endif

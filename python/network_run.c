@@ -278,14 +278,14 @@ PyObject *run_network(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
     return outputs;
 }
 
-static PyObject *explanation(const polytap_network_job *handle) {
+PyObject *whole_explanation(explainer *explain, const void *handle) {
     char first;
     size_t length;
-    polytap_status status = polytap_network_explain(handle, &first, 1, &length);
+    polytap_status status = explain(handle, &first, 1, &length);
     if (status != POLYTAP_OK) return raise_status(status);
     char *text = PyMem_Malloc(length + 1);
     if (!text) return PyErr_NoMemory();
-    status = polytap_network_explain(handle, text, length + 1, NULL);
+    status = explain(handle, text, length + 1, NULL);
     PyObject *result = status == POLYTAP_OK
                            ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace")
                            : raise_status(status);
@@ -293,11 +293,17 @@ static PyObject *explanation(const polytap_network_job *handle) {
     return result;
 }
 
+static polytap_status explain_job(const void *handle, char *text, size_t capacity, size_t *length) {
+    return polytap_network_explain(handle, text, capacity, length);
+}
+
 PyObject *explain_network(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *capsule, *inputs, *numbers;
     if (!PyArg_ParseTuple(arguments, "OOO", &capsule, &inputs, &numbers)) return NULL;
     call c;
-    PyObject *text = start_call(&c, capsule, inputs, numbers) ? explanation(c.job->handle) : NULL;
+    PyObject *text = start_call(&c, capsule, inputs, numbers)
+                         ? whole_explanation(explain_job, c.job->handle)
+                         : NULL;
     end_call(&c);
     return text;
 }

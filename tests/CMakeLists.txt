@@ -48,6 +48,6 @@ slow_test(gpu_awkward check_layers --device cuda ${PROJECT_SOURCE_DIR}/bench/awk
 # ---- The rest mirror the source's folders; the stand-in comes first, since others use it ----
 
 file(GLOB layer_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/*.txt)
-foreach(part standin harness core pass network cuda cpu cli fuzz faults limits)
+foreach(part standin harness core pass network stream cuda cpu cli fuzz faults limits)
   add_subdirectory(${part})
 endforeach()

@@ -10,6 +10,8 @@ Handle = NewType("Handle", object)
 Packed = NewType("Packed", object)
 Network = NewType("Network", object)
 Runner = NewType("Runner", object)
+Stream = NewType("Stream", object)
+StreamJob = NewType("StreamJob", object)
 
 _Device: TypeAlias = tuple[int, int]  # kind, index
 _Layout: TypeAlias = tuple[Sizes, Sizes]  # sizes, strides
@@ -60,3 +62,21 @@ def run_network(
     /,
 ) -> list[Tensor]: ...
 def explain_network(runner: Runner, inputs: Sequence[Any], numbers: Sizes, /) -> str: ...
+
+# Streams. Slots are a tuple, or the address of a list on the device, or 0 for the first ones.
+def new_stream(
+    network: Network,
+    slots: int,
+    time_axis: int,
+    sizes: Sizes,
+    symbols: Callable[[int, int], Sizes],  # for a batch and a length
+    /,
+) -> tuple[Stream, Sizes]: ...  # and its frame, ratio, delay and first chunk
+def prepare_stream(
+    stream: Stream, chunk: _Tensor | None, rows: int, /
+) -> tuple[StreamJob, Sizes, Sizes, int, int]: ...  # and its output, and its workspace's size
+def run_stream(
+    job: StreamJob, chunk: int, output: int, workspace: int, slots: Sizes | int, cuda: int, /
+) -> None: ...
+def reset_stream(stream: Stream, slots: Sizes | int, count: int, cuda: int, /) -> None: ...
+def explain_stream(job: StreamJob, /) -> str: ...

@@ -17,12 +17,14 @@ from ._frozen import freeze, unfreeze
 from ._fused import conv_norm_pool, fused_conv
 from ._matmul import matmul
 from ._report import report
+from ._stream import Stream
 from ._trace import Network, trace
 from ._transforms import allow_transforms
 
 __version__ = _C.version()
 __all__ = [
     "Network",
+    "Stream",
     "accelerate",
     "allow_transforms",
     "conv1d",

@@ -2,6 +2,7 @@
 #ifndef PT_BACKEND_H
 #define PT_BACKEND_H
 
+#include "history.h"
 #include "pass.h"
 #include "problem.h"
 #include "text.h"
@@ -91,6 +92,15 @@ typedef struct pt_backend {
     /* Optional. wait() returns once the null stream is idle. */
     polytap_status (*wait)(int index);
     const pt_recorder *recorder;
+
+    /* ---- For streams ---- */
+
+    polytap_status (*prepare_history)(const polytap_options *options, const pt_history *history,
+                                      void **work);
+
+    /* prepare_tick() is optional, and its work serves every tick(). */
+    polytap_status (*prepare_tick)(const polytap_options *options, void **work);
+    polytap_status (*tick)(const void *work, const pt_tick *tick, void *stream);
 } pt_backend;
 
 enum { PT_ANY_DEVICE = -2 };

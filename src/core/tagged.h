@@ -12,6 +12,9 @@
 #define PT_FIRST_CACHE_INFO_SIZE PT_THROUGH(polytap_cache_info, limit_bytes)
 #define PT_FIRST_NODE_SIZE PT_THROUGH(polytap_node, sizes)
 #define PT_FIRST_NETWORK_ARGS_SIZE PT_THROUGH(polytap_network_args, workspace_size)
+#define PT_FIRST_STREAM_OPTIONS_SIZE PT_THROUGH(polytap_stream_options, context)
+#define PT_FIRST_STREAM_INFO_SIZE PT_THROUGH(polytap_stream_info, state_bytes)
+#define PT_FIRST_STREAM_ARGS_SIZE PT_THROUGH(polytap_stream_args, workspace_size)
 
 /* Reads the caller's struct into ours. Fields it lacks become zero; fields we lack must be. */
 polytap_status pt_read_tagged(const char *what, const void *theirs, size_t first_size, void *ours,

@@ -2,6 +2,7 @@
  * (work.h). */
 #include "core/backend.h"
 #include "core/error.h"
+#include "history.h"
 #include "panel/panels.h"
 #include "pass/passes.h"
 #include "work.h"
@@ -55,11 +56,13 @@ static polytap_status cpu_name(int index, pt_text *name) {
     return POLYTAP_OK;
 }
 
-/* A network's passes, or a layer. Preparing cannot know whether a run will bring a packed weight,
- * so a layer has a plan for runs without one, on planes or on panels, and may have one for runs
- * with. */
+/* A network's passes, a stream's history, or a layer. Preparing cannot know whether a run will
+ * bring a packed weight, so a layer has a plan for runs without one, on planes or on panels, and
+ * may have one for runs with. */
 typedef struct job {
     struct pt_cpu_passes *passes;
+    pt_history history; /* if it has a rank */
+    int history_threads;
     pt_work *planes;
     pt_panels unpacked, packed;
 } job;
@@ -112,10 +115,20 @@ static polytap_status cpu_prepare_passes(const polytap_options *options, const p
     return hand_over(j, status, opaque);
 }
 
+static polytap_status cpu_prepare_history(const polytap_options *options, const pt_history *history,
+                                          void **opaque) {
+    job *j = *opaque = calloc(1, sizeof *j);
+    if (!j) return pt_out_of_memory("a CPU job");
+    j->history = *history;
+    j->history_threads = pt_count_threads(options->threads);
+    return POLYTAP_OK;
+}
+
 static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, void *stream) {
     (void)stream;
     const job *j = opaque;
     if (j->passes) pt_cpu_run_passes(j->passes, buffers);
+    else if (j->history.rank) pt_cpu_run_history(&j->history, j->history_threads, buffers);
     else if (j->packed.way && buffers->packed_weight) pt_run_panels(&j->packed, buffers);
     else if (j->planes) pt_run_sweeps(j->planes, buffers);
     else pt_run_panels(&j->unpacked, buffers);
@@ -125,6 +138,7 @@ static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, voi
 static void cpu_explain(const void *opaque, pt_text *lines) {
     const job *j = opaque;
     if (j->passes) pt_cpu_explain_passes(j->passes, lines);
+    if (j->history.rank) pt_append(lines, "kernel: history\n");
     if (j->planes) pt_explain_work(j->planes, lines);
     if (j->unpacked.way) pt_explain_panels(&j->unpacked, lines);
     if (j->packed.way) pt_explain_panels(&j->packed, lines);
@@ -183,4 +197,6 @@ const pt_backend pt_cpu_backend = {
     .free = cpu_free,
     .copy = cpu_copy,
     .fusion = {.loader_instructions = INFINITY, .norm_pool_channels = WIDE_LAYER - 1},
-    .prefers_channels_last = cpu_prefers_channels_last};
+    .prefers_channels_last = cpu_prefers_channels_last,
+    .prepare_history = cpu_prepare_history,
+    .tick = pt_cpu_tick};

@@ -1,7 +1,7 @@
 # The kernels' sources, and the headers that they share with the core, travel inside the library.
 # They include each other by their paths from src/.
 file(GLOB kernels CONFIGURE_DEPENDS device/*.h */kernels/*.cu */kernels/*.h)
-foreach(header portable axis pointwise index_map)
+foreach(header portable axis pointwise index_map history)
   list(APPEND kernels ${PROJECT_SOURCE_DIR}/src/core/${header}.h)
 endforeach()
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.c)

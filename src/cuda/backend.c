@@ -7,6 +7,7 @@
 #include "cuda/runtime/graph.h"
 #include "depthwise_unit/depthwise_unit.h"
 #include "family.h"
+#include "history/history.h"
 #include "pass/pass.h"
 
 static polytap_status name(int index, pt_text *text) {
@@ -65,6 +66,19 @@ static polytap_status prepare_unit(const polytap_options *options, const pt_prob
                                       ? pt_add_depthwise_unit(program, first, second)
                                       : pt_add_unit(program, first, second);
     return end_program(program, status, work, workspace_size);
+}
+
+static polytap_status prepare_history(const polytap_options *options, const pt_history *history,
+                                      void **work) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_history(program, history), work, &(size_t){0});
+}
+
+static polytap_status prepare_tick(const polytap_options *options, void **work) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_tick(program), work, &(size_t){0});
 }
 
 static polytap_status run(const void *work, const pt_buffers *buffers, void *stream) {
@@ -150,4 +164,7 @@ const pt_backend pt_cuda_backend = {
     .takes_unit = takes_unit,
     .prepare_unit = prepare_unit,
     .wait = wait_for_null_stream,
-    .recorder = &pt_graph_recorder};
+    .recorder = &pt_graph_recorder,
+    .prepare_history = prepare_history,
+    .prepare_tick = prepare_tick,
+    .tick = pt_run_tick};

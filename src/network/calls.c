@@ -6,6 +6,7 @@
 #include "job.h"
 #include "rules/unit.h"
 #include "side_by_side.h"
+#include "stream/history.h"
 #include "views.h"
 
 #include <stdlib.h>
@@ -265,6 +266,7 @@ static polytap_status prepare_call(void *context, int index) {
     pt_call *call = &p->job->calls[index];
     const pt_task *task = p->job->pieces[call->first_piece].task;
     if (call->work) return POLYTAP_OK;
+    if (task->kind == PT_TASK_HISTORY) return pt_prepare_history(p->job, task, &call->work);
     const polytap_status status = task->kind == PT_TASK_LAYER
                                       ? prepare_layer(p->job, task, call)
                                       : prepare_passes(p->job, &p->sizing, call);

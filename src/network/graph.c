@@ -141,7 +141,8 @@ const char *pt_node_kind_name(const polytap_node *op) {
                                         [PT_NODE_INPUT] = "input",
                                         [PT_NODE_CONSTANT] = "constant",
                                         [PT_NODE_OUTPUT] = "output",
-                                        [PT_NODE_MOMENTS] = "moments"};
+                                        [PT_NODE_MOMENTS] = "moments",
+                                        [PT_NODE_HISTORY] = "history"};
     if (op->kind == POLYTAP_NODE_POINTWISE && pt_step_name(op->step)) return pt_step_name(op->step);
     return (unsigned)op->kind < PT_COUNT(names) ? names[op->kind] : NULL;
 }

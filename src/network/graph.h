@@ -14,7 +14,13 @@ enum {
 
     /* The float32 mean and 1 / sqrt(variance + values[0]) over `axes`. They lie side by side along
      * the first of those axes, which is left with size 2. */
-    PT_NODE_MOMENTS
+    PT_NODE_MOMENTS,
+
+    /* In a stream: (x, the slots' state, the table of rows). Puts `start` cells from each row's
+     * slot before x along `axis`, and cuts that to `size` unless it is 0. axes[0] is the batch. The
+     * fields of pt_history are in stride[0] (rate), padding[0] (delay), output_padding[0] (extra),
+     * padding_mode and values[0] (fill). */
+    PT_NODE_HISTORY
 };
 
 enum { PT_NO_VALUE = -1 };

@@ -83,6 +83,12 @@ int pt_piece_reads(const pt_piece *piece, polytap_value reads[PT_MAX_READS]);
 void pt_bind_call(const polytap_network_job *job, const pt_call *call,
                   const polytap_network_args *args, pt_buffers buffers[PT_MAX_BATCH]);
 
+/* The two halves of polytap_network_run(), with args that have been read. */
+polytap_status pt_check_run(const polytap_network_job *job, const polytap_network_args *args,
+                            void *stream);
+polytap_status pt_start_run(const polytap_network_job *job, const polytap_network_args *args,
+                            void *stream);
+
 /* Runs each call in turn, with args that have been checked. */
 polytap_status pt_launch_calls(const polytap_network_job *job, const polytap_network_args *args,
                                void *stream);

@@ -6,7 +6,9 @@
  *     prepare     placement.c    each value gets sizes, strides and a block of memory
  *                 calls.c        each task gets its kernels
  *                 memory.c       blocks that are never alive together share the workspace
- *     run         run.c          the kernels are launched, or replay.c replays them */
+ *     run         run.c          the kernels are launched, or replay.c replays them
+ *
+ * stream/ derives a second graph, for one chunk, from a finished one. */
 #ifndef PT_NETWORK_H
 #define PT_NETWORK_H
 

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "job.h"
+#include "stream/history.h"
 #include "views.h"
 
 #include <stdlib.h>
@@ -22,21 +23,17 @@ typedef struct placer {
 
 /* ---- Strides ---- */
 
-static pt_order channels_last(int rank) {
-    pt_order order = {{1}};
-    for (int place = 1; place < rank - 1; place++) order.axes[place] = rank - place;
-    return order;
-}
-
 static pt_order order_for(const placer *p, const pt_task *task) {
     const polytap_tensor *x = &p->job->tensors[task->input], *y = &p->job->tensors[task->result];
+    if (task->kind == PT_TASK_HISTORY)
+        return pt_history_order(p->job->network->backend, &p->graph->nodes[task->result], x, y);
     if (task->kind != PT_TASK_LAYER)
         return x->rank == y->rank && task->kind != PT_TASK_VIEW ? pt_order_of(x)
                                                                 : pt_row_major(y->rank);
     const bool last =
         pt_is_convolution(&p->graph->nodes[task->operation]) &&
         p->job->network->backend->prefers_channels_last(&p->graph->nodes[task->operation].op, x, y);
-    return last ? channels_last(y->rank) : pt_row_major(y->rank);
+    return last ? pt_channels_last(y->rank) : pt_row_major(y->rank);
 }
 
 /* Each row of a 1-D signal starts on 16 bytes. Otherwise most lengths would need slower kernels. */

@@ -105,18 +105,28 @@ static polytap_status check_pointers(const polytap_network_job *job,
                            16);
 }
 
+polytap_status pt_check_run(const polytap_network_job *job, const polytap_network_args *args,
+                            void *stream) {
+    for (int b = 0; b < job->given_count; b++)
+        PT_TRY(
+            pt_blame(node_of(job, b), pt_check_as_prepared("the tensor", pt_given_tensor(args, b),
+                                                           &job->tensors[job->given[b]])));
+    PT_REQUIRE(args->workspace_size >= job->workspace_size,
+               "the workspace has %zu bytes, but the job needs %zu", args->workspace_size,
+               job->workspace_size);
+    return check_pointers(job, args, stream);
+}
+
+polytap_status pt_start_run(const polytap_network_job *job, const polytap_network_args *args,
+                            void *stream) {
+    return pt_try_replay(job, args, stream) ? POLYTAP_OK : pt_launch_calls(job, args, stream);
+}
+
 polytap_status polytap_network_run(const polytap_network_job *job, const polytap_network_args *args,
                                    void *stream) {
     PT_REQUIRE(job, "the job is null");
     polytap_network_args ours;
     PT_TRY(pt_read_network_args(&job->schedule->graph, args, &ours));
-    for (int b = 0; b < job->given_count; b++)
-        PT_TRY(
-            pt_blame(node_of(job, b), pt_check_as_prepared("the tensor", pt_given_tensor(&ours, b),
-                                                           &job->tensors[job->given[b]])));
-    PT_REQUIRE(ours.workspace_size >= job->workspace_size,
-               "the workspace has %zu bytes, but the job needs %zu", ours.workspace_size,
-               job->workspace_size);
-    PT_TRY(check_pointers(job, &ours, stream));
-    return pt_try_replay(job, &ours, stream) ? POLYTAP_OK : pt_launch_calls(job, &ours, stream);
+    PT_TRY(pt_check_run(job, &ours, stream));
+    return pt_start_run(job, &ours, stream);
 }

@@ -224,6 +224,12 @@ static polytap_status upsample(const pt_sizing *s, const pt_node *node, int64_t 
     return POLYTAP_OK;
 }
 
+static polytap_status history(const pt_sizing *s, const pt_node *node, int64_t *size) {
+    if (node->op.size != 0) return resolve_size(s, node, "the size", node->op.size, size);
+    if (*size != ANY) *size += node->op.start;
+    return POLYTAP_OK;
+}
+
 static polytap_status concatenate(const pt_sizing *s, const pt_node *node, polytap_tensor *y) {
     const int axis = node->op.axis;
     PT_TRY(check_one_type(s, node));
@@ -315,6 +321,7 @@ static polytap_status infer(const pt_sizing *s, const pt_node *node, polytap_ten
         return POLYTAP_OK;
     case POLYTAP_NODE_CONCATENATE: return concatenate(s, node, y);
     case POLYTAP_NODE_UPSAMPLE: return upsample(s, node, &y->sizes[op->axis]);
+    case PT_NODE_HISTORY: return history(s, node, &y->sizes[op->axis]);
     case POLYTAP_NODE_PERMUTE:
         for (int a = 0; a < x->rank; a++) y->sizes[a] = x->sizes[op->axes[a]];
         return POLYTAP_OK;

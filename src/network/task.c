@@ -107,6 +107,11 @@ static pt_task task_alone(const pt_graph *graph, const pt_task *tasks, polytap_v
         break;
     case POLYTAP_NODE_PAD:
     case POLYTAP_NODE_UPSAMPLE: task.maps[node->op.axis] = value; break;
+    case PT_NODE_HISTORY:
+        task.kind = PT_TASK_HISTORY;
+        task.weight = inputs[1];
+        task.bias = inputs[2];
+        break;
     case POLYTAP_NODE_CONCATENATE:
     case PT_NODE_OUTPUT: task.kind = PT_TASK_JOIN; break;
     default:

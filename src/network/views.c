@@ -12,6 +12,12 @@ pt_order pt_row_major(int rank) {
     return order;
 }
 
+pt_order pt_channels_last(int rank) {
+    pt_order order = {{1}};
+    for (int place = 1; place < rank - 1; place++) order.axes[place] = rank - place;
+    return order;
+}
+
 static bool says_nothing(const polytap_tensor *tensor, int axis) {
     return tensor->sizes[axis] <= 1 || tensor->strides[axis] == 0;
 }

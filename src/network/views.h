@@ -29,6 +29,7 @@ typedef struct pt_order {
 } pt_order;
 
 pt_order pt_row_major(int rank);
+pt_order pt_channels_last(int rank);
 
 /* Axes that the strides say nothing about keep their row-major places. */
 pt_order pt_order_of(const polytap_tensor *tensor);

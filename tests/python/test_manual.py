@@ -24,7 +24,7 @@ def run_snippets(page):
 
 def test_no_other_page_has_python():
     having = {page.name for page in ROOT.glob("docs/*.md") if "```python" in page.read_text()}
-    assert having == {"pytorch.md", "networks.md", "checking-kernels.md"}
+    assert having == {"pytorch.md", "networks.md", "streams.md", "checking-kernels.md"}
 
 
 def test_the_readme():
@@ -40,6 +40,11 @@ def test_the_guide_to_whole_models():
     x = torch.randn(1, 32, 7)
     torch.testing.assert_close(variables["net"](x), variables["model"](x))
     assert variables["audio"].shape == (3, 1, 1000)
+
+
+def test_the_guide_to_streams():
+    variables = run_snippets("docs/streams.md")
+    torch.testing.assert_close(variables["audio"], variables["model"](variables["mel"]))
 
 
 def test_the_guide_to_checking_kernels(tmp_path, monkeypatch):

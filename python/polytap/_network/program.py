@@ -34,7 +34,7 @@ class Program:
             sizes = [size for layout in layouts for size in (*layout[0], *layout[1])]
             symbols = symbols_in([*graph.symbols, *sizes])
         self.symbols = symbols
-        self._measure = as_function(symbols, ([*graph.symbols], layouts))
+        self.measure = as_function(symbols, ([*graph.symbols], layouts))
 
     def settings(self) -> Settings:
         """PyTorch compiles nothing anew when these change, so each call asks."""
@@ -45,6 +45,14 @@ class Program:
     def build(self, settings: Settings, constants: Mapping[int, Tensor]) -> "_C.Runner":
         """The constants take the places of the sources at those positions, and must outlast the
         runner. A run is given the other sources."""
+        network = self.finish(settings, constants)
+        reader = HOOKS.dlpack_exchange, HOOKS.plain_types, HOOKS.is_negated
+        return _C.new_runner(
+            network, self._output_types, torch.uint8, self.measure, reader, _read_slowly
+        )
+
+    def finish(self, settings: Settings, constants: Mapping[int, Tensor]) -> "_C.Network":
+        """The library's network, which build() makes its runner from."""
         conv, matmul, threads = settings
         network = _C.new_network(device_code(self.device), threads)
         values: list[int] = []
@@ -61,10 +69,7 @@ class Program:
         if constants and self._gpu is not None:
             torch.cuda.synchronize(self._gpu)  # the library reads them on a stream of its own
         _C.finish_network(network, tuple(values[index] for index in self._outputs))
-        reader = HOOKS.dlpack_exchange, HOOKS.plain_types, HOOKS.is_negated
-        return _C.new_runner(
-            network, self._output_types, torch.uint8, self._measure, reader, _read_slowly
-        )
+        return network
 
     def run(self, runner: "_C.Runner", inputs: Sequence[Tensor], numbers: Sizes) -> list[Tensor]:
         gpu = self._gpu

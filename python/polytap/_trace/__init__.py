@@ -16,6 +16,7 @@ from .._frozen import is_capturing
 from .._jobs import PLAIN
 from .._layer import Sizes
 from .._run import any_requires_grad
+from .._stream import Stream
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Network:
         self._captured: set[Trace] = set()  # a CUDA graph of the caller's reads their weights
         tensors, others = _split(examples, keywords)
         found, numbers = self._find(tensors, others)
+        self._example = found.form, numbers
         self._explanation = found.explain(tensors, numbers)  # which compiles the kernels
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -75,6 +77,19 @@ class Network:
         tensors, others = _split(arguments, keywords)
         found, numbers = self._find(tensors, others)
         return found.explain(tensors, numbers)
+
+    def stream(self, slots: int = 1, *, time_axis: int = -1) -> Stream:
+        """A stream that takes signals chunk by chunk along the input's `time_axis`, each in a slot
+        of its own. NotImplementedError names any node that cannot stream."""
+        form, example = self._example
+
+        def find_trace(numbers: Sizes) -> "Trace":
+            from .traces import Trace
+
+            found = next((each for each in self._traces if each.vouches_for(form, numbers)), None)
+            return found or Trace(self._snapshot, form, numbers)
+
+        return Stream(find_trace, form, example, slots, time_axis)
 
     def __reduce__(self) -> Any:
         raise TypeError("a polytap.Network cannot be saved or copied: save the model, and trace it")

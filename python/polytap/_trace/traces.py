@@ -48,7 +48,7 @@ class Trace:
     def __init__(self, snapshot: Snapshot, form: Form, numbers: Sizes) -> None:
         """`numbers` has the sizes of all the tensors, in a row."""
         _check(form)
-        self._form = form
+        self.form = form
         self._runners: dict[Settings, _C.Runner] = {}
         try:
             self._record(snapshot, numbers, symbolic=True)
@@ -64,7 +64,7 @@ class Trace:
 
     def vouches_for(self, form: Form, numbers: Sizes) -> bool:
         try:
-            return form == self._form and self._guards(*numbers) and self._agrees(*numbers)
+            return form == self.form and self._guards(*numbers) and self._agrees(*numbers)
         except ArithmeticError:  # at sizes that the model refuses
             return False
 
@@ -78,6 +78,11 @@ class Trace:
 
     def explain(self, tensors: Sequence[Tensor], numbers: Sizes) -> str:
         return _C.explain_network(self._runner(), [tensors[i] for i in self._used], numbers)
+
+    def as_network(self) -> tuple["_C.Network", Callable[..., Any]]:
+        """A new network, which must not outlast the trace, and the measure of its symbols."""
+        program = self._program
+        return program.finish(program.settings(), self._constants), program.measure
 
     def _runner(self) -> "_C.Runner":
         settings = self._program.settings()
@@ -96,10 +101,10 @@ class Trace:
         recorder = Recorder(snapshot, fake_mode)
         with _tracing(), snapshot.replayed(recorder.modules):
             with fake_mode:
-                fakes = _fakes(self._form, sizes)
+                fakes = _fakes(self.form, sizes)
             inputs = [recorder.add_input(fake, f"input_{i}") for i, fake in enumerate(fakes)]
             with recorder:
-                returned = _call(snapshot, self._form, fakes)
+                returned = _call(snapshot, self.form, fakes)
             outputs = self._note_outputs(recorder, *returned)
         _check_state(snapshot)
 
