@@ -15,6 +15,10 @@ from ._operator import decode, encode
 
 _device_obstacles: dict[torch.device, str] = {}
 
+_AMX_TESTS = {torch.bfloat16: "_is_amx_tile_supported", torch.float16: "_is_amx_fp16_supported"}
+# An older PyTorch lacks the second test, and does not use what it tests for.
+AMX_TYPES = tuple(dtype for dtype, test in _AMX_TESTS.items() if getattr(torch.cpu, test, bool)())
+
 
 @constant
 def device_obstacle(device: torch.device) -> str:
@@ -41,7 +45,18 @@ def call_obstacle(input: Tensor, weight: Tensor, bias: Tensor | None) -> str:
         return obstacle
     if input.dtype not in DTYPES:
         return f"polytap does not take {input.dtype}"
-    return device_obstacle(input.device)
+    return amx_obstacle(input, weight) or device_obstacle(input.device)
+
+
+def amx_obstacle(input: Tensor, weight: Tensor) -> str:
+    """polytap does not use AMX. PyTorch does, for convolutions that are wide enough to fill its
+    tiles, and AMX multiplies several times as fast as vectors do."""
+    if not AMX_TYPES or not input.is_cpu or weight.dim() < 3:
+        return ""
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else input.dtype
+    channels, others = weight.shape[:2]
+    wide = channels >= 16 and others > 1 and weight.numel() >= 128 * channels
+    return "PyTorch runs wide 16-bit layers on AMX" if wide and dtype in AMX_TYPES else ""
 
 
 def limit_obstacle(layer: Layer) -> str:

@@ -46,6 +46,14 @@ static void list_kernels(const polytap_network_job *job, const pt_call *call, pt
     char buffer[2048];
     pt_text lines = pt_text_over(buffer, sizeof buffer);
     job->network->backend->explain(call->work, &lines);
+
+    /* On a CPU, a packed weight has a kernel of its own. */
+    const char *packed = call->packed_weight ? strstr(buffer, "with a packed weight:") : NULL;
+    if (packed) {
+        packed = strchr(packed, ':');
+        pt_append(text, "    kernel%.*s\n", (int)strcspn(packed, "\n"), packed);
+        return;
+    }
     char *rest;
     for (char *line = strtok_r(buffer, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
         if (strncmp(line, "kernel", strlen("kernel")) == 0) pt_append(text, "    %s\n", line);

@@ -11,7 +11,7 @@ from .._gradients import gradients
 from .._jobs import DTYPES
 from .._layer import Layer, Operation
 from .._network.sizes import hint
-from .._obstacles import device_obstacle, limit_obstacle
+from .._obstacles import amx_obstacle, device_obstacle, limit_obstacle
 from .._operator import call
 
 _BACKWARD = torch.ops.aten.convolution_backward.default
@@ -43,7 +43,7 @@ def _split(
 ) -> Any:
     *geometry, (of_input, *of_parameters) = rest
     layer = of_input and _can_take(gradient, x, weight) and _layer(weight.dim() - 2, *geometry)
-    if not layer or limit_obstacle(layer):
+    if not layer or limit_obstacle(layer) or amx_obstacle(x, weight):
         return inductors(gradient, x, weight, bias_sizes, *rest)
     others = None, None
     if any(of_parameters):

@@ -15,6 +15,7 @@ from torch.fx import Node
 
 from .._network.sizes import hint
 from .._network.translate import arguments_of, operator_of, tensors_read_by, value_of
+from .._obstacles import amx_obstacle
 from .._operator import LAYER
 
 aten = torch.ops.aten
@@ -58,6 +59,8 @@ def why_inductor_is_better(node: Node, inference: bool) -> str:
         return "it runs on a stream of its own"
     if _reduces_channels(node) and _elements(tensors_read_by(node)[0]) >= _LARGE_NORM:
         return "Inductor normalises a large tensor's channels in one pass, and polytap in two"
+    if node.target is aten.convolution.default:
+        return amx_obstacle(*map(value_of, node.args[:2]))  # type: ignore[arg-type]
     if node.target in _PRODUCTS:
         a, b = (value_of(each) for each in node.args[-2:])  # type: ignore[arg-type]
         rows, inner, columns = map(hint, (*a.shape[-2:], b.shape[-1]))

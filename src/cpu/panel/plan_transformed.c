@@ -15,8 +15,8 @@ enum {
     LONG_BLOCK = 144,         /* tiles that pay for transforming a task's own weights */
     LEAST_ROUND = 2560 << 10, /* transformed inputs, however few the threads */
     PIECE = 32 << 10,         /* of the input, without its halo */
-    MOST_INTERLEAVED = 32,    /* tiles, by dilation */
-    MOST_SLICES = 16,
+    MOST_INTERLEAVED = 32,    /* tiles, by dilation; times slices */
+    MOST_DEPTH = 16 << 10,    /* of a GEMM */
     ROUND_A_THREAD = 256 << 10,
     MOST_PRODUCTS = 448 << 10,
     MEMORY_COST = 3 /* of a transformed vector's way out to the L2 or L3 cache and back, in FMAs */
@@ -47,6 +47,9 @@ static bool fit(const pt_panels *panels, const pt_transform *transform, pt_trans
         const int64_t taps = t->taps[a] = axis->kernel / axis->step;
         if (!phases_agree(axis)) return false;
         if (a < 3 - transform->axes) {
+            /* A piece loads all the lines from its first tap's to its last one's. */
+            if (pt_greater(panels->span[a], axis->in_step) / panels->sparsity[a] > 2 * taps)
+                return false;
             t->inputs[a] = taps;
             t->outputs[a] = t->spacing[a] = 1;
             t->slices *= taps;
@@ -62,7 +65,8 @@ static bool fit(const pt_panels *panels, const pt_transform *transform, pt_trans
         t->pieces.size[PT_DEPTH + a] =
             pt_ceil_div(axis->count, t->outputs[a] * t->spacing[a]) * t->spacing[a];
     }
-    return pt_volume(t->spacing) <= MOST_INTERLEAVED && t->slices <= MOST_SLICES;
+    return pt_volume(t->spacing) * t->slices <= MOST_INTERLEAVED &&
+           t->slices * problem->in_channels <= MOST_DEPTH;
 }
 
 static int64_t size_of_weights(const pt_panels *panels, const pt_transformed *t) {
