@@ -8,8 +8,8 @@
 
 enum {
     PT_LINE = 16,        /* floats in a cache line, and in the widest vector */
-    PT_MAX_ROWS = 8,     /* of a product */
-    PT_MAX_COLUMN = 7,   /* taps in a column */
+    PT_MAX_ROWS = 8,     /* output channels in a product */
+    PT_MAX_COLUMN = 7,   /* taps in one column of a kernel */
     PT_COLUMN_LINES = 8, /* lines multiplied together, where there are columns */
     PT_MAX_AHEAD = 4096,
     PT_MAX_COPY_RANK = 9 /* group, channel, sample, and a pixel and a phase on each axis */
@@ -39,12 +39,13 @@ typedef struct pt_product {
     int64_t term_count, rows, pixels, pitch;
     bool accumulate;
 
-    /* Pixels are rounded up to whole vectors, unless the product is exact. Then it must have a
-     * whole strip of them, and not accumulate: its last strip moves back over the one before. */
+    /* Pixels are rounded up to whole vectors, unless `exact` is set. Then the last register tile
+     * moves back to end on the last pixel, and overlaps the one before. So there must be at least a
+     * tile of pixels, and the product must not accumulate. */
     bool exact;
 
-    /* Unless `column` is 0, the terms come in columns of so many, whose inputs are `line` vectors
-     * apart; and only as much of each line is needed as the last one has. */
+    /* Unless `column` is 0, each run of that many terms is one column of the kernel, whose inputs
+     * are `line` vectors apart. Every line is then computed only as far as the last one goes. */
     int64_t column, line;
     pt_ahead *ahead;
 } pt_product;

@@ -1,4 +1,4 @@
-/* Faulting in a fresh tensor 4 KB at a time takes longer than computing most. All of this is only
+/* Faulting in a fresh tensor 4 KB at a time takes longer than most layers do. All of this is only
  * advice to the kernel, so its failures are ignored. */
 #include "pages.h"
 

@@ -11,13 +11,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* GNU OpenMP waits for ever, in a forked child, for the threads that its parent had. Anyone's
- * parallel region may have started those, so a child always works alone. */
+/* GNU OpenMP waits for ever, in a forked child, for the threads that its parent had. Any library
+ * may have started those threads, so a forked child always runs on one. */
 static bool forked;
 
 static void note_fork(void) { forked = true; }
 
-/* For a fork before the library was loaded. Linux flags a process that has not exec'd since. */
+/* Detects a fork from before the library was loaded: Linux flags a process that has not called exec
+ * since its fork. */
 static bool was_forked(void) {
     enum { FLAGS_AFTER_NAME = 7, FORKED_WITHOUT_EXEC = 0x40 };
     char line[256] = "";
@@ -79,8 +80,8 @@ void pt_share_tasks(int threads, int64_t count, pt_queue *queues,
     }
 #ifdef _OPENMP
     if (sharers > 1) {
-        /* The whole team, even for few tasks: GNU OpenMP ends the threads that a region
-         * leaves out. */
+        /* Ask for all the threads, even for few tasks: GNU OpenMP ends those that a region leaves
+         * out, and would have to start them again. */
 #pragma omp parallel num_threads(threads)
         if (omp_get_thread_num() < sharers) take_share(&all, (size_t)omp_get_thread_num());
         return;

@@ -15,8 +15,8 @@
 #include "threads.h"
 #include "views.h"
 
-/* One axis's taps. Here phase r holds the outputs r + step * q, so that tiles of q are tiles of the
- * output, and a tap reads input[in_step * q + shift]. */
+/* One axis's taps. Unlike in core/axis.h, phase r holds the outputs r + step * q, with no origin,
+ * so a range of q is a range of the output. A tap reads input[in_step * q + shift]. */
 typedef struct pt_tap {
     int64_t phase, index; /* in the kernel */
     int64_t shift;
@@ -29,12 +29,13 @@ typedef struct pt_taps {
     int64_t phases, count, most; /* `most` is the most taps that one phase has */
     pt_tap *at;
     int64_t distinct, *shifts; /* ascending */
-    int64_t residues;          /* of the shifts, modulo in_step; they recur in this period */
+    int64_t residues;          /* how many values the shifts take modulo in_step */
 } pt_taps;
 
 /* How the input under a tile is packed along one axis. Plane p holds input[in_step * q + shifts[p]]
- * for `extent` values of q, and serves every `planes`th shift from there on. Few planes need a
- * halo, where lanes are wasted; a plane for each shift needs none, but copies more. */
+ * for `extent` values of q, and serves every `planes`th shift from there on. A plane that serves
+ * several shifts needs a halo, and lanes are wasted on it. With a plane for each shift there is no
+ * halo, but more is copied. */
 typedef struct pt_packing {
     int64_t planes, halo, extent;
 } pt_packing;
@@ -55,7 +56,7 @@ typedef struct pt_blocking {
     int64_t depth; /* input channels packed together: all, or a multiple of `chunk` */
 
     bool keeps_weights; /* a thread packs a task's weights once, for the tiles that follow too */
-    bool columns;       /* there is one row, and the height's taps read adjacent lines */
+    bool columns;       /* one output channel, whose taps along the height share their loads */
     bool groups_last;   /* the group is innermost instead, so that vectors run across groups */
     bool unpacked;      /* products read the input tensor itself, and `input` has its strides */
 
@@ -115,7 +116,7 @@ typedef struct pt_work {
     int64_t phases, kernel; /* over all three axes */
     pt_term *terms;         /* for each phase, those of a chunk, by channel and then by tap */
     int64_t *columns;       /* for each phase, its taps along the height */
-    int64_t *taps_before;   /* for each phase and one more */
+    int64_t *taps_before;   /* the taps of all earlier phases; the last entry is the total */
 
     int sweep_count;
     pt_sweep sweeps[3];
@@ -135,7 +136,7 @@ typedef struct pt_worker {
     pt_moments *norms;   /* [sample][GroupNorm's group] */
     float *buffers[PT_BUFFERS];
 
-    /* What its buffers still hold from the task before. */
+    /* If `warm`, its buffers still hold the weights and padding of the box `last`. */
     bool warm;
     pt_box last;
 } pt_worker;

@@ -99,8 +99,8 @@ PT_INLINE void multiply_rows(const pt_product *product, int64_t first, int rows)
     const int strip = STRIP(rows);
     const int64_t vectors = pt_ceil_div(product->pixels, LANES);
     while (first < vectors) {
-        /* The last two strips share what is left: a narrow one has too few accumulators to fill
-         * the FMAs. */
+        /* The last two strips share what is left, because a narrow one has too few accumulators to
+         * hide the FMA's latency. */
         const int64_t left = vectors - first;
         const int64_t width = left >= 2L * strip ? strip : left > strip ? (left + 1) / 2 : left;
         const int64_t pixel =

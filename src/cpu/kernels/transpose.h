@@ -83,8 +83,7 @@ PT_INLINE void interleave_row(float *to, const float *from, int64_t pitch, int s
     if (i < size) interleave_vectors(to + i * sources, from + i, pitch, sources, size - i);
 }
 
-/* Whether the target has no gaps between rows, and they are of a length that has its
- * own shuffles. */
+/* Whether the target's rows adjoin, and interleave() has shuffles for their length. */
 PT_INLINE bool can_interleave(pt_span rows, pt_span row) {
     return rows.to == row.size && (row.size <= 4 || (row.size == 8 && LANES >= 8));
 }

@@ -46,7 +46,9 @@ typedef uint32_t vec_bits __attribute__((vector_size(LANES * 4)));
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vec_mask){__VA_ARGS__})
 #endif
 
-#if defined(__SANITIZE_ADDRESS__) /* unrolled, the checks take minutes to compile */
+#if defined(__SANITIZE_ADDRESS__) /* unrolled and inlined, the checks take minutes to compile */
+#undef PT_INLINE
+#define PT_INLINE static inline __attribute__((unused))
 #define UNROLL
 #elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    CHUNK_TERMS = 256, /* short enough for a float32 sum, long enough to hide its store */
+    CHUNK_TERMS = 256, /* summed in registers: more would cost accuracy, and fewer, time */
     CHUNK_CHANNELS = 128,
     LEVEL_1 = 8 << 10, /* every recent core has an L1 cache of at least this size */
     KEPT_WEIGHTS = 384 << 10,
@@ -19,7 +19,7 @@ enum {
 
 /* What things cost, where one vector FMA costs 1. */
 static const struct {
-    double task, product, term; /* to start one; a term's is for each register tile */
+    double task, product, term; /* overheads; a term's is paid in each register tile */
     double least_term;          /* an FMA's latency, times the FMAs that can be in flight */
     double column_term;         /* for each vector, where taps come in columns */
     double run;                 /* the cache miss that starts a run of adjacent elements */
@@ -89,7 +89,7 @@ static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfol
     b->plane = pt_round_up(slab * b->packing[0].extent, lanes);
     b->input[PT_CHANNEL] = pt_odd_lines(b->plane * planes);
 
-    /* With no halo lines between them, the depths are one run. */
+    /* Without a halo along the height, the depth slices adjoin, and one product covers them all. */
     const bool slabs = b->packing[1].halo > 0;
     b->run = ((slabs ? line * count[1] : slab * count[0]) - row) / pixel + count[2];
     b->sums[PT_DEPTH] = slabs ? pt_round_up(line * count[1], lanes) : slab;
@@ -262,8 +262,8 @@ static limits limits_of(const search *s, int dim, int64_t pixels) {
     return (limits){in_vectors ? unit * lanes / pt_gcd(lanes, unit / step) : unit, room * step};
 }
 
-/* Tries growing sizes for one dimension, each evened out over the tensor, and under each of them
- * the dimensions further out. `pixels` are those of the ones further in. */
+/* Tries growing tile sizes for dimension `dim`, each adjusted to divide the tensor evenly, and for
+ * each recurses to the next outer dimension. The inner ones already have `pixels` in a tile. */
 static void try_sizes(search *s, int dim, int64_t pixels) {
     if (dim < 0) {
         consider(s);
@@ -284,8 +284,8 @@ static void try_sizes(search *s, int dim, int64_t pixels) {
     }
 }
 
-/* Depthwise layers that are channels-last, or whose channels have too few pixels to
- * fill vectors. */
+/* Vectors run across groups in a depthwise layer that is channels-last, or whose channels have too
+ * few pixels to fill one. */
 static bool suits_groups_last(const pt_work *work) {
     const pt_problem *p = work->problem;
     if (p->in_channels != 1 || p->out_channels != 1 || p->before.count > 0) return false;

@@ -1,8 +1,8 @@
 /* Dividing the `then` steps into sweeps, and a sweep into tiles. */
 #include "cpu/work.h"
 
-/* The pixels in a tile of a later sweep; and in the least tile that a pool may force on
- * the first. */
+/* The pixels in a tile of a later sweep. A pool joins the first sweep only if tiles this large hold
+ * its windows. */
 enum { TILE_PIXELS = 4096 };
 
 void pt_set_tile(pt_sweep *sweep, int dim, int64_t pitch) {
@@ -16,7 +16,7 @@ void pt_set_tile(pt_sweep *sweep, int dim, int64_t pitch) {
     for (int i = 0; i < PT_DIMS; i++) sweep->tasks *= sweep->tiles[i];
 }
 
-/* Tiles start at multiples of this: on phase 0, and on a pool's window. */
+/* Tiles start at multiples of this, so that each begins with phase 0 and with a pool's window. */
 int64_t pt_tile_unit(const pt_sweep *sweep, int axis, int64_t step) {
     const int64_t stride = sweep->pool ? sweep->pool->stride[axis] : 1;
     return step / pt_gcd(step, stride) * stride;

@@ -9,8 +9,8 @@ static int compare_shifts(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-/* A lone input pixel meets each tap once. Giving every output its own phase saves multiplying the
- * others by padding. */
+/* If a transposed axis has one input pixel, each output has only one tap that is not on padding.
+ * Giving every output a phase of its own drops the other taps. */
 static void spread_lone_pixel(const pt_axis *axis, pt_taps *taps) {
     int64_t kept = 0;
     for (int64_t i = 0; i < taps->count; i++) {

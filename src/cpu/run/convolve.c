@@ -1,8 +1,8 @@
 /* One task of the first sweep: the sums of a tile, for some output channels of some groups. */
 #include "cpu/work.h"
 
-/* The most terms summed in one go, for kernels so large that even one channel has more. Every
- * height of column divides it. */
+/* The most terms summed in one go, for kernels so large that even one channel has more. It is a
+ * multiple of 2 to 7, so it never cuts a column of taps in two. */
 enum { LONGEST_SUM = 420 };
 
 /* The most terms between two prefetches. Branch predictors still learn a loop of this length. */
@@ -51,8 +51,8 @@ static int64_t count_pixels(const pt_blocking *b, const pt_box *tile, int64_t sl
     return (b->groups_last ? last / b->sums[PT_WIDTH] : last) + 1;
 }
 
-/* Runs `whole`, which has no terms yet, for every phase and every chunk of the tile's channels. A
- * hole is a product without terms, which leaves the bias. */
+/* Runs the product `whole` with the terms of each phase and each chunk of the tile's channels. A
+ * hole has no terms, so its sums are just the bias. */
 static void multiply(const pt_work *work, const pt_box *tile, const pt_product *whole) {
     const pt_blocking *b = &work->blocking;
     const int64_t *size = tile->size, slabs = b->packing[1].halo ? size[PT_DEPTH] : 1;
@@ -86,8 +86,8 @@ static void multiply(const pt_work *work, const pt_box *tile, const pt_product *
     }
 }
 
-/* Copies a band's sums to `to`, interleaving the phases. An axis that ends part of the way through
- * its phases has a second piece, for the last q. */
+/* Copies a band's sums to `to`, interleaving the phases. Where an axis's length is not a multiple
+ * of its step, the last q has only some phases, and takes a copy of its own. */
 static void interleave(const pt_work *work, const pt_box *band, const float *sums,
                        const pt_view *to) {
     const pt_blocking *b = &work->blocking;
@@ -186,8 +186,8 @@ static pt_box band_of(const pt_blocking *b, const pt_box *box, int64_t first) {
     return band;
 }
 
-/* While a band is multiplied it fetches the output that is written next, the next band's weights,
- * and its share of the next input. */
+/* Lists what to prefetch while a band is multiplied: the output that is written next, the next
+ * band's weights, and this band's share of the next input. */
 static pt_ahead look_ahead(const pt_worker *worker, const block *k, const pt_box *band) {
     const pt_work *work = worker->work;
     const pt_blocking *b = &work->blocking;

@@ -36,7 +36,8 @@ static void run_tiles(const void *context, pt_tasks *tasks) {
     for (int i = 0; i < PT_BUFFERS; i++)
         worker.buffers[i] += tasks->thread * work->buffers[PT_BUFFERS];
 
-    /* Spare lanes compute on what lies between the planes, where subnormals would be slow. */
+    /* Unused lanes multiply whatever lies between the planes, and stale subnormals would be slow.
+     */
     if (sums)
         memset(worker.buffers[PT_PACKED], 0, (size_t)work->buffers[PT_PACKED + 1] * sizeof(float));
     for (int64_t task; (task = pt_next_task(tasks)) >= 0;) {
