@@ -39,7 +39,7 @@ static bool is_runnable(const pt_problem *p) {
            pt_step_instructions(p->then.at, p->then.count) <= MOST_STEP_INSTRUCTIONS;
 }
 
-/* Whether each pixel's channels are whole, aligned vectors. */
+/* Whether each pixel's channels are whole, aligned vectors. A vector is a power of two. */
 static bool is_in_vectors(const pt_problem *p, const pt_strides *s, int64_t channels,
                           bool aligned) {
     const int64_t all = channels | s->sample | s->axis[0] | s->axis[1] | s->axis[2];
@@ -298,7 +298,8 @@ static bool choose_tile(pt_blocked_tiling *t, const pt_gpu *gpu) {
                    {1, 1, t->count == 2 ? wide : tile_columns(all, 16)}};
     for (int i = 0; i < PT_COUNT(classes); i++) {
         if (!shape_tile(t, classes[i].warpgroups, classes[i].patches, classes[i].columns)) continue;
-        const bool fills = 4 * t->blocks >= 3 * (int64_t)gpu->multiprocessors;
+        const bool overhangs = i == 0 && t->tile_size[2] >= 2 * t->positions[2];
+        const bool fills = 4 * t->blocks >= 3 * (int64_t)gpu->multiprocessors && !overhangs;
         t->plenty = i == 0;
         if ((fills || i == PT_COUNT(classes) - 1) && plan_memory(t, gpu)) return true;
     }

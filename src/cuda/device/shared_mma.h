@@ -8,9 +8,9 @@
  *
  * These are wgmma's K-major layouts: for `a` with a swizzle as wide as a.row, which is 2, 4 or 8,
  * and for `b` with none. The swizzle depends on the address alone, so `a` may start at any row.
- * ldmatrix reads both as they are. A warpgroup calls
- * start_shared_mmas() as it would start_mma(), to add a[m] * b to d[m] for each m below `count`,
- * where a[m] starts m * a.next vectors on. mma.h gives d's layout. */
+ * ldmatrix reads both as they are. A warpgroup calls start_shared_mmas() as it would start_mma(),
+ * to add a[m] * b to d[m] for each m below `count`, where a[m] starts m * a.next vectors on. mma.h
+ * gives d's layout. */
 #ifndef PT_SHARED_MMA_H
 #define PT_SHARED_MMA_H
 

@@ -18,7 +18,7 @@ typedef struct pt_blocked_axis {
     int32_t phases, origin;
 } pt_blocked_axis;
 
-/* A plane is one 16-byte vector of channels for each pixel of a tile. The input comes in chunks of
+/* A plane is the same 16-byte vector of channels in every pixel. The input comes in chunks of
  * planes, and the weights in stages: those of one chunk, for some taps and a tile of columns. The
  * columns are ordered [phase][output channel]. */
 typedef struct pt_blocked_conv {

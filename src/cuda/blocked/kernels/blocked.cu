@@ -3,7 +3,7 @@
  * A block holds a tile of the input, with its halo, as [chunk of channels][pixel][channel]. A pixel
  * is then one row of the tensor cores' operand, so a tap is only an offset in its address: the tile
  * is loaded once, and no operand passes through registers. A chunk is up to 128 bytes of a pixel,
- * so that cp.async moves whole lines; scattered in 16-byte planes, it copies at half the rate.
+ * so that cp.async moves whole lines; it is far slower at scattering vectors.
  *
  * In a unit, the first convolution's results take the place of its input in the tile, and never
  * reach memory. Several blocks share a multiprocessor, so that one's loads, steps and stores hide
