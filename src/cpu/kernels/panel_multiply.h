@@ -143,7 +143,7 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
 /* A few heights serve every count of rows. The last two tiles share what is left, because a low
  * tile has too few accumulators to hide the FMA's latency. */
 PT_INLINE void multiply_panel_rows(const pt_panel_product *p, int vectors, input_kind kind) {
-    const int tallest = kind == EACH_OWN && PANEL_ROWS > 6 ? 6 : PANEL_ROWS;
+    const int tallest = LANES == 16 && kind == EACH_OWN ? PANEL_ROWS / 2 : PANEL_ROWS;
     for (int64_t first = 0; first < p->row_count;) {
         const int64_t left = p->row_count - first;
         const int64_t most = left >= tallest + 4 || left <= tallest ? left : (left + 1) / 2;

@@ -97,8 +97,8 @@ void pt_plan_panels(pt_panels *panels) {
     pt_shape_panels(panels, false);
 
     static const pt_way *const ways[] = {&pt_dots_way, &pt_batched_way, &pt_transformed_way,
-                                         &pt_direct_way};
-    for (int i = 0; i < PT_COUNT(ways); i++) {
+                                         &pt_direct_way, NULL};
+    for (int i = 0; ways[i]; i++) {
         pt_needs needs = {{0}, 0};
         if (!ways[i]->plan(panels, &needs)) continue;
         if (panels->packed && ways[i] == &pt_dots_way) return; /* it reads the weight itself */

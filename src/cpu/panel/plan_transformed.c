@@ -215,7 +215,7 @@ static void explain(const pt_panels *panels, pt_text *lines) {
     pt_append(lines, "%s, %d points for %d outputs\n", t->transform->name,
               (int)t->transform->points, (int)pt_volume(t->outputs));
     pt_append(lines, "transformed tiles: %lld, multiplied %lld at a time; threads share the %s\n",
-              (long long)pt_cells(t->pieces.size), (long long)(t->block * t->pieces.cells),
+              (long long)pt_cells(t->pieces.size), (long long)t->block * t->pieces.cells,
               t->shares_weights ? "weights" : "inputs");
 }
 

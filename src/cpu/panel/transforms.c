@@ -33,7 +33,7 @@ static double fourier_factor(int64_t point, int64_t tap, int64_t n, const double
 void pt_list_factors(const pt_transformed *transformed, float *factors) {
     const pt_transform *transform = transformed->transform;
     const int64_t n = transform->inputs, taps = transformed->taps[2];
-    double cosines[32];
+    double cosines[32] = {0};
     for (int64_t i = 0; i < n; i++) cosines[i] = cos(2 * M_PI * (double)i / (double)n);
 
     for (int64_t first = 0; first < transform->points; first += PT_POINT_GROUP) {

@@ -80,8 +80,9 @@ pt_packed_form pt_packed_panels(const pt_panels *panels) {
                              p->weight.axis[0], p->axes[1].kernel,    p->weight.axis[1],
                              p->axes[2].kernel, p->weight.axis[2]};
     uint64_t layout = UINT64_C(14695981039346656037);
-    for (size_t i = 0; i < sizeof facts; i++)
-        layout = (layout ^ ((const unsigned char *)facts)[i]) * UINT64_C(1099511628211);
+    for (int i = 0; i < PT_COUNT(facts); i++)
+        for (int shift = 0; shift < 64; shift += 8)
+            layout = (layout ^ (uint8_t)(facts[i] >> shift)) * UINT64_C(1099511628211);
     return (pt_packed_form){layout, (size_t)(panels->groups * panels->count * panels->size) *
                                         sizeof(float)};
 }
