@@ -77,7 +77,7 @@ typedef struct pt_backend {
     pt_fusion_limits fusion;
 
     /* Whether a convolution's output, which no caller sees, is best stored channels-last. Only the
-     * output's type and sizes are set. */
+     * output's type and sizes are set. Without `conv`, the output is a stream's history. */
     bool (*prefers_channels_last)(const polytap_node *conv, const polytap_tensor *input,
                                   const polytap_tensor *output);
 

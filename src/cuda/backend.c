@@ -141,6 +141,7 @@ static bool prefers_channels_last(const polytap_node *conv, const polytap_tensor
                                   const polytap_tensor *output) {
     if (output->sizes[1] < 16 || output->sizes[1] % 8 != 0) return false;
     if (output->rank > 3) return true;
+    if (!conv) return output->dtype != POLYTAP_FLOAT32;
     if (output->dtype == POLYTAP_FLOAT32 && conv->math != POLYTAP_MATH_TF32) return false;
     return input->strides[1] == 1 || (conv->groups == 1 && input->sizes[1] != output->sizes[1]);
 }

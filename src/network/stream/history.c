@@ -46,6 +46,6 @@ polytap_status pt_prepare_history(const polytap_network_job *job, const pt_task 
 pt_order pt_history_order(const pt_backend *backend, const pt_node *node, const polytap_tensor *x,
                           const polytap_tensor *y) {
     const bool has_channels = node->op.axes[0] == 0 && node->op.axis >= 2;
-    return has_channels && backend->prefers_channels_last(x, y) ? pt_channels_last(y->rank)
-                                                                : pt_row_major(y->rank);
+    return has_channels && backend->prefers_channels_last(NULL, x, y) ? pt_channels_last(y->rank)
+                                                                      : pt_row_major(y->rank);
 }
