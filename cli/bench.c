@@ -1,5 +1,6 @@
 /* polytap bench */
 #include "measure.h"
+#include "reference.h"
 
 #include <err.h>
 #include <stdio.h>
@@ -57,7 +58,7 @@ static void print_row(const bench *b, const row *r) {
     print_cell(8, "%.1e", r->measured.error);
     printf("  %s", r->failure ? "FAILED" : "right");
     const polytap_args *args = &r->work.args;
-    const bool matmul = r->work.layer.operation == POLYTAP_MATMUL;
+    const bool matmul = forward_operation(&r->work.layer) == POLYTAP_MATMUL;
     const polytap_tensor *shown = matmul ? &args->output : &args->input;
     if (r->work.shrink_factor > 1)
         printf(", at 1/%.4g size (%s %s)", r->work.shrink_factor, matmul ? "output" : "input",

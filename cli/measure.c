@@ -6,8 +6,7 @@
 
 static const polytap_device host = {POLYTAP_CPU, 0};
 
-/* The tensors that a layer reads. The reference needs them on the host, too. */
-enum { INPUT, WEIGHT, BIAS, OPERANDS, MOST_SOURCES = OPERANDS + MOST_OPERANDS };
+enum { INPUT, WEIGHT, BIAS, OUTPUT, OPERANDS, MOST_TENSORS = OPERANDS + MOST_OPERANDS };
 
 typedef struct placement {
     polytap_args args;
@@ -20,9 +19,15 @@ typedef struct trial {
     placement on_host, on_device;
 } trial;
 
-static polytap_tensor *source(placement *place, int index) {
-    polytap_tensor *named[] = {&place->args.input, &place->args.weight, &place->args.bias};
+static polytap_tensor *tensor_of(placement *place, int index) {
+    polytap_args *args = &place->args;
+    polytap_tensor *named[] = {&args->input, &args->weight, &args->bias, &args->output};
     return index < OPERANDS ? named[index] : &place->operands[index - OPERANDS];
+}
+
+/* A run reads the others, and the reference needs those on the host too. */
+static bool is_result(const trial *t, int index) {
+    return is_gradient(&t->work->layer) ? index == WEIGHT || index == BIAS : index == OUTPUT;
 }
 
 /* ---- Data ---- */
@@ -42,11 +47,10 @@ static void fill_randomly(const polytap_tensor *tensor, generator *random) {
 /* The system may grant more than it has, and end the program when it is used. */
 static bool fits_in_host_memory(trial *t) {
     const bool on_cpu = t->device.kind == POLYTAP_CPU;
-    const polytap_args *args = &t->work->args;
-    double needed =
-        on_cpu ? (double)(polytap_tensor_bytes(&args->output) + args->workspace_size) : 0;
-    for (int i = 0; i < MOST_SOURCES; i++)
-        needed += (double)polytap_tensor_bytes(source(&t->on_host, i));
+    double needed = on_cpu ? (double)t->work->args.workspace_size : 0;
+    for (int i = 0; i < MOST_TENSORS; i++)
+        if (on_cpu || !is_result(t, i))
+            needed += (double)polytap_tensor_bytes(tensor_of(&t->on_host, i));
     const double present = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     return needed < present ||
            meter_fail("the tensors need %.1f GB of host memory, and there are %.1f%s", needed / 1e9,
@@ -57,32 +61,36 @@ static bool allocate(polytap_device device, polytap_tensor *tensor) {
     return meter_check(polytap_alloc(device, polytap_tensor_bytes(tensor), &tensor->data));
 }
 
+static bool make_tensor(trial *t, int index, generator *random) {
+    polytap_tensor *original = tensor_of(&t->on_host, index),
+                   *copy = tensor_of(&t->on_device, index);
+    const size_t bytes = polytap_tensor_bytes(copy);
+    if (is_result(t, index))
+        return allocate(t->device, copy) && meter_fill(copy->data, NAN_BYTE, bytes);
+    if (!allocate(host, original)) return false;
+    fill_randomly(original, random);
+    if (t->device.kind == POLYTAP_CPU) copy->data = original->data;
+    return t->device.kind == POLYTAP_CPU ||
+           (allocate(t->device, copy) &&
+            meter_check(polytap_copy(t->device, copy->data, original->data, bytes)));
+}
+
 static bool make_data(trial *t) {
     polytap_args *args = &t->on_device.args;
-    if (!fits_in_host_memory(t) || !allocate(t->device, &args->output) ||
+    if (!fits_in_host_memory(t) ||
         !meter_check(polytap_alloc(t->device, args->workspace_size, &args->workspace)))
         return false;
     generator random = {0};
-    for (int i = 0; i < MOST_SOURCES; i++) {
-        polytap_tensor *original = source(&t->on_host, i), *copy = source(&t->on_device, i);
-        if (!allocate(host, original)) return false;
-        fill_randomly(original, &random);
-        if (t->device.kind == POLYTAP_CPU) copy->data = original->data;
-        else if (!allocate(t->device, copy) ||
-                 !meter_check(polytap_copy(t->device, copy->data, original->data,
-                                           polytap_tensor_bytes(copy))))
-            return false;
-    }
-    return meter_fill(args->output.data, NAN_BYTE, polytap_tensor_bytes(&args->output)) &&
-           meter_fill(args->workspace, NAN_BYTE, args->workspace_size);
+    for (int i = 0; i < MOST_TENSORS; i++)
+        if (!make_tensor(t, i, &random)) return false;
+    return meter_fill(args->workspace, NAN_BYTE, args->workspace_size);
 }
 
 static void free_data(trial *t) {
-    for (int i = 0; i < MOST_SOURCES; i++) {
-        polytap_free(host, source(&t->on_host, i)->data);
-        if (t->device.kind != POLYTAP_CPU) polytap_free(t->device, source(&t->on_device, i)->data);
+    for (int i = 0; i < MOST_TENSORS; i++) {
+        polytap_free(t->device, tensor_of(&t->on_device, i)->data);
+        if (t->device.kind != POLYTAP_CPU) polytap_free(host, tensor_of(&t->on_host, i)->data);
     }
-    polytap_free(t->device, t->on_device.args.output.data);
     polytap_free(t->device, t->on_device.args.workspace);
 }
 
@@ -94,8 +102,8 @@ static int64_t affordable(double products_each, int64_t least, int64_t most) {
     return (int64_t)fmax(fmin(products_to_spend / products_each, (double)most), (double)least);
 }
 
-static bool compare(const trial *t, reference *ref, position where, comparison *outputs) {
-    const polytap_tensor *output = &t->on_device.args.output;
+static bool compare(trial *t, int result, reference *ref, position where, comparison *outputs) {
+    const polytap_tensor *output = tensor_of(&t->on_device, result);
     const size_t bytes = element_bytes(output->dtype);
     const char *from =
         (char *)output->data + (size_t)offset_of(output, output->rank, &where) * bytes;
@@ -105,7 +113,9 @@ static bool compare(const trial *t, reference *ref, position where, comparison *
     } got;
     if (!meter_check(polytap_copy(t->device, &got, from, bytes))) return false;
     comparison_add(outputs, where, load_element(&got, output->dtype, 0),
-                   reference_output(ref, where));
+                   result == OUTPUT   ? reference_output(ref, where)
+                   : result == WEIGHT ? reference_weight_gradient(ref, where)
+                                      : reference_bias_gradient(ref, where));
     return true;
 }
 
@@ -116,15 +126,17 @@ static int64_t sample_ordinal(int64_t turn, int64_t count, generator *random) {
 
 /* Checks every output of a small layer, and a sample of a large one. GroupNorm's reference computes
  * a whole group for any one of its outputs, so there the sample lies in a few groups. */
-static bool compare_sample(const trial *t, comparison *outputs) {
+static bool compare_sample(trial *t, int result, comparison *outputs) {
     const polytap_layer *layer = &t->work->layer;
     reference ref = {.layer = layer, .args = &t->on_host.args};
-    const shape extent = shape_of(&t->work->args.output);
+    const shape extent = shape_of(tensor_of(&t->on_device, result));
     const int64_t count = shape_volume(extent);
     const double products = t->work->flops / 2 + 1;
-    const int64_t samples = affordable(products / (double)count, 512, 8192);
+
+    /* One element of a gradient is a sum over a whole channel. */
+    const int64_t samples = affordable(products / (double)count, result == OUTPUT ? 512 : 4, 8192);
     for (int64_t i = 0; count <= samples && i < count; i++)
-        if (!compare(t, &ref, position_of(extent, i), outputs)) return false;
+        if (!compare(t, result, &ref, position_of(extent, i), outputs)) return false;
     if (count <= samples) return true;
 
     int64_t groups = 1;
@@ -138,20 +150,25 @@ static bool compare_sample(const trial *t, comparison *outputs) {
         const int64_t first = sample_ordinal(visit, groups, &random) * group_size;
         for (int64_t i = 0; i < samples / visits; i++) {
             const int64_t ordinal = first + sample_ordinal(i, group_size, &random);
-            if (!compare(t, &ref, position_of(extent, ordinal), outputs)) return false;
+            if (!compare(t, result, &ref, position_of(extent, ordinal), outputs)) return false;
         }
     }
     return true;
 }
 
-static bool result_is_right(const trial *t, measurement *result) {
+static bool result_is_right(trial *t, measurement *result) {
     comparison outputs = comparison_start(&t->work->layer, &t->work->args);
-    if (!compare_sample(t, &outputs)) return false;
-    result->error = comparison_error(&outputs);
-    result->outputs_checked = outputs.count;
-    char why[400];
-    return comparison_passes(&outputs, t->work->args.output.rank, why, sizeof why) ||
-           meter_fail("wrong result: %s", why);
+    for (int i = WEIGHT; i <= OUTPUT; i++) {
+        const int rank = tensor_of(&t->on_device, i)->rank;
+        if (!is_result(t, i) || rank == 0) continue;
+        if (!compare_sample(t, i, &outputs)) return false;
+        result->error = comparison_error(&outputs);
+        result->outputs_checked = outputs.count;
+        char why[400];
+        if (!comparison_passes(&outputs, rank, why, sizeof why))
+            return meter_fail("wrong result: %s", why);
+    }
+    return true;
 }
 
 /* ---- The whole ---- */

@@ -56,7 +56,7 @@ static int longest_axis(shape extent, int from, int to) {
  * kernels and steps stay, and so does the kind of work. */
 static bool halve(task *work) {
     polytap_args *args = &work->args;
-    const bool matmul = work->layer.operation == POLYTAP_MATMUL;
+    const bool matmul = forward_operation(&work->layer) == POLYTAP_MATMUL;
     shape extent = shape_of(matmul ? &args->output : &args->input);
     const int rank = extent.rank;
     int axis = longest_axis(extent, 0, matmul ? rank - 2 : 1);

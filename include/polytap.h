@@ -136,7 +136,14 @@ typedef struct polytap_step {
 typedef enum polytap_operation {
     POLYTAP_CONV = 0,           /* input N x C x ..., weight K x C/groups x ..., bias K */
     POLYTAP_CONV_TRANSPOSE = 1, /* input N x C x ..., weight C x K/groups x ..., bias K */
-    POLYTAP_MATMUL = 2          /* weight (... x m x k) times input (... x k x n); no bias */
+    POLYTAP_MATMUL = 2,         /* weight (... x m x k) times input (... x k x n); no bias */
+
+    /* The gradients of those layers' weights and biases. A run takes the same tensors the other way
+     * round: it reads the input and, in place of the output, that output's gradient; and it writes
+     * `weight` and, unless it is absent, `bias`. There are no steps. */
+    POLYTAP_CONV_WEIGHT_GRADIENT = 3,
+    POLYTAP_CONV_TRANSPOSE_WEIGHT_GRADIENT = 4,
+    POLYTAP_MATMUL_WEIGHT_GRADIENT = 5
 } polytap_operation;
 
 /* How float32 tensors are multiplied. Sums are float32 in every mode. */

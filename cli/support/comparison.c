@@ -19,8 +19,10 @@ comparison comparison_start(const polytap_layer *layer, const polytap_args *args
         .dtype = args->input.dtype,
         .bound = promised_bound(layer, args->input.dtype),
         .has_steps = layer->before_count + layer->then_count > 0,
-        .has_many_operands = shape_volume(shape_of(&args->input)) >= ENOUGH_OPERANDS &&
-                             shape_volume(shape_of(&args->weight)) >= ENOUGH_OPERANDS,
+        .has_many_operands =
+            shape_volume(shape_of(&args->input)) >= ENOUGH_OPERANDS &&
+            shape_volume(shape_of(is_gradient(layer) ? &args->output : &args->weight)) >=
+                ENOUGH_OPERANDS,
     };
 }
 

@@ -28,7 +28,7 @@ static shape matmul_shape(const polytap_tensor *a, const polytap_tensor *b) {
 }
 
 static shape conv_shape(const polytap_layer *layer, const polytap_args *args) {
-    const bool transposed = layer->operation == POLYTAP_CONV_TRANSPOSE;
+    const bool transposed = forward_operation(layer) == POLYTAP_CONV_TRANSPOSE;
     shape result = shape_of(&args->input);
     result.sizes[1] = transposed ? args->weight.sizes[1] * layer->groups : args->weight.sizes[0];
     for (int i = 0; i < layer->rank; i++) {
@@ -43,7 +43,8 @@ static shape conv_shape(const polytap_layer *layer, const polytap_args *args) {
 }
 
 shape reference_shape(const polytap_layer *layer, const polytap_args *args, size_t steps) {
-    if (layer->operation == POLYTAP_MATMUL) return matmul_shape(&args->weight, &args->input);
+    if (forward_operation(layer) == POLYTAP_MATMUL)
+        return matmul_shape(&args->weight, &args->input);
     shape result = conv_shape(layer, args);
     for (size_t s = 0; s < steps; s++) {
         const polytap_step *step = &layer->then[s];
@@ -149,7 +150,7 @@ static int64_t source_of(const reference *ref, int axis, int64_t output, int64_t
     if (axis >= layer->rank) return 0;
     const int64_t size = ref->args->input.sizes[2 + axis], stride = layer->stride[axis];
     const int64_t shift = tap * layer->dilation[axis] - layer->padding[axis];
-    if (layer->operation == POLYTAP_CONV_TRANSPOSE) {
+    if (forward_operation(layer) == POLYTAP_CONV_TRANSPOSE) {
         const int64_t i = output - shift;
         return i >= 0 && i < size * stride && i % stride == 0 ? i / stride : -1;
     }
@@ -166,7 +167,7 @@ static int64_t source_of(const reference *ref, int axis, int64_t output, int64_t
 static sum conv_sum(const reference *ref, position where) {
     const polytap_layer *layer = ref->layer;
     const polytap_tensor *weight = &ref->args->weight, *bias = &ref->args->bias;
-    const bool transposed = layer->operation == POLYTAP_CONV_TRANSPOSE;
+    const bool transposed = forward_operation(layer) == POLYTAP_CONV_TRANSPOSE;
     const int64_t ins = ref->args->input.sizes[1] / layer->groups;
     const int64_t outs = transposed ? weight->sizes[1] : weight->sizes[0] / layer->groups;
     const int64_t out = where.at[1], first_in = out / outs * ins;
@@ -257,7 +258,7 @@ static estimate value_after(reference *ref, size_t steps, position where) {
     const int rank = args->input.rank > args->weight.rank ? args->input.rank : args->weight.rank;
     estimate result;
     if (steps == 0) {
-        const bool matmul = ref->layer->operation == POLYTAP_MATMUL;
+        const bool matmul = forward_operation(ref->layer) == POLYTAP_MATMUL;
         const sum terms = matmul ? matmul_sum(ref, rank, where) : conv_sum(ref, where);
         result = (estimate){terms.total, sqrt(terms.squares)};
     } else {
@@ -273,4 +274,79 @@ static estimate value_after(reference *ref, size_t steps, position where) {
 
 estimate reference_output(reference *ref, position where) {
     return value_after(ref, ref->layer->then_count, where);
+}
+
+/* ---- Gradients ---- */
+
+static void add_term(sum *to, double term) {
+    to->total += term;
+    to->squares += term * term;
+}
+
+static estimate estimate_of(sum terms) {
+    return (estimate){terms.total, greater(sqrt(terms.squares), fabs(terms.total))};
+}
+
+/* Row i and column k of a matrix of the weight meet row i of every output that it helps to make. */
+static sum matmul_gradient(const reference *ref, position where) {
+    const polytap_args *args = ref->args;
+    const int rank = args->output.rank, skipped = rank - args->weight.rank;
+    shape extent = shape_of(&args->output);
+    for (int i = skipped; i < rank - 1; i++)
+        if (args->weight.sizes[i - skipped] > 1) extent.sizes[i] = 1;
+    sum result = {0, 0};
+    for (int64_t n = shape_volume(extent); n-- > 0;) {
+        position at = position_of(extent, n);
+        for (int i = skipped; i < rank - 1; i++) at.at[i] += where.at[i - skipped];
+        const double gradient = element(&args->output, rank, &at);
+        at.at[rank - 2] = where.at[args->weight.rank - 1];
+        add_term(&result, gradient * element(&args->input, rank, &at));
+    }
+    return result;
+}
+
+static sum conv_gradient(const reference *ref, position where) {
+    const polytap_args *args = ref->args;
+    const bool transposed = forward_operation(ref->layer) == POLYTAP_CONV_TRANSPOSE;
+    const int64_t group = where.at[0] / (args->weight.sizes[0] / ref->layer->groups);
+    const int64_t other = group * args->weight.sizes[1] + where.at[1];
+    const polytap_tensor *x = &args->input, *y = &args->output;
+    const int row = y->rank - 1;
+    shape rows = shape_of(y);
+    rows.sizes[1] = rows.sizes[row] = 1;
+    sum result = {0, 0};
+    for (int64_t n = shape_volume(rows); n-- > 0;) {
+        position to = position_of(rows, n), from = to;
+        to.at[1] = transposed ? other : where.at[0];
+        from.at[1] = transposed ? where.at[0] : other;
+        bool joined = true;
+        for (int i = 2; i < row; i++)
+            joined &= (from.at[i] = source_of(ref, i - 2, to.at[i], where.at[i])) >= 0;
+        const int64_t x_row = offset_of(x, x->rank, &from), y_row = offset_of(y, y->rank, &to);
+        for (int64_t i = 0; joined && i < y->sizes[row]; i++) {
+            const int64_t source = source_of(ref, row - 2, i, where.at[row]);
+            if (source < 0) continue;
+            add_term(&result,
+                     load_element(y->data, y->dtype, y_row + i * y->strides[row]) *
+                         load_element(x->data, x->dtype, x_row + source * x->strides[row]));
+        }
+    }
+    return result;
+}
+
+estimate reference_weight_gradient(reference *ref, position where) {
+    const bool matmul = forward_operation(ref->layer) == POLYTAP_MATMUL;
+    return estimate_of(matmul ? matmul_gradient(ref, where) : conv_gradient(ref, where));
+}
+
+estimate reference_bias_gradient(reference *ref, position where) {
+    shape extent = shape_of(&ref->args->output);
+    extent.sizes[1] = 1;
+    sum result = {0, 0};
+    for (int64_t n = shape_volume(extent); n-- > 0;) {
+        position at = position_of(extent, n);
+        at.at[1] = where.at[0];
+        add_term(&result, element(&ref->args->output, extent.rank, &at));
+    }
+    return estimate_of(result);
 }

@@ -29,6 +29,19 @@ shape reference_shape(const polytap_layer *layer, const polytap_args *args, size
 
 estimate reference_output(reference *ref, position where);
 
+static inline bool is_gradient(const polytap_layer *layer) {
+    return layer->operation >= POLYTAP_CONV_WEIGHT_GRADIENT;
+}
+
+/* The operation, or the one that it is the gradient of. */
+static inline polytap_operation forward_operation(const polytap_layer *layer) {
+    return layer->operation - (is_gradient(layer) ? POLYTAP_CONV_WEIGHT_GRADIENT : 0);
+}
+
+/* An element of the weight's gradient, or of the bias's, given the output's in args->output. */
+estimate reference_weight_gradient(reference *ref, position where);
+estimate reference_bias_gradient(reference *ref, position where);
+
 /* One pointwise step, with its two parameters. */
 estimate reference_step(polytap_step_kind kind, estimate in, double a, double b);
 

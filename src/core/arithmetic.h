@@ -22,6 +22,12 @@ static inline int64_t pt_gcd(int64_t a, int64_t b) {
     return a;
 }
 
+static inline void pt_swap(int64_t *a, int64_t *b) {
+    const int64_t old = *a;
+    *a = *b;
+    *b = old;
+}
+
 static inline int64_t pt_volume(const int64_t size[3]) { return size[0] * size[1] * size[2]; }
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef PT_BACKEND_H
 #define PT_BACKEND_H
 
+#include "gradient.h"
 #include "history.h"
 #include "pass.h"
 #include "problem.h"
@@ -54,6 +55,10 @@ typedef struct pt_backend {
      * of passes: it takes a few launches in all, of kernels that serve every batch. */
     polytap_status (*prepare_passes)(const polytap_options *options, const pt_pass *passes,
                                      int count, bool batch, void **work, size_t *workspace_size);
+
+    /* The same for the partial sums of a weight's gradient, whose layout it sets. */
+    polytap_status (*prepare_gradient)(const polytap_options *options, const pt_problem *problem,
+                                       void **work, size_t *workspace_size, pt_partial_sums *sums);
 
     polytap_status (*run)(const void *work, const pt_buffers *buffers, void *stream);
     void (*explain)(const void *work, pt_text *lines);

@@ -44,6 +44,7 @@ polytap_status polytap_job_explain(const polytap_job *job, char *text, size_t ca
         explain_phases(&job->problem, &lines);
         job->backend->explain(job->work, &lines);
     } else pt_append(&lines, "kernel: none, the output is empty\n");
+    if (job->passes) job->backend->explain(job->passes, &lines);
     pt_append(&lines, "workspace: %zu bytes\n", job->args.workspace_size);
     return POLYTAP_OK;
 }

@@ -12,13 +12,18 @@ struct polytap_plan {
 };
 
 struct polytap_job {
+    polytap_operation operation;
     polytap_device device;
     const pt_backend *backend;
     polytap_args args; /* as prepared, to hold each run's against; its operands point below */
     polytap_tensor operands[PT_MAX_OPERANDS];
     bool may_be_output[PT_MAX_OPERANDS];
     pt_problem problem;
-    void *work; /* the back end's; null if the output is empty */
+    void *work; /* the back end's; null if there is nothing to write */
+
+    /* A gradient's further work, and where in the workspace that has its scratch. */
+    void *passes;
+    size_t passes_offset;
 };
 
 /* The first half of polytap_prepare(): a job that has its problem, but no work yet. */

@@ -3,7 +3,7 @@
 #include "arithmetic.h"
 #include "bounds.h"
 #include "error.h"
-#include "problem.h"
+#include "gradient.h"
 #include "steps.h"
 #include "text.h"
 
@@ -23,7 +23,7 @@ polytap_status pt_check_range(const char *name, const int64_t *values, int count
 
 static polytap_status check_geometry(const polytap_layer *layer) {
     const int rank = layer->rank;
-    const bool transposed = layer->operation == POLYTAP_CONV_TRANSPOSE;
+    const bool transposed = pt_forward_operation(layer->operation) == POLYTAP_CONV_TRANSPOSE;
     PT_REQUIRE(rank >= 1 && rank <= 3, "the layer's rank is %d, not 1, 2 or 3", rank);
     PT_TRY(pt_check_range("groups", &layer->groups, 1, 1, PT_MAX_CHANNELS));
     PT_TRY(pt_check_range("stride", layer->stride, rank, 1, PT_MAX_WINDOW));
@@ -101,11 +101,14 @@ static polytap_status check_steps(const polytap_layer *layer, const char *list,
 }
 
 polytap_status pt_check_layer(const polytap_layer *layer) {
-    PT_REQUIRE((unsigned)layer->operation <= POLYTAP_MATMUL, "unknown operation %d",
+    PT_REQUIRE((unsigned)layer->operation <= POLYTAP_MATMUL_WEIGHT_GRADIENT, "unknown operation %d",
                (int)layer->operation);
+    PT_REQUIRE(!pt_is_gradient(layer->operation) || layer->before_count + layer->then_count == 0,
+               "a weight's gradient takes no steps, but has %zu `before` and %zu `then`",
+               layer->before_count, layer->then_count);
     PT_REQUIRE((unsigned)layer->math <= POLYTAP_MATH_TF32, "unknown math mode %d",
                (int)layer->math);
-    if (layer->operation != POLYTAP_MATMUL) PT_TRY(check_geometry(layer));
+    if (pt_forward_operation(layer->operation) != POLYTAP_MATMUL) PT_TRY(check_geometry(layer));
     PT_TRY(check_steps(layer, "before", layer->before, layer->before_count, true));
     return check_steps(layer, "then", layer->then, layer->then_count, false);
 }

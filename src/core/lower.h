@@ -12,6 +12,9 @@ polytap_status pt_lower(const polytap_layer *layer, const polytap_args *args,
 /* Rewrites the problem as an equal one with longer rows, where it can. */
 void pt_simplify(pt_problem *problem);
 
+/* The part of that which only drops and merges axes, and so holds for a gradient too. */
+void pt_lengthen_rows(pt_problem *problem);
+
 /* An axis that maps each of `size` inputs to one output, through one tap. */
 pt_axis pt_plain_axis(int64_t size);
 

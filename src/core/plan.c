@@ -53,15 +53,19 @@ static polytap_status describe(const polytap_plan *plan, const polytap_args *giv
     polytap_args *args = &job->args;
     pt_shapes shapes;
     PT_TRY(pt_read_tagged("args", given, PT_FIRST_ARGS_SIZE, args, sizeof *args));
-    PT_TRY(pt_find_shapes(&plan->layer, args, &shapes));
+    const bool gradient = pt_is_gradient(plan->layer.operation);
+    PT_TRY(gradient ? pt_describe_gradient(&plan->layer, job)
+                    : pt_find_shapes(&plan->layer, args, &shapes));
     for (int i = 0; i < (int)args->operand_count; i++) {
         job->operands[i] = args->operands[i];
         job->may_be_output[i] = pt_operand_may_be_output(&plan->layer, args, i);
     }
+    job->operation = plan->layer.operation;
     job->device = plan->options.device;
     job->backend = plan->backend;
     args->operands = job->operands;
     args->workspace_size = 0;
+    if (gradient) return POLYTAP_OK;
     if (pt_tensor_is_empty(&args->output)) {
         job->problem = (pt_problem){0};
         return POLYTAP_OK;
@@ -76,11 +80,17 @@ polytap_status pt_describe_job(const polytap_plan *plan, const polytap_args *arg
                                polytap_job **job) {
     polytap_job *made = malloc(sizeof *made); /* clearing all of it would take microseconds */
     if (!made) return pt_out_of_memory("a job");
-    made->work = NULL;
+    made->work = made->passes = NULL;
     const polytap_status status = describe(plan, args, made);
     if (status == POLYTAP_OK) *job = made;
     else free(made);
     return status;
+}
+
+static polytap_status prepare_work(const polytap_options *options, polytap_job *job) {
+    if (pt_is_gradient(job->operation)) return pt_prepare_gradient(options, job);
+    if (pt_tensor_is_empty(&job->args.output)) return POLYTAP_OK;
+    return job->backend->prepare(options, &job->problem, &job->work, &job->args.workspace_size);
 }
 
 polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args, polytap_job **job) {
@@ -89,11 +99,9 @@ polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args, pol
     PT_REQUIRE(plan, "the plan is null");
     polytap_job *made = NULL;
     polytap_status status = pt_describe_job(plan, args, &made);
-    if (status == POLYTAP_OK && !pt_tensor_is_empty(&made->args.output))
-        status = made->backend->prepare(&plan->options, &made->problem, &made->work,
-                                        &made->args.workspace_size);
+    if (status == POLYTAP_OK) status = prepare_work(&plan->options, made);
     if (status != POLYTAP_OK) {
-        free(made);
+        polytap_job_destroy(made);
         return status;
     }
     args->output = made->args.output;
@@ -104,5 +112,6 @@ polytap_status polytap_prepare(const polytap_plan *plan, polytap_args *args, pol
 
 void polytap_job_destroy(polytap_job *job) {
     if (job && job->work) job->backend->release(job->work);
+    if (job && job->passes) job->backend->release(job->passes);
     free(job);
 }

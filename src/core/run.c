@@ -12,6 +12,16 @@ typedef struct call {
     void *stream;
 } call;
 
+static polytap_status check_apart(const char *result_name, const polytap_tensor *result,
+                                  const char *name, const polytap_tensor *other) {
+    PT_REQUIRE(other == result || !pt_overlap(other->data, polytap_tensor_bytes(other),
+                                              result->data, polytap_tensor_bytes(result)),
+               "%s (at %p) overlaps %s (at %p): give it memory of its own", result_name,
+               result->data, name, other->data);
+    return POLYTAP_OK;
+}
+
+/* The tensors that a run writes are checked first, since the others are held against them. */
 static polytap_status check_tensor(const call *c, const char *name, const polytap_tensor *given,
                                    const polytap_tensor *prepared, bool may_be_output) {
     const polytap_job *job = c->job;
@@ -21,11 +31,12 @@ static polytap_status check_tensor(const call *c, const char *name, const polyta
     if (bytes == 0 || !job->work) return POLYTAP_OK;
     PT_TRY(pt_check_memory(job->device, c->stream, name, given->data,
                            (size_t)pt_dtype_bytes(given->dtype)));
-    const polytap_tensor *y = &args->output;
-    PT_REQUIRE((may_be_output && given->data == y->data) ||
-                   !pt_overlap(given->data, bytes, y->data, polytap_tensor_bytes(y)),
-               "the output (at %p) overlaps %s (at %p): give it memory of its own", y->data, name,
-               given->data);
+    if (pt_is_gradient(job->operation)) {
+        PT_TRY(check_apart("the weight", &args->weight, name, given));
+        if (given != &args->weight) PT_TRY(check_apart("the bias", &args->bias, name, given));
+    } else if (!may_be_output || given->data != args->output.data) {
+        PT_TRY(check_apart("the output", &args->output, name, given));
+    }
     PT_REQUIRE(!pt_overlap(given->data, bytes, args->workspace, job->args.workspace_size),
                "the workspace (at %p) overlaps %s (at %p)", args->workspace, name, given->data);
     return POLYTAP_OK;
@@ -44,10 +55,16 @@ polytap_status pt_check_alignment(polytap_device device, const char *name, const
 static polytap_status check_args(const call *c) {
     const polytap_job *job = c->job;
     const polytap_args *args = c->args, *prepared = &job->args;
-    PT_TRY(check_tensor(c, "the output", &args->output, &prepared->output, true));
-    PT_TRY(check_tensor(c, "the input", &args->input, &prepared->input, false));
+    const bool gradient = pt_is_gradient(job->operation);
+    if (!gradient) PT_TRY(check_tensor(c, "the output", &args->output, &prepared->output, true));
+    if (!gradient) PT_TRY(check_tensor(c, "the input", &args->input, &prepared->input, false));
     PT_TRY(check_tensor(c, "the weight", &args->weight, &prepared->weight, false));
     PT_TRY(check_tensor(c, "the bias", &args->bias, &prepared->bias, false));
+    if (gradient) {
+        PT_TRY(check_tensor(c, "the input", &args->input, &prepared->input, false));
+        PT_TRY(check_tensor(c, "the output", &args->output, &prepared->output, false));
+        PT_TRY(pt_check_alignment(job->device, "the bias", args->bias.data, prepared->bias.data));
+    }
     PT_TRY(pt_check_alignment(job->device, "the input", args->input.data, prepared->input.data));
     PT_TRY(pt_check_alignment(job->device, "the output", args->output.data, prepared->output.data));
     PT_TRY(pt_check_alignment(job->device, "the weight", args->weight.data, prepared->weight.data));
@@ -74,6 +91,7 @@ polytap_status polytap_run(const polytap_job *job, const polytap_args *args, voi
     const call c = {job, &ours, stream};
     PT_TRY(check_args(&c));
     if (!job->work) return POLYTAP_OK;
+    if (pt_is_gradient(job->operation)) return pt_run_gradient(job, &ours, stream);
     const bool swapped = job->problem.sides_swapped;
     pt_buffers buffers = {.input = swapped ? ours.weight.data : ours.input.data,
                           .weight = swapped ? ours.input.data : ours.weight.data,

@@ -17,6 +17,13 @@ static void add_operands(views *list, pt_steps *steps) {
             list->at[list->count++] = &steps->at[i].parameters[j].strides;
 }
 
+static void list_views(pt_problem *p, views *list) {
+    list->count = 2;
+    list->at[0] = &p->input, list->at[1] = &p->output;
+    add_operands(list, &p->before);
+    add_operands(list, &p->then);
+}
+
 static void drop_stride(pt_strides *strides, int axis) {
     for (int i = axis; i > 0; i--) strides->axis[i] = strides->axis[i - 1];
     strides->axis[0] = 0;
@@ -123,14 +130,8 @@ static void make_taps_the_channels(pt_problem *p) {
     split_channels(p, taps);
 }
 
-static void swap(int64_t *a, int64_t *b) {
-    const int64_t old = *a;
-    *a = *b;
-    *b = old;
-}
-
 /* A product with many rows and few columns is computed as its transpose. */
-static void swap_sides(pt_problem *p, const views *list) {
+static void swap_sides(pt_problem *p) {
     enum { SHORT_ROW = 32 };
     const int64_t pixels = p->axes[2].in_size;
     if (p->rank > 0 || p->before.count > 0 || pixels >= SHORT_ROW ||
@@ -143,22 +144,18 @@ static void swap_sides(pt_problem *p, const views *list) {
     p->weight_in_channel = input.channel;
     p->axes[2] = pt_plain_axis(p->out_channels);
     p->out_channels = pixels;
-    for (int i = 1; i < list->count; i++) swap(&list->at[i]->channel, &list->at[i]->axis[2]);
+    views list;
+    list_views(p, &list);
+    for (int i = 1; i < list.count; i++) pt_swap(&list.at[i]->channel, &list.at[i]->axis[2]);
     const bool input_aligned = p->input_aligned;
     p->input_aligned = p->weight_aligned;
     p->weight_aligned = input_aligned;
     p->sides_swapped = true;
 }
 
-void pt_simplify(pt_problem *p) {
-    if (p->pool_at >= 0) return;
-    views list = {2, {&p->input, &p->output}};
-    add_operands(&list, &p->before);
-    add_operands(&list, &p->then);
-    make_taps_the_channels(p);
-    make_phases_the_channels(p);
-    swap_sides(p, &list);
-    fold_taps_into_channels(p);
+void pt_lengthen_rows(pt_problem *p) {
+    views list;
+    list_views(p, &list);
     make_samples_the_row(p, &list);
     for (int outer_axes = 2; outer_axes > 0; outer_axes--) {
         if (pt_axis_is_plain(&p->axes[2]) && p->axes[2].in_size == 1) drop_axis(p, &list, 2);
@@ -168,4 +165,13 @@ void pt_simplify(pt_problem *p) {
         }
     }
     for (int i = 0; i < 3; i++) p->final_size[i] = p->axes[i].out_size;
+}
+
+void pt_simplify(pt_problem *p) {
+    if (p->pool_at >= 0) return;
+    make_taps_the_channels(p);
+    make_phases_the_channels(p);
+    swap_sides(p);
+    fold_taps_into_channels(p);
+    pt_lengthen_rows(p);
 }

@@ -2,6 +2,7 @@
  * (work.h). */
 #include "core/backend.h"
 #include "core/error.h"
+#include "gradient/gradient.h"
 #include "history.h"
 #include "panel/panels.h"
 #include "pass/passes.h"
@@ -56,13 +57,14 @@ static polytap_status cpu_name(int index, pt_text *name) {
     return POLYTAP_OK;
 }
 
-/* A network's passes, a stream's history, or a layer. Preparing cannot know whether a run will
- * bring a packed weight, so a layer has a plan for runs without one, on planes or on panels, and
- * may have one for runs with. */
+/* A network's passes, a stream's history, a gradient, or a layer. Preparing cannot know whether a
+ * run will bring a packed weight, so a layer has a plan for runs without one, on planes or on
+ * panels, and may have one for runs with. */
 typedef struct job {
     struct pt_cpu_passes *passes;
     pt_history history; /* if it has a rank */
     int history_threads;
+    pt_cpu_gradient gradient; /* if it has a problem */
     pt_work *planes;
     pt_panels unpacked, packed;
 } job;
@@ -115,6 +117,21 @@ static polytap_status cpu_prepare_passes(const polytap_options *options, const p
     return hand_over(j, status, opaque);
 }
 
+static polytap_status cpu_prepare_gradient(const polytap_options *options,
+                                           const pt_problem *problem, void **opaque,
+                                           size_t *workspace_size, pt_partial_sums *sums) {
+    const pt_kernels *kernels;
+    PT_TRY(choose_kernels(&kernels));
+    job *j = calloc(1, sizeof *j);
+    if (!j) return pt_out_of_memory("a CPU job");
+    j->gradient =
+        (pt_cpu_gradient){problem, kernels, .threads = pt_count_threads(options->threads)};
+    const polytap_status status = pt_plan_cpu_gradient(&j->gradient);
+    *workspace_size = j->gradient.workspace_size;
+    *sums = j->gradient.sums;
+    return hand_over(j, status, opaque);
+}
+
 static polytap_status cpu_prepare_history(const polytap_options *options, const pt_history *history,
                                           void **opaque) {
     job *j = *opaque = calloc(1, sizeof *j);
@@ -129,6 +146,7 @@ static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, voi
     const job *j = opaque;
     if (j->passes) pt_cpu_run_passes(j->passes, buffers);
     else if (j->history.rank) pt_cpu_run_history(&j->history, j->history_threads, buffers);
+    else if (j->gradient.problem) pt_run_cpu_gradient(&j->gradient, buffers);
     else if (j->packed.way && buffers->packed_weight) pt_run_panels(&j->packed, buffers);
     else if (j->planes) pt_run_sweeps(j->planes, buffers);
     else pt_run_panels(&j->unpacked, buffers);
@@ -139,6 +157,7 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
     const job *j = opaque;
     if (j->passes) pt_cpu_explain_passes(j->passes, lines);
     if (j->history.rank) pt_append(lines, "kernel: history\n");
+    if (j->gradient.problem) pt_explain_cpu_gradient(&j->gradient, lines);
     if (j->planes) pt_explain_work(j->planes, lines);
     if (j->unpacked.way) pt_explain_panels(&j->unpacked, lines);
     if (j->packed.way) pt_explain_panels(&j->packed, lines);
@@ -188,6 +207,7 @@ const pt_backend pt_cpu_backend = {
     .name = cpu_name,
     .prepare = cpu_prepare,
     .prepare_passes = cpu_prepare_passes,
+    .prepare_gradient = cpu_prepare_gradient,
     .run = cpu_run,
     .explain = cpu_explain,
     .release = cpu_release,

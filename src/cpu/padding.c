@@ -26,3 +26,33 @@ int pt_split_padded(int64_t size, int mode, int64_t start, int64_t step, int64_t
     }
     return made;
 }
+
+/* Narrows the lattice to each segment of the padded axis `dim`, and goes on to the next axis. */
+// NOLINTNEXTLINE(misc-no-recursion): once for each axis
+static void load_axes(const pt_loader *loader, int dim, const pt_lattice *lattice,
+                      const pt_view *to) {
+    if (dim == PT_DIMS) {
+        loader->move(loader->context, lattice, to);
+        return;
+    }
+    const pt_problem *problem = loader->problem;
+    pt_segment segments[PT_REGIONS];
+    const int count =
+        pt_split_padded(problem->axes[dim - PT_DEPTH].in_size, problem->padding_mode,
+                        lattice->start[dim], lattice->step[dim], lattice->size[dim], segments);
+    for (const pt_segment *s = segments; s < segments + count; s++) {
+        int64_t at[PT_DIMS] = {0};
+        at[dim] = s->at;
+        const pt_view target = pt_view_from(to, at);
+        pt_lattice part = *lattice;
+        part.start[dim] = s->first;
+        part.step[dim] = s->step;
+        part.size[dim] = s->count;
+        if (s->zero) pt_clear_view(loader->kernels, target, part.size);
+        else load_axes(loader, dim + 1, &part, &target);
+    }
+}
+
+void pt_load_padded(const pt_loader *loader, const pt_lattice *lattice, const pt_view *to) {
+    load_axes(loader, PT_DEPTH, lattice, to);
+}

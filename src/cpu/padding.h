@@ -2,8 +2,7 @@
 #ifndef PT_CPU_PADDING_H
 #define PT_CPU_PADDING_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "views.h"
 
 /* Positions [at, at + count) hold input[first], input[first + step] and so on; or zeros. */
 typedef struct pt_segment {
@@ -17,5 +16,16 @@ enum { PT_REGIONS = 5 }; /* the input, the padding on either side, and the zeros
  * padded axis that they touch. Returns how many there are. */
 int pt_split_padded(int64_t size, int mode, int64_t start, int64_t step, int64_t count,
                     pt_segment segments[PT_REGIONS]);
+
+/* `move` loads a lattice that lies within the problem's input. */
+typedef struct pt_loader {
+    const pt_kernels *kernels;
+    const pt_problem *problem;
+    void (*move)(const void *context, const pt_lattice *lattice, const pt_view *to);
+    const void *context;
+} pt_loader;
+
+/* Loads one that may reach into the padding. */
+void pt_load_padded(const pt_loader *loader, const pt_lattice *lattice, const pt_view *to);
 
 #endif

@@ -13,6 +13,11 @@ typedef struct pt_box {
     int64_t start[PT_DIMS], size[PT_DIMS];
 } pt_box;
 
+/* Elements of a tensor that are evenly spaced in each dimension. */
+typedef struct pt_lattice {
+    int64_t start[PT_DIMS], step[PT_DIMS], size[PT_DIMS];
+} pt_lattice;
+
 typedef struct pt_view {
     void *data;
     polytap_dtype dtype;
@@ -38,12 +43,24 @@ static inline pt_view pt_view_from(const pt_view *view, const int64_t start[PT_D
     return part;
 }
 
+static inline pt_view pt_view_on(const pt_view *tensor, const pt_lattice *lattice) {
+    pt_view view = pt_view_from(tensor, lattice->start);
+    for (int i = 0; i < PT_DIMS; i++) view.stride[i] *= lattice->step[i];
+    return view;
+}
+
 static inline void pt_copy_view(const pt_kernels *kernels, pt_view to, pt_view from,
                                 const int64_t size[PT_DIMS]) {
     pt_copy copy = {to.data, from.data, to.dtype, from.dtype, PT_DIMS, {{0}}};
     for (int i = 0; i < PT_DIMS; i++)
         copy.spans[i] = (pt_span){size[i], to.stride[i], from.stride[i]};
     kernels->copy(&copy);
+}
+
+static inline void pt_clear_view(const pt_kernels *kernels, pt_view view,
+                                 const int64_t size[PT_DIMS]) {
+    static const float zero = 0;
+    pt_copy_view(kernels, view, (pt_view){(void *)&zero, POLYTAP_FLOAT32, {0}}, size);
 }
 
 /* A step's parameter. A constant is a tensor whose strides are all 0. */

@@ -9,6 +9,7 @@
 #include "family.h"
 #include "history/history.h"
 #include "pass/pass.h"
+#include "weight_gradient/weight_gradient.h"
 
 static polytap_status name(int index, pt_text *text) {
     const pt_gpu *gpu;
@@ -49,6 +50,13 @@ static polytap_status prepare_passes(const polytap_options *options, const pt_pa
     pt_program *program;
     PT_TRY(start_program(options, &program));
     return end_program(program, pt_add_passes(program, passes, count, batch), work, workspace_size);
+}
+
+static polytap_status prepare_gradient(const polytap_options *options, const pt_problem *problem,
+                                       void **work, size_t *workspace_size, pt_partial_sums *sums) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_gradient(program, problem, sums), work, workspace_size);
 }
 
 static bool takes_unit(const polytap_options *options, const pt_problem *first,
@@ -150,6 +158,7 @@ const pt_backend pt_cuda_backend = {
     .name = name,
     .prepare = prepare,
     .prepare_passes = prepare_passes,
+    .prepare_gradient = prepare_gradient,
     .run = run,
     .explain = explain,
     .release = release,

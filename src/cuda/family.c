@@ -86,8 +86,7 @@ void pt_define_layer(pt_prelude *prelude, const pt_problem *p, const pt_buffer *
     pt_define(prelude, "IN_PLACE", p->may_run_in_place);
 }
 
-void pt_define_sum(pt_step_writer *writer, const pt_problem *p, int64_t uses) {
-    pt_prelude *prelude = writer->prelude;
+void pt_define_axes(pt_prelude *prelude, const pt_problem *p) {
     pt_write(&prelude->text, "#define AXES");
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
         const int64_t after_sizes[] = {a->origin,   a->kernel,     a->step,    a->in_step,
@@ -99,10 +98,15 @@ void pt_define_sum(pt_step_writer *writer, const pt_problem *p, int64_t uses) {
         pt_write(&prelude->text, "},");
     }
     pt_write(&prelude->text, "\n");
-    pt_define(prelude, "IN_CHANNELS", p->in_channels);
     pt_define(prelude, "WEIGHT_RUN", p->weight_run);
     pt_define(prelude, "WEIGHT_RUN_STRIDE", p->weight_run_stride);
     pt_define(prelude, "PADDING_MODE", p->padding_mode);
+}
+
+void pt_define_sum(pt_step_writer *writer, const pt_problem *p, int64_t uses) {
+    pt_prelude *prelude = writer->prelude;
+    pt_define_axes(prelude, p);
+    pt_define(prelude, "IN_CHANNELS", p->in_channels);
     pt_define(prelude, "HAS_BEFORE_STEPS", p->before.count > 0);
     pt_define_steps(writer, "BEFORE_STEPS", p->before.at, p->before.count, uses);
 }

@@ -87,7 +87,10 @@ pt_divisor pt_divisor_of(int64_t value);
 /* TYPE, OUTPUT_TYPE, FIRST_AXIS, NEAR_OPERANDS, PT_ROUGH and IN_PLACE. */
 void pt_define_layer(pt_prelude *prelude, const pt_problem *problem, const pt_buffer *output);
 
-/* What device/axes.h needs, and the `before` steps, which have about so many `uses`. */
+/* What device/axes.h needs. */
+void pt_define_axes(pt_prelude *prelude, const pt_problem *problem);
+
+/* That, IN_CHANNELS, and the `before` steps, which have about so many `uses`. */
 void pt_define_sum(pt_step_writer *writer, const pt_problem *problem, int64_t uses);
 
 /* The first axis that is more than a placeholder. */

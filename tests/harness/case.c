@@ -1,5 +1,6 @@
 /* Test cases from layer text, and in words. */
 #include "harness.h"
+#include "reference.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,6 +48,36 @@ test_case text_case(const char *text, polytap_dtype dtype, data_kind data) {
     }
     const test_case test = workload_case(workload, POLYTAP_MATH_FP32, data);
     polytap_workload_destroy(workload);
+    return test;
+}
+
+/* A result cannot repeat its elements, and a matmul's batch axes must merge. */
+test_case gradient_case(test_case test) {
+    polytap_tensor *tensors = test.tensors;
+    for (size_t i = 0; i < test.layer.then_count; i++) /* the output's sizes may be a pool's */
+        if (test.then[i].kind >= POLYTAP_STEP_MAX_POOL) tensors[SLOT_OUTPUT].rank = 0;
+    const polytap_args args = case_args(&test);
+    const shape output = reference_shape(&test.layer, &args, 0);
+    const bool batched = test.layer.operation == POLYTAP_MATMUL && output.rank > 3;
+    if (batched) {
+        shape input = output;
+        input.sizes[input.rank - 2] = args.weight.sizes[args.weight.rank - 1];
+        tensors[SLOT_INPUT] = polytap_dense_tensor(NULL, args.input.dtype, input.rank, input.sizes);
+    }
+    for (int slot = SLOT_WEIGHT; slot <= SLOT_OUTPUT; slot++) {
+        bool repeats = false;
+        for (int i = 0; i < tensors[slot].rank; i++) repeats |= tensors[slot].strides[i] == 0;
+        if (tensors[slot].rank > 0 && (repeats || batched))
+            tensors[slot] = polytap_dense_tensor(NULL, tensors[slot].dtype, tensors[slot].rank,
+                                                 tensors[slot].sizes);
+    }
+    memset(tensors + SLOT_OPERANDS, 0, (SLOTS - SLOT_OPERANDS) * sizeof *tensors);
+    test.layer.before_count = test.layer.then_count = 0;
+    test.operand_count = test.in_place = 0;
+    test.layer.operation += POLYTAP_CONV_WEIGHT_GRADIENT;
+
+    /* A NaN may reach all the taps of its channel, which the reference does not predict. */
+    if (test.data == DATA_NON_FINITE) test.data = DATA_SIGNED;
     return test;
 }
 
@@ -140,8 +171,9 @@ void print_case(FILE *file, const test_case *test) {
     static const char *const slots[] = {"input", "weight", "bias", "output"};
     const polytap_layer *layer = &test->layer;
     const int rank = layer->rank;
-    fprintf(file, "  %s", operations[layer->operation]);
-    if (layer->operation != POLYTAP_MATMUL)
+    fprintf(file, "  %s%s", operations[forward_operation(layer)],
+            is_gradient(layer) ? "_weight_gradient" : "");
+    if (forward_operation(layer) != POLYTAP_MATMUL)
         fprintf(file,
                 " groups=%" PRId64 " stride=%s dilation=%s padding=%s padding_end=%s"
                 " padding_mode=%s output_padding=%s",

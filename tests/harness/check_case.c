@@ -70,6 +70,11 @@ static void make_buffer(buffer *b, size_t start, size_t bytes) {
 
 static int output_slot(const trial *t) { return t->test.in_place ? t->test.in_place : SLOT_OUTPUT; }
 
+static bool is_result(const trial *t, int slot) {
+    if (!is_gradient(&t->layer)) return slot == output_slot(t);
+    return slot == SLOT_WEIGHT || (slot == SLOT_BIAS && t->test.tensors[slot].rank > 0);
+}
+
 static void make_data(trial *t) {
     generator random = {t->test.seed};
     for (int slot = 0; slot < SLOTS; slot++) {
@@ -80,7 +85,8 @@ static void make_data(trial *t) {
                     polytap_tensor_bytes(tensor));
         tensor->data = b->initial + GUARD_BYTES + b->start;
         const bool stays_signed = slot >= SLOT_OPERANDS && t->test.data == DATA_POSITIVE;
-        if (slot != SLOT_OUTPUT) fill(tensor, stays_signed ? DATA_SIGNED : t->test.data, &random);
+        if (is_gradient(&t->layer) ? !is_result(t, slot) : slot != SLOT_OUTPUT)
+            fill(tensor, stays_signed ? DATA_SIGNED : t->test.data, &random);
     }
     if (t->test.data == DATA_NON_FINITE) plant_non_finite(t, &random);
 }
@@ -99,6 +105,7 @@ static bool prepare(trial *t) {
     const int64_t bytes = (int64_t)element_bytes(args.input.dtype);
     args.input.data = aligned + t->test.offsets[SLOT_INPUT] * bytes % 16;
     args.weight.data = aligned + t->test.offsets[SLOT_WEIGHT] * bytes % 16;
+    args.bias.data = aligned + t->test.offsets[SLOT_BIAS] * bytes % 16;
     args.output.data = aligned + t->test.offsets[SLOT_OUTPUT] * bytes % 16;
     const polytap_status status = polytap_prepare(plan, &args, &t->job);
     polytap_plan_destroy(plan);
@@ -168,8 +175,12 @@ static bool steps_are_exact(const polytap_step *steps, size_t count) {
     return true;
 }
 
-static bool output_is_right(trial *t) {
-    const buffer *b = &t->buffers[output_slot(t)];
+static bool result_is_right(trial *t, int slot) {
+    const buffer *b = &t->buffers[slot];
+    const polytap_tensor *result = &t->test.tensors[slot];
+    estimate (*wanted)(reference *, position) = slot == SLOT_WEIGHT ? reference_weight_gradient
+                                                : slot == SLOT_BIAS ? reference_bias_gradient
+                                                                    : reference_output;
     const polytap_args args = case_args(&t->test);
     reference ref = {.layer = &t->layer, .args = &args};
     comparison outputs = comparison_start(&t->layer, &args);
@@ -178,21 +189,18 @@ static bool output_is_right(trial *t) {
         steps_are_exact(t->layer.before, t->layer.before_count) &&
         steps_are_exact(t->layer.then, t->layer.then_count))
         outputs.bound = 0;
-    const shape extent = shape_of(&args.output);
+    const shape extent = shape_of(result);
     for (int64_t i = 0, count = shape_volume(extent); i < count; i++) {
         const position where = position_of(extent, i);
-        const double got = load_element(b->final + GUARD_BYTES + b->start, args.output.dtype,
-                                        offset_of(&args.output, extent.rank, &where));
-        comparison_add(&outputs, where, got, reference_output(&ref, where));
+        const double got = load_element(b->final + GUARD_BYTES + b->start, result->dtype,
+                                        offset_of(result, extent.rank, &where));
+        comparison_add(&outputs, where, got, wanted(&ref, where));
     }
-    t->result->error = comparison_error(&outputs);
+    t->result->error = fmax(t->result->error, comparison_error(&outputs));
     return comparison_passes(&outputs, extent.rank, t->result->why, sizeof t->result->why);
 }
 
-static bool only_output_changed(trial *t) {
-    const polytap_tensor *output = &t->test.tensors[SLOT_OUTPUT];
-    const shape extent = shape_of(output);
-    const size_t bytes = element_bytes(output->dtype);
+static bool only_results_changed(trial *t) {
     for (int i = 0; i < BUFFERS; i++) {
         const buffer *b = &t->buffers[i];
         if (!b->initial) continue;
@@ -201,7 +209,10 @@ static bool only_output_changed(trial *t) {
         memcpy(allowed, b->initial, b->total);
         const size_t first = GUARD_BYTES + b->start;
         if (i == WORKSPACE) memcpy(allowed + first, b->final + first, b->bytes);
-        for (int64_t j = i == output_slot(t) ? shape_volume(extent) : 0; j-- > 0;) {
+        const polytap_tensor *output = &t->test.tensors[is_result(t, i) ? i : SLOT_OUTPUT];
+        const shape extent = shape_of(output);
+        const size_t bytes = element_bytes(output->dtype);
+        for (int64_t j = is_result(t, i) ? shape_volume(extent) : 0; j-- > 0;) {
             const position where = position_of(extent, j);
             const size_t at = first + (size_t)offset_of(output, extent.rank, &where) * bytes;
             memcpy(allowed + at, b->final + at, bytes);
@@ -212,21 +223,25 @@ static bool only_output_changed(trial *t) {
         if (same < b->total)
             return FAIL(t, "a stray write at byte %" PRId64 " of %s, which spans %zu",
                         (int64_t)same - (int64_t)first,
-                        i == WORKSPACE        ? "the workspace"
-                        : i == output_slot(t) ? "the output"
-                                              : "an input",
+                        i == WORKSPACE    ? "the workspace"
+                        : is_result(t, i) ? "the output"
+                                          : "an input",
                         b->bytes);
     }
     return true;
 }
 
 static bool rerun_is_identical(trial *t) {
-    buffer *workspace = &t->buffers[WORKSPACE], *b = &t->buffers[output_slot(t)];
-    memset(workspace->initial, 0, workspace->total);
+    memset(t->buffers[WORKSPACE].initial, 0, t->buffers[WORKSPACE].total);
     if (!run(t, 0)) return false;
-    CALL(t, polytap_copy(t->device, b->initial, b->device, b->start + b->bytes));
-    return memcmp(b->initial, b->final + GUARD_BYTES, b->start + b->bytes) == 0 ||
-           FAIL(t, "a second run gave other bits");
+    for (int slot = 0; slot < SLOTS; slot++) {
+        const buffer *b = &t->buffers[slot];
+        if (!is_result(t, slot)) continue;
+        CALL(t, polytap_copy(t->device, b->initial, b->device, b->start + b->bytes));
+        if (memcmp(b->initial, b->final + GUARD_BYTES, b->start + b->bytes) != 0)
+            return FAIL(t, "a second run gave other bits");
+    }
+    return true;
 }
 
 static bool check(trial *t) {
@@ -235,7 +250,10 @@ static bool check(trial *t) {
     if (!run(t, GUARD_BYTES)) return false;
     for (buffer *b = t->buffers; b < t->buffers + BUFFERS; b++)
         CALL(t, polytap_copy(t->device, b->final, b->device, b->total));
-    return only_output_changed(t) && output_is_right(t) && rerun_is_identical(t);
+    if (!only_results_changed(t)) return false;
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (is_result(t, slot) && !result_is_right(t, slot)) return false;
+    return rerun_is_identical(t);
 }
 
 bool check_case(const test_case *test, polytap_device device, case_result *result) {

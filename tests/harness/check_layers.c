@@ -10,7 +10,7 @@
 static const char usage[] =
     "usage: check_layers --device cpu|cuda [--math fp32|fma|tf32]\n"
     "           [--dtype float32|float16|bfloat16] [--data integers|signed|positive|non-finite]\n"
-    "           [--verbose] [--packed] [--unwritten-workspace]\n"
+    "           [--verbose] [--packed] [--gradients] [--unwritten-workspace]\n"
     "           (--random COUNT [--seed S] | FILE... | 'layer text'...)\n"
     "Random layer i has seed S + i. Written layers run on integers, and then on signed data.\n";
 
@@ -19,7 +19,7 @@ enum { EXIT_USAGE = 2, MOST_KERNELS = 256, MOST_FAILURES = 10 };
 typedef struct session {
     polytap_device device;
     case_choices choices;
-    bool verbose, packed, unwritten_workspace;
+    bool verbose, packed, gradients, unwritten_workspace;
     int64_t random_count, seed;
     int checked, failed, kernel_count;
     struct {
@@ -46,6 +46,7 @@ static void print_choice(const char *option, const char *const *names, int choic
 
 /* `source` is the end of a command line that runs this case alone. */
 static void check(session *s, test_case *test, const char *source) {
+    if (s->gradients) *test = gradient_case(*test);
     test->unwritten_workspace = s->unwritten_workspace;
     test->packed = s->packed;
     if (s->verbose) {
@@ -66,7 +67,7 @@ static void check(session *s, test_case *test, const char *source) {
     print_choice("math", math_names, s->choices.math);
     print_choice("dtype", dtype_names, s->choices.dtype);
     print_choice("data", data_names, s->choices.data);
-    printf("%s %s\n\n", s->packed ? " --packed" : "", source);
+    printf("%s%s %s\n\n", s->packed ? " --packed" : "", s->gradients ? " --gradients" : "", source);
 }
 
 static void check_random(session *s) {
@@ -112,6 +113,7 @@ static void read_options(session *s, int argc, char **argv) {
                                             {"seed", required_argument, NULL, 's'},
                                             {"verbose", no_argument, NULL, 'v'},
                                             {"packed", no_argument, NULL, 'p'},
+                                            {"gradients", no_argument, NULL, 'g'},
                                             {"unwritten-workspace", no_argument, NULL, 'u'},
                                             {NULL, 0, NULL, 0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -124,6 +126,7 @@ static void read_options(session *s, int argc, char **argv) {
         case 's': s->seed = read_count(optarg); break;
         case 'v': s->verbose = true; break;
         case 'p': s->packed = true; break;
+        case 'g': s->gradients = true; break;
         case 'u': s->unwritten_workspace = true; break;
         default: errx(EXIT_USAGE, "%s", usage);
         }

@@ -44,6 +44,9 @@ test_case workload_case(const polytap_workload *workload, polytap_math math, dat
 /* Ends the test if the text is refused. */
 test_case text_case(const char *text, polytap_dtype dtype, data_kind data);
 
+/* The gradient of a case's weight and bias, without its steps. */
+test_case gradient_case(test_case test);
+
 /* Both point into the case. */
 polytap_layer case_layer(const test_case *test);
 polytap_args case_args(const test_case *test);

@@ -432,7 +432,7 @@ static void multiply(int slot) {
 
 void lanes_start_mma(enum operands type, int columns, float *d, const uint32_t *a,
                      const uint32_t *b, bool keep) {
-    require((uintptr_t)b % 128 == 0, "misaligned weights");
+    require((uintptr_t)b % 16 == 0, "misaligned weights");
     me->products[enqueue(&me->multiplying)] = (product){
         type, columns, me->multiplying.commits, d, {a[0], a[1], a[2], a[3]}, b, .keep = keep};
 }

@@ -45,7 +45,7 @@ static polytap_tensor chunk_tensor(trial *t, int64_t rows, int64_t frames) {
 static bool call(trial *t, const int *signals, int rows, int64_t frames) {
     const polytap_value out = t->graph.outputs[0];
     const polytap_tensor x = frames ? chunk_tensor(t, rows, frames) : (polytap_tensor){0};
-    int64_t slots[SIGNALS], starts[SIGNALS], out_starts[SIGNALS];
+    int64_t slots[SIGNALS], starts[SIGNALS] = {0}, out_starts[SIGNALS] = {0};
     for (int r = 0; r < rows; r++) {
         int64_t *age = &t->ages[signals[r]];
         slots[r] = t->slots[signals[r]];

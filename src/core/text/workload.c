@@ -1,6 +1,7 @@
 /* Layer text: one line, read into a layer and the shapes of its tensors. Whatever the shapes do not
  * depend on is left for polytap_plan_create() and polytap_prepare() to judge. */
 #include "core/arithmetic.h"
+#include "core/gradient.h"
 #include "core/tagged.h"
 #include "core/text.h"
 #include "parser.h"
@@ -21,7 +22,13 @@ enum {
 };
 
 /* Each in the order of its enumeration. */
-static const char *const operations[] = {"conv", "conv_transpose", "matmul", NULL};
+static const char *const operations[] = {"conv",
+                                         "conv_transpose",
+                                         "matmul",
+                                         "conv_weight_gradient",
+                                         "conv_transpose_weight_gradient",
+                                         "matmul_weight_gradient",
+                                         NULL};
 static const char *const padding_modes[] = {"zeros", "reflect", "replicate", "circular", NULL};
 static const char *const layouts[] = {"contiguous", "channels_last", NULL};
 
@@ -61,7 +68,7 @@ static bool applies(const parser *p, int key) {
 static polytap_status read_choice(parser *p, const char *what, const char *const *choices,
                                   int64_t *chosen) {
     const pt_word word = pt_scan_word(&p->scanner);
-    char known[128];
+    char known[160];
     pt_text list = pt_text_over(known, sizeof known);
     for (*chosen = 0; choices[*chosen]; ++*chosen) {
         if (strcmp(word.text, choices[*chosen]) == 0) return POLYTAP_OK;
@@ -234,7 +241,7 @@ static polytap_status read_line(parser *p) {
     int64_t operation = 0;
     PT_TRY(pt_scan_name(&p->scanner, workload->name, sizeof workload->name));
     PT_TRY(read_choice(p, "the operation", operations, &operation));
-    layer->operation = (polytap_operation)operation;
+    layer->operation = pt_forward_operation((polytap_operation)operation); /* the same shapes */
     while (!pt_scan_is_done(&p->scanner)) PT_TRY(read_key(p));
     for (int key = 0; key < KEY_COUNT; key++)
         EXPECT(p->scanner.at, p->given[key].at || !keys[key].required || !applies(p, key),
@@ -242,7 +249,9 @@ static polytap_status read_line(parser *p) {
 
     int64_t output[POLYTAP_MAX_RANK] = {0};
     PT_TRY(is_matmul(p) ? shape_matmul(p, output) : shape_conv(p, output));
-    return pt_read_steps(p, output);
+    PT_TRY(pt_read_steps(p, output));
+    layer->operation = (polytap_operation)operation;
+    return POLYTAP_OK;
 }
 
 polytap_status polytap_workload_parse(const char *line, polytap_dtype dtype,

@@ -152,11 +152,6 @@ struct pt_panel_worker {
     pt_prefetch prefetch;
 };
 
-/* Elements of a tensor that are evenly spaced in each dimension. */
-typedef struct pt_lattice {
-    int64_t start[PT_DIMS], step[PT_DIMS], size[PT_DIMS];
-} pt_lattice;
-
 /* plan.c: given the first five fields, sets the others. It leaves `way` null if plane kernels are
  * better or, for a packed weight, if packing would gain nothing. */
 void pt_plan_panels(pt_panels *panels);

@@ -4,12 +4,6 @@
 #include "cpu/padding.h"
 #include "panels.h"
 
-static pt_view view_on(const pt_view *tensor, const pt_lattice *lattice) {
-    pt_view view = pt_view_from(tensor, lattice->start);
-    for (int i = 0; i < PT_DIMS; i++) view.stride[i] *= lattice->step[i];
-    return view;
-}
-
 static pt_view parameter_of(const pt_panel_worker *worker, const pt_parameter *parameter) {
     return pt_regroup(worker->panels, pt_view_of_parameter(worker->tensors, parameter));
 }
@@ -60,7 +54,7 @@ static void apply_step(const strip *s, const pt_step *step, const pt_lattice *wh
     const int count = parameters[0].operand < 0 ? 0 : pt_pointwise_by_kind(step->kind)->parameters;
     for (int i = 0; i < count; i++) {
         const pt_view all = parameter_of(s->worker, &parameters[i]);
-        const pt_view part = view_on(&all, where), plain = make_plain(s, &part, 1 + i);
+        const pt_view part = pt_view_on(&all, where), plain = make_plain(s, &part, 1 + i);
         arguments.each[i] = arguments.each[1] = plain.data;
         rows.each_pitch[i] = rows.each_pitch[1] = plain.stride[PT_WIDTH];
         dense &= plain.stride[PT_WIDTH] == rows.width;
@@ -127,42 +121,21 @@ static pt_view output_of(const pt_panel_worker *worker) {
                           &worker->panels->problem->output);
 }
 
-/* Narrows the lattice to each segment of the padded axis `dim`, and goes on to the next axis. */
-static void load_axes(const pt_panel_worker *worker, int dim, const pt_lattice *lattice,
-                      const pt_view *to) {
-    static const float zero = 0;
-    static const pt_view zeros = {(void *)&zero, POLYTAP_FLOAT32, {0}};
-    const pt_problem *problem = worker->panels->problem;
-    if (dim == PT_DIMS) {
-        const pt_view input = input_of(worker), from = view_on(&input, lattice);
-        move_pixels(worker, &problem->before, lattice, to, &from);
-        return;
-    }
-    pt_segment segments[PT_REGIONS];
-    const int count =
-        pt_split_padded(problem->axes[dim - PT_DEPTH].in_size, problem->padding_mode,
-                        lattice->start[dim], lattice->step[dim], lattice->size[dim], segments);
-    for (const pt_segment *s = segments; s < segments + count; s++) {
-        int64_t at[PT_DIMS] = {0};
-        at[dim] = s->at;
-        const pt_view target = pt_view_from(to, at);
-        pt_lattice part = *lattice;
-        part.start[dim] = s->first;
-        part.step[dim] = s->step;
-        part.size[dim] = s->count;
-        if (s->zero) pt_copy_view(worker->panels->kernels, target, zeros, part.size);
-        else load_axes(worker, dim + 1, &part, &target);
-    }
+static void move_input(const void *worker, const pt_lattice *lattice, const pt_view *to) {
+    const pt_view input = input_of(worker), from = pt_view_on(&input, lattice);
+    move_pixels(worker, &((const pt_panel_worker *)worker)->panels->problem->before, lattice, to,
+                &from);
 }
 
 void pt_load_pixels(const pt_panel_worker *worker, const pt_lattice *lattice, const pt_view *to) {
-    load_axes(worker, PT_DEPTH, lattice, to);
+    const pt_panels *panels = worker->panels;
+    pt_load_padded(&(pt_loader){panels->kernels, panels->problem, move_input, worker}, lattice, to);
 }
 
 void pt_store_pixels(const pt_panel_worker *worker, const pt_lattice *lattice,
                      const pt_view *values) {
     if (pt_cells(lattice->size) == 0) return;
-    const pt_view output = output_of(worker), to = view_on(&output, lattice);
+    const pt_view output = output_of(worker), to = pt_view_on(&output, lattice);
     move_pixels(worker, &worker->panels->problem->then, lattice, &to, values);
 }
 
@@ -171,7 +144,7 @@ void pt_store_pixels(const pt_panel_worker *worker, const pt_lattice *lattice,
 /* Queues a lattice's runs of adjacent elements, if they are long enough for a product to follow. */
 static void queue_runs(pt_prefetch *prefetch, const pt_view *tensor, const pt_lattice *lattice) {
     enum { SHORTEST_RUN = 1024 }; /* bytes */
-    const pt_view view = view_on(tensor, lattice);
+    const pt_view view = pt_view_on(tensor, lattice);
     int64_t size[PT_DIMS], at[PT_DIMS] = {0};
     for (int i = 0; i < PT_DIMS; i++)
         if ((size[i] = lattice->size[i]) <= 0) return;

@@ -1,6 +1,6 @@
 #include "tiling.h"
 
-#include "core/arithmetic.h"
+#include "core/strands.h"
 
 #include <string.h>
 
@@ -135,16 +135,12 @@ static int grow_tile(pt_blocked_tiling *t, int factor, int from_axis) {
     return a;
 }
 
-/* Taps that are further apart than the tile is long get a strand each. */
 static pt_blocked_axis describe_axis(const pt_axis *a, int size) {
     const pt_phase phase = pt_axis_phase(a, 0);
-    const int64_t period = a->in_step / pt_gcd(a->in_step, a->shift_step);
-    int64_t strands = pt_lesser(period, phase.taps);
-    int64_t length = size + (phase.taps - 1) / period * (period * a->shift_step / a->in_step);
-    if (strands * length > phase.taps * size) strands = phase.taps, length = size;
+    const pt_strands strands = pt_strands_of(a, phase.taps, size);
     return (pt_blocked_axis){(int32_t)phase.taps,    (int32_t)a->in_step,
                              (int32_t)a->shift_step, (int32_t)phase.first_shift,
-                             (int32_t)strands,       (int32_t)length,
+                             (int32_t)strands.count, (int32_t)strands.length,
                              (int32_t)a->step,       (int32_t)a->origin};
 }
 

@@ -32,8 +32,9 @@ polytap_status pt_prepare_history(const polytap_network_job *job, const pt_task 
     for (const int *a = order.axes; a < order.axes + y->rank; a++) {
         pt_history_loop loop = {y->sizes[*a], x->strides[*a], y->strides[*a], state->strides[*a]};
         if (*a == op->axis) h.time = h.rank, loop.size = h.kept + h.chunk;
-        else if (*a == op->axes[0] || loop.size == 1) continue;
-        else if (h.rank > h.time + 1 && merge(&h.loops[h.rank - 1], &loop)) continue;
+        else if (*a == op->axes[0] || loop.size == 1 ||
+                 (h.rank > h.time + 1 && merge(&h.loops[h.rank - 1], &loop)))
+            continue;
         h.loops[h.rank++] = loop;
     }
     const int rows = op->axes[0]; /* always outermost, since each has a slot of its own */

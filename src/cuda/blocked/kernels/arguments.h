@@ -7,11 +7,7 @@
 /* ---- Constants, which come in the prelude ---- */
 
 /* Tap j of position q reads input  stride * q + first_shift + dilation * j,  and the sums go to
- * outputs  origin + phases * q + phase.
- *
- * A product needs neighbouring positions' inputs side by side, whatever the stride. So along each
- * axis a tile holds strands of `length` inputs that are `stride` apart. Strand i starts at the
- * input of tap i, and serves the taps i, i + strands, and so on. With stride 1 there is one. */
+ * outputs  origin + phases * q + phase. core/strands.h explains how a tile holds the inputs. */
 typedef struct pt_blocked_axis {
     int32_t taps, stride, dilation, first_shift;
     int32_t strands, length;

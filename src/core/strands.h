@@ -1,0 +1,25 @@
+/* A product needs the inputs of neighbouring outputs side by side, whatever the stride. So along
+ * each axis a tile holds *strands* of `length` inputs that are a stride apart. Strand i starts at
+ * the input of tap i, and serves the taps i, i + count, and so on, each `hop` inputs further along
+ * it.
+ *
+ * With stride 1 there is one strand. Taps further apart than the tile is long get one each. */
+#ifndef PT_STRANDS_H
+#define PT_STRANDS_H
+
+#include "arithmetic.h"
+#include "axis.h"
+
+typedef struct pt_strands {
+    int64_t count, length, hop;
+} pt_strands;
+
+/* For a tile of `size` outputs, with so many taps each. */
+static inline pt_strands pt_strands_of(const pt_axis *axis, int64_t taps, int64_t size) {
+    const int64_t period = axis->in_step / pt_gcd(axis->in_step, axis->shift_step);
+    const int64_t hop = period * axis->shift_step / axis->in_step;
+    const pt_strands shared = {pt_lesser(period, taps), size + (taps - 1) / period * hop, hop};
+    return shared.count * shared.length > taps * size ? (pt_strands){taps, size, 0} : shared;
+}
+
+#endif
