@@ -97,6 +97,8 @@ def read(source: str) -> list[Workload]:
             raise ValueError(f"{'layer' if is_layer else source}:{number}: {error}") from None
         if parsed:
             name, layer, layouts = parsed
+            if layer[0] > Operation.MATMUL:
+                raise ValueError(f"{source}:{number}: give bench/gradients.py the layer itself")
             shapes = tuple(_shape(*layout) if layout else None for layout in layouts)
             workloads.append(Workload(suite, name or line.strip(), _layer(*layer), shapes))
     return workloads

@@ -19,6 +19,10 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *capsule = new_prepared(tensors);
     if (!capsule) return NULL;
     prepared *self = PyCapsule_GetPointer(capsule, PREPARED_CAPSULE);
+    self->is_gradient =
+        owned.layer.operation >= POLYTAP_CONV_WEIGHT_GRADIENT && self->args.operand_count == 1;
+    if (self->is_gradient) self->args.output = self->operands[0];
+    const polytap_tensor *output = self->is_gradient ? &self->args.weight : &self->args.output;
 
     PyThreadState *thread = PyEval_SaveThread();
     polytap_plan *plan = NULL;
@@ -27,7 +31,7 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyEval_RestoreThread(thread);
 
     PyObject *result = status == POLYTAP_OK
-                           ? Py_BuildValue("ONK", capsule, write_tensor(&self->args.output),
+                           ? Py_BuildValue("ONK", capsule, write_tensor(output),
                                            (unsigned long long)self->args.workspace_size)
                            : raise_status(status);
     polytap_plan_destroy(plan);

@@ -40,7 +40,8 @@ polytap_status run_prepared(const prepared *self, const run_memory *memory, void
     args.operands = operands;
     for (Py_ssize_t i = 0; i < FIXED_TENSORS + (Py_ssize_t)args.operand_count; i++)
         nth_tensor(&args, operands, i)->data = memory->tensors[i];
-    args.output.data = memory->output;
+    args.output.data = self->is_gradient ? operands[0].data : memory->output;
+    if (self->is_gradient) args.weight.data = memory->output;
     args.workspace = memory->workspace;
     args.packed_weight = memory->packed_weight;
 

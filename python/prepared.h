@@ -4,9 +4,15 @@
 
 #include "convert.h"
 
+#include <stdbool.h>
+
 typedef struct prepared {
     polytap_job *job;
     polytap_args args;
+
+    /* To Python a weight's gradient is an output like any other. The weight is given for its layout
+     * alone, and the output's gradient is the only operand. */
+    bool is_gradient;
     polytap_tensor operands[];
 } prepared;
 

@@ -76,11 +76,23 @@ def sum_over_taps(layer: Layer, x: Tensor, weight: Tensor, bias: Tensor | None) 
     return y
 
 
+def weight_gradient(layer: Layer, x: Tensor, weight: Tensor, gradient: Tensor) -> Tensor:
+    """Of a convolution that has no steps, and pads with zeros."""
+    even, start, end = split_padding(layer)
+    geometry = layer.stride, even, layer.dilation, False, (0,) * layer.rank, layer.groups
+    found: Tensor = torch.ops.aten.convolution_backward(
+        gradient, pad(x, start, end), weight, None, *geometry, (False, True, False)
+    )[1]
+    return found
+
+
 def compute(
     layer: Layer, tensors: Sequence[Any], summer: Callable[..., Tensor] = sum_over_taps
 ) -> Tensor:
     """The layer on (input, weight, bias, *operands), with `summer` doing the sum over taps."""
     x, weight, bias, *operands = tensors
+    if layer.operation == Operation.CONV_WEIGHT_GRADIENT:
+        return weight_gradient(layer, x, weight, *operands)
     if layer.rank and x.dim() == layer.rank + 1:
         return compute(layer, [x.unsqueeze(0), *tensors[1:]], summer).squeeze(0)
     if layer.rank:

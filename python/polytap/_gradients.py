@@ -1,5 +1,5 @@
-"""A layer's gradients. The input's is the dual operation, on polytap's kernels; the weight's is
-ATen's. All of it is made of differentiable calls, so it has gradients in its turn."""
+"""A layer's gradients. The input's is the dual operation, and the weight's an operation of its own.
+All of it is made of differentiable calls, so it has gradients in its turn."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from torch import Tensor
 from . import _aten
 from ._layer import Layer, Operation, PaddingMode
 
-Run = Callable[..., Tensor]  # (layer, input, weight, bias), on polytap's kernels
+Run = Callable[..., Tensor]  # (layer, input, weight, bias, *operands), on polytap's kernels
 Gradients = list[Tensor | None]
 
 
@@ -24,6 +24,8 @@ def gradients(
 ) -> Gradients:
     """Those of (input, weight, bias, *operands) that are `needed`, given the output's."""
     with torch.autocast(gradient.device.type, enabled=False):
+        if layer.operation == Operation.CONV_WEIGHT_GRADIENT:
+            return _of_weight_gradient(run, layer, tensors, gradient, needed)
         if layer.rank and tensors[0].numel() == 0:  # the dual may not be a valid layer
             if not is_chain(layer):
                 tensors = *tensors[:2], gradient.new_empty(gradient.shape[-layer.rank - 1])
@@ -79,12 +81,12 @@ def _of_convolution(
         x, gradient = x.unsqueeze(0), gradient.unsqueeze(0)
     if layer.operation == Operation.CONV:
         of_x = _transposed(run, layer, gradient, weight, x.shape[2:]) if needed[0] else None
-        of_weight = _of_weight(layer, x, weight, gradient) if needed[1] else None
+        of_weight = _of_weight(run, layer, x, weight, gradient) if needed[1] else None
     else:
         ends = tuple(a - b for a, b in zip(layer.padding_end, layer.output_padding, strict=True))
         dual = layer._replace(operation=Operation.CONV, padding_end=ends, output_padding=())
         of_x = run(dual, gradient, weight, None) if needed[0] else None
-        of_weight = _of_weight(dual, gradient, weight, x) if needed[1] else None
+        of_weight = _of_weight(run, dual, gradient, weight, x) if needed[1] else None
     of_bias = gradient.sum([0, *range(2, gradient.dim())]) if needed[2] else None
     return [of_x.squeeze(0) if unbatched and of_x is not None else of_x, of_weight, of_bias]
 
@@ -110,10 +112,22 @@ def _transposed(
     return result
 
 
-def _of_weight(layer: Layer, x: Tensor, weight: Tensor, gradient: Tensor) -> Tensor:
-    even, start, end = _aten.split_padding(layer)
-    geometry = layer.stride, even, layer.dilation, False, (0,) * layer.rank, layer.groups
-    found: Tensor = torch.ops.aten.convolution_backward(
-        gradient, _aten.pad(x, start, end), weight, None, *geometry, (False, True, False)
-    )[1]
-    return found
+def _of_weight(run: Run, layer: Layer, x: Tensor, weight: Tensor, gradient: Tensor) -> Tensor:
+    if not takes_weight_gradient(x, weight):
+        return _aten.weight_gradient(layer, x, weight, gradient)
+    layer = layer._replace(operation=Operation.CONV_WEIGHT_GRADIENT)
+    return run(layer, x, torch.empty_like(weight), None, gradient)
+
+
+def takes_weight_gradient(x: Tensor, weight: Tensor) -> bool:
+    return x.is_cpu
+
+
+def _of_weight_gradient(
+    run: Run, layer: Layer, tensors: Sequence[Any], upstream: Tensor, needed: Sequence[bool]
+) -> Gradients:
+    """It is linear in each of its two tensors, with `upstream` in the weight's place."""
+    x, gradient = tensors[0], tensors[3]
+    forward = layer._replace(operation=Operation.CONV)
+    of_x = _transposed(run, forward, gradient, upstream, x.shape[2:]) if needed[0] else None
+    return [of_x, None, None, run(forward, x, upstream, None) if needed[3] else None]

@@ -10,6 +10,8 @@ class Operation(IntEnum):
     CONV = 0
     CONV_TRANSPOSE = 1
     MATMUL = 2
+    # On (input, any dense tensor like the weight, None, the output's gradient).
+    CONV_WEIGHT_GRADIENT = 3
 
 
 class Math(IntEnum):

@@ -69,6 +69,8 @@ def _launch(x: Tensor, weight: Tensor, bias: Any, operands: list[Tensor], *code:
 
 def _fake(x: Tensor, weight: Tensor, bias: Any, operands: list[Tensor], *code: Any) -> Tensor:
     layer = decode(*code)
+    if layer.operation == Operation.CONV_WEIGHT_GRADIENT:
+        return torch.empty_like(weight)
     sizes = _aten.compute(layer, (x, weight, bias, *operands)).shape
     if layer.rank < 2:
         return x.new_empty(sizes)

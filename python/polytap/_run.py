@@ -76,7 +76,7 @@ class _Differentiable(torch.autograd.Function):
         ctx.layer = layer
         # Like ATen, keep only what the gradients read: the bias may then be changed in place, and
         # a checkpoint may be computed again by either library.
-        ctx.save_for_backward(*(tensors if is_chain(layer) else tensors[:2]))
+        ctx.save_for_backward(*(tensors if is_chain(layer) or len(tensors) > 3 else tensors[:2]))
         return output
 
     @staticmethod
@@ -87,7 +87,7 @@ class _Differentiable(torch.autograd.Function):
 
 def _run_backward(layer: Layer, *tensors: Any) -> Tensor:
     """The caller did not choose these tensors: autograd may pass a batched or a dual one, say."""
-    if type(tensors[0]) in PLAIN and type(tensors[1]) in PLAIN and not mode_obstacle():
+    if all(each is None or type(each) in PLAIN for each in tensors) and not mode_obstacle():
         with contextlib.suppress(NotImplementedError):
             return run(layer, *tensors)
-    return _aten.sum_over_taps(layer, *tensors)
+    return _aten.compute(layer, tensors)

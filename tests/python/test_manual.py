@@ -23,8 +23,9 @@ def run_snippets(page):
 
 
 def test_no_other_page_has_python():
+    plugin = "onnxruntime.md"  # tests/onnxruntime/test_voices.py runs its examples
     having = {page.name for page in ROOT.glob("docs/*.md") if "```python" in page.read_text()}
-    assert having == {"pytorch.md", "networks.md", "streams.md", "checking-kernels.md"}
+    assert having == {"pytorch.md", "networks.md", "streams.md", "checking-kernels.md", plugin}
 
 
 def test_the_readme():

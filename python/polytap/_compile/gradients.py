@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .._gradients import gradients
+from .._gradients import gradients, takes_weight_gradient
 from .._jobs import DTYPES
 from .._layer import Layer, Operation
 from .._network.sizes import hint
@@ -19,7 +19,7 @@ _BACKWARD = torch.ops.aten.convolution_backward.default
 
 def with_input_gradients(decompositions: dict[Any, Any]) -> dict[Any, Any]:
     """ATen computes a convolution's three gradients in one operation. The input's is split off, as
-    the dual convolution, which a network can take."""
+    the dual convolution, which a network can take. So is the weight's, where polytap's is faster."""
     inductors = decompositions.get(_BACKWARD, lambda *_: NotImplemented)
     return {**decompositions, _BACKWARD: partial(_split, inductors)}
 
@@ -41,15 +41,15 @@ def partitioner_settings(module: GraphModule) -> dict[str, bool]:
 def _split(
     inductors: Any, gradient: Tensor, x: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any
 ) -> Any:
-    *geometry, (of_input, *of_parameters) = rest
-    layer = of_input and _can_take(gradient, x, weight) and _layer(weight.dim() - 2, *geometry)
+    *geometry, (of_input, of_weight, of_bias) = rest
+    ours = of_input, of_weight and takes_weight_gradient(x, weight), False
+    layer = any(ours) and _can_take(gradient, x, weight) and _layer(weight.dim() - 2, *geometry)
     if not layer or limit_obstacle(layer) or amx_obstacle(x, weight):
         return inductors(gradient, x, weight, bias_sizes, *rest)
-    others = None, None
-    if any(of_parameters):
-        mask = False, *of_parameters
-        others = _BACKWARD(gradient, x, weight, bias_sizes, *geometry, mask)[1:]
-    return gradients(call, layer, (x, weight, None), gradient, (True, False, False))[0], *others
+    if ours[1] or not (of_weight or of_bias):
+        return tuple(gradients(call, layer, (x, weight, None), gradient, rest[-1]))
+    others = _BACKWARD(gradient, x, weight, bias_sizes, *geometry, (False, of_weight, of_bias))[1:]
+    return gradients(call, layer, (x, weight, None), gradient, ours)[0], *others
 
 
 def _can_take(*tensors: Tensor) -> bool:

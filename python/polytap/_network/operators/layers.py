@@ -52,6 +52,7 @@ def _own_layer(
     g: Graph, x: Value, weight: Value, bias: Any, operands: list[Value], *code: Any
 ) -> Value:
     layer = decode(*g.fixed(code))
+    require(layer.operation != Operation.CONV_WEIGHT_GRADIENT, "a network has no weight gradients")
     if layer.rank:
         x = with_batch(g, x, layer.rank)
         operands = [by_channel(g, t, x.rank) if t.rank == 1 else t for t in operands]
