@@ -113,14 +113,15 @@ def _transposed(
 
 
 def _of_weight(run: Run, layer: Layer, x: Tensor, weight: Tensor, gradient: Tensor) -> Tensor:
-    if not takes_weight_gradient(x, weight):
+    if not takes_weight_gradient(x):
         return _aten.weight_gradient(layer, x, weight, gradient)
     layer = layer._replace(operation=Operation.CONV_WEIGHT_GRADIENT)
     return run(layer, x, torch.empty_like(weight), None, gradient)
 
 
-def takes_weight_gradient(x: Tensor, weight: Tensor) -> bool:
-    return x.is_cpu
+def takes_weight_gradient(x: Tensor) -> bool:
+    """Where polytap's is known to be faster than ATen's."""
+    return x.is_cpu and x.dtype == torch.float32
 
 
 def _of_weight_gradient(
@@ -130,4 +131,5 @@ def _of_weight_gradient(
     x, gradient = tensors[0], tensors[3]
     forward = layer._replace(operation=Operation.CONV)
     of_x = _transposed(run, forward, gradient, upstream, x.shape[2:]) if needed[0] else None
-    return [of_x, None, None, run(forward, x, upstream, None) if needed[3] else None]
+    of_gradient = run(forward, x, upstream, None) if needed[3] else None
+    return [of_x, torch.zeros_like(upstream) if needed[1] else None, None, of_gradient]

@@ -53,7 +53,16 @@ def _launch_slowly(layer: Layer, tensors: Tensors) -> Tensor:
     return _run_slowly(job, tensors)
 
 
-def _run_slowly(job: Job, tensors: Tensors) -> Tensor:
+def launch_packed(layer: Layer, tensors: Tensors) -> Tensor:
+    """On a CPU, with the weight packed for this call alone, so that it may use a transform."""
+    tensors = readable(layer, tensors)
+    job = prepare(layer, *settings(layer, False), *_signatures(tensors))
+    packed = _C.new_packed()
+    _C.pack(packed, job.handle, tensors[1].data_ptr(), 0)
+    return _run_slowly(job, tensors, packed)
+
+
+def _run_slowly(job: Job, tensors: Tensors, packed: "_C.Packed | None" = None) -> Tensor:
     """With memory from the dispatcher, which knows of subclasses, devices and modes."""
     input, weight = tensors[:2]
     stream = torch._C._cuda_getCurrentRawStream(input.get_device()) if input.is_cuda else 0
@@ -63,8 +72,8 @@ def _run_slowly(job: Job, tensors: Tensors) -> Tensor:
         # Freed on return, but the allocator reuses it only for later work on the same stream.
         memory = input.new_empty(job.workspace_bytes, dtype=torch.uint8)
         workspace = memory.data_ptr()
-    known = frozen.get(weight.data_ptr())
-    packed = known.packed_for(job.handle, weight, stream) if known else None
+    if not packed and (known := frozen.get(weight.data_ptr())):
+        packed = known.packed_for(job.handle, weight, stream)
     addresses = [0 if each is None else each.data_ptr() for each in tensors]
     _C.run(job.handle, addresses, output.data_ptr(), workspace, packed, stream)
     return output

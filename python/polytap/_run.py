@@ -17,9 +17,11 @@ from torch.compiler import is_compiling
 from . import _aten, _operator
 from ._gradients import gradients, is_chain
 from ._jobs import PLAIN
-from ._launch import launch
-from ._layer import Layer
+from ._launch import launch, launch_packed
+from ._layer import Layer, Operation
 from ._modes import is_exporting, mode_obstacle
+
+_LARGE_LAYER = 2**26  # its gradient's elements times its weight's
 
 
 def _any_requires_grad_slowly(*tensors: Any) -> bool:
@@ -89,5 +91,19 @@ def _run_backward(layer: Layer, *tensors: Any) -> Tensor:
     """The caller did not choose these tensors: autograd may pass a batched or a dual one, say."""
     if all(each is None or type(each) in PLAIN for each in tensors) and not mode_obstacle():
         with contextlib.suppress(NotImplementedError):
+            if _may_gain_by_a_transform(layer, *tensors[:2]):
+                return launch_packed(layer, tensors)
             return run(layer, *tensors)
     return _aten.compute(layer, tensors)
+
+
+def _may_gain_by_a_transform(layer: Layer, gradient: Tensor, weight: Tensor) -> bool:
+    """Only the input's gradient does so. A transform leaves no exact zeros, which in the forward
+    pass would change what a ReLU lets through."""
+    return (
+        gradient.is_cpu
+        and layer.operation in (Operation.CONV, Operation.CONV_TRANSPOSE)
+        and gradient.numel() * weight.numel() >= _LARGE_LAYER
+        and weight.numel() > weight.shape[0] * weight.shape[1]
+        and not (is_grad_enabled() or is_compiling() or forward_ad._current_level >= 0)
+    )

@@ -6,6 +6,7 @@
 #include "history.h"
 #include "panel/panels.h"
 #include "pass/passes.h"
+#include "unit.h"
 #include "work.h"
 
 #include <math.h>
@@ -57,14 +58,15 @@ static polytap_status cpu_name(int index, pt_text *name) {
     return POLYTAP_OK;
 }
 
-/* A network's passes, a stream's history, a gradient, or a layer. Preparing cannot know whether a
- * run will bring a packed weight, so a layer has a plan for runs without one, on planes or on
- * panels, and may have one for runs with. */
+/* A network's passes, a stream's history, a gradient, a unit, or a layer. Preparing cannot know
+ * whether a run will bring a packed weight, so a layer has a plan for runs without one, on planes
+ * or on panels, and may have one for runs with. */
 typedef struct job {
     struct pt_cpu_passes *passes;
     pt_history history; /* if it has a rank */
     int history_threads;
     pt_cpu_gradient gradient; /* if it has a problem */
+    pt_cpu_unit *unit;
     pt_work *planes;
     pt_panels unpacked, packed;
 } job;
@@ -73,6 +75,7 @@ static void cpu_release(void *opaque) {
     job *j = opaque;
     if (!j) return;
     free(j->passes);
+    free(j->unit);
     pt_free_work(j->planes);
     free(j);
 }
@@ -132,6 +135,31 @@ static polytap_status cpu_prepare_gradient(const polytap_options *options,
     return hand_over(j, status, opaque);
 }
 
+static bool plan_unit(const polytap_options *options, const pt_problem *first,
+                      const pt_problem *second, pt_cpu_unit *unit) {
+    unit->problems[0] = first, unit->problems[1] = second;
+    unit->threads = pt_count_threads(options->threads);
+    unit->cache = usable_cache();
+    return choose_kernels(&unit->kernels) == POLYTAP_OK && pt_plan_cpu_unit(unit);
+}
+
+static bool cpu_takes_unit(const polytap_options *options, const pt_problem *first,
+                           const pt_problem *second) {
+    pt_cpu_unit unit;
+    return plan_unit(options, first, second, &unit);
+}
+
+static polytap_status cpu_prepare_unit(const polytap_options *options, const pt_problem *first,
+                                       const pt_problem *second, void **opaque,
+                                       size_t *workspace_size) {
+    job *j = calloc(1, sizeof *j);
+    if (!j || !(j->unit = malloc(sizeof *j->unit)))
+        return hand_over(j, pt_out_of_memory("a CPU job"), opaque);
+    plan_unit(options, first, second, j->unit);
+    *workspace_size = j->unit->workspace_size;
+    return hand_over(j, POLYTAP_OK, opaque);
+}
+
 static polytap_status cpu_prepare_history(const polytap_options *options, const pt_history *history,
                                           void **opaque) {
     job *j = *opaque = calloc(1, sizeof *j);
@@ -147,6 +175,7 @@ static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, voi
     if (j->passes) pt_cpu_run_passes(j->passes, buffers);
     else if (j->history.rank) pt_cpu_run_history(&j->history, j->history_threads, buffers);
     else if (j->gradient.problem) pt_run_cpu_gradient(&j->gradient, buffers);
+    else if (j->unit) pt_run_cpu_unit(j->unit, buffers);
     else if (j->packed.way && buffers->packed_weight) pt_run_panels(&j->packed, buffers);
     else if (j->planes) pt_run_sweeps(j->planes, buffers);
     else pt_run_panels(&j->unpacked, buffers);
@@ -158,6 +187,7 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
     if (j->passes) pt_cpu_explain_passes(j->passes, lines);
     if (j->history.rank) pt_append(lines, "kernel: history\n");
     if (j->gradient.problem) pt_explain_cpu_gradient(&j->gradient, lines);
+    if (j->unit) pt_explain_cpu_unit(j->unit, lines);
     if (j->planes) pt_explain_work(j->planes, lines);
     if (j->unpacked.way) pt_explain_panels(&j->unpacked, lines);
     if (j->packed.way) pt_explain_panels(&j->packed, lines);
@@ -165,12 +195,15 @@ static void cpu_explain(const void *opaque, pt_text *lines) {
 
 static pt_packed_form cpu_packing(const void *opaque) {
     const job *j = opaque;
+    if (j->unit) return j->unit->packing;
     return j->packed.way ? pt_packed_panels(&j->packed) : (pt_packed_form){0};
 }
 
 static polytap_status cpu_pack(const void *opaque, const pt_buffers *buffers, void *stream) {
     (void)stream;
-    pt_pack_panels(&((const job *)opaque)->packed, buffers);
+    const job *j = opaque;
+    if (j->unit) pt_pack_cpu_unit(j->unit, buffers);
+    else pt_pack_panels(&j->packed, buffers);
     return POLYTAP_OK;
 }
 
@@ -218,5 +251,7 @@ const pt_backend pt_cpu_backend = {
     .copy = cpu_copy,
     .fusion = {.loader_instructions = INFINITY, .norm_pool_channels = WIDE_LAYER - 1},
     .prefers_channels_last = cpu_prefers_channels_last,
+    .takes_unit = cpu_takes_unit,
+    .prepare_unit = cpu_prepare_unit,
     .prepare_history = cpu_prepare_history,
     .tick = pt_cpu_tick};

@@ -85,13 +85,42 @@ def test_modules(mode):
 
 
 @pytest.mark.parametrize("learner", range(3))
-def test_only_the_input_gradient_takes_a_launch(learner, launches):
+def test_only_the_wanted_gradients_take_a_launch(learner, launches):
     tensors = [random(2, 4, 9), random(6, 4, 3), random(6)]
     tensors[learner].requires_grad_()
     polytap.conv1d(*tensors).relu_().sum().backward()
     assert [tensor.grad is not None for tensor in tensors] == [i == learner for i in range(3)]
-    duals = [Operation.CONV_TRANSPOSE] if learner == 0 else []
-    assert [layer.operation for layer in launches[1:]] == duals
+    wanted = [[Operation.CONV_TRANSPOSE], [Operation.CONV_WEIGHT_GRADIENT], []][learner]
+    assert [layer.operation for layer in launches[1:]] == wanted
+
+
+def test_a_layer_large_enough_for_a_transform():
+    check_function("conv1d", [(2, 48, 700), (48, 48, 7), (48,)], order=1, padding=3)
+
+
+def gradients_on(threads, x, weight):
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        output = polytap.conv2d(x, weight, padding=1, groups=x.shape[1] // weight.shape[1])
+        return torch.autograd.grad(output, (x, weight), output.detach())
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("weight", [(40, 24, 3, 3), (24, 1, 3, 3)])
+def test_gradients_do_not_depend_on_the_threads(weight):
+    x, weight = random(3, 24, 50, 70).requires_grad_(), random(*weight).requires_grad_()
+    assert all(map(torch.equal, gradients_on(1, x, weight), gradients_on(5, x, weight)))
+
+
+@pytest.mark.parametrize("outputs", [2, 20])
+def test_a_nan_stays_with_its_channels_weights(outputs):
+    x, weight = random(2, 5, 9, 11), random(outputs, 5, 3, 3).requires_grad_()
+    x[1, 3, 4, 5] = torch.nan
+    polytap.conv2d(x, weight, padding=1).sum().backward()
+    assert weight.grad[:, 3].isnan().all()
+    assert weight.grad[:, [0, 1, 2, 4]].isfinite().all()
 
 
 def test_empty_batch():
@@ -144,9 +173,11 @@ CHAIN = (
     Step(StepKind.MULTIPLY, (0,)),
     Step(StepKind.AVG_POOL, window=(2,)),
 )
+WEIGHT_GRADIENT = conv_layer(1, None, 2, 1, 1, 1)._replace(operation=Operation.CONV_WEIGHT_GRADIENT)
 OPERATOR_CASES = [
     (conv_layer(2, None, 2, 1, 1, 1), [(2, 3, 8, 9), (4, 3, 3, 3), (4,)]),
     (transposed_layer(1, 2, 1, 1, 1, 1)._replace(then=CHAIN), [(3, 9), (3, 4, 3), None, (4,)]),
+    (WEIGHT_GRADIENT, [(2, 3, 9), (4, 3, 3), None, (2, 4, 5)]),
     (Layer(Operation.MATMUL), [(2, 3, 7), (5, 3), None]),
 ]
 

@@ -42,7 +42,7 @@ def _split(
     inductors: Any, gradient: Tensor, x: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any
 ) -> Any:
     *geometry, (of_input, of_weight, of_bias) = rest
-    ours = of_input, of_weight and takes_weight_gradient(x, weight), False
+    ours = of_input, of_weight and takes_weight_gradient(x), False
     layer = any(ours) and _can_take(gradient, x, weight) and _layer(weight.dim() - 2, *geometry)
     if not layer or limit_obstacle(layer) or amx_obstacle(x, weight):
         return inductors(gradient, x, weight, bias_sizes, *rest)

@@ -115,6 +115,7 @@ struct pt_panels {
     int threads;
     int64_t cache;     /* a task's working set, in floats */
     bool packed;       /* this is the plan for runs that have a packed weight */
+    bool runs_again;   /* many times, through pt_rerun_panels() */
     const pt_way *way; /* null if there is no such plan */
 
     /* A channels-last depthwise layer is seen as one group, whose channels are its groups. */
@@ -150,12 +151,14 @@ struct pt_panel_worker {
     const pt_buffers *tensors;
     float *workspace, *buffers[PT_PANEL_BUFFERS];
     pt_prefetch prefetch;
+    bool again; /* the workspace is as the last run left it */
 };
 
-/* plan.c: given the first five fields, sets the others. It leaves `way` null if plane kernels are
+/* plan.c: given the first six fields, sets the others. It leaves `way` null if plane kernels are
  * better or, for a packed weight, if packing would gain nothing. */
 void pt_plan_panels(pt_panels *panels);
 void pt_explain_panels(const pt_panels *panels, pt_text *lines);
+int64_t pt_weights_read(const pt_panels *panels); /* floats, transformed if they are */
 bool pt_is_wide(const pt_panels *panels);
 bool pt_can_pair(const pt_panels *panels);
 void pt_shape_panels(pt_panels *panels, bool pairs);
@@ -214,8 +217,10 @@ void pt_run_direct(const pt_panel_worker *first);
 /* transformed.c */
 void pt_run_transformed(const pt_panel_worker *first);
 
-/* run.c: pt_worker_for() moves the first thread's worker to another's buffers. */
+/* run.c: a rerun has the last run's weight and workspace, so it may skip transforming that weight.
+ * pt_worker_for() moves the first thread's worker to another's buffers. */
 void pt_run_panels(const pt_panels *panels, const pt_buffers *tensors);
+void pt_rerun_panels(const pt_panels *panels, const pt_buffers *tensors);
 pt_panel_worker pt_worker_for(const pt_panel_worker *first, const pt_tasks *tasks);
 void pt_share_panel_tasks(const pt_panel_worker *first, int64_t count,
                           void (*body)(const void *context, pt_tasks *tasks), const void *context);

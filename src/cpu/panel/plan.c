@@ -108,6 +108,13 @@ void pt_plan_panels(pt_panels *panels) {
     }
 }
 
+int64_t pt_weights_read(const pt_panels *panels) {
+    const pt_transformed *t = &panels->transformed;
+    const int64_t packed = panels->count * panels->size;
+    return panels->way == &pt_transformed_way ? packed / t->mixed_taps * t->transform->points
+                                              : packed;
+}
+
 void pt_explain_panels(const pt_panels *panels, pt_text *lines) {
     pt_append(lines, "%s: %s, ", panels->packed ? "with a packed weight" : "kernel",
               panels->kernels->name);

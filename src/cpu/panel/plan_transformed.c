@@ -79,7 +79,8 @@ static double cost_of(const pt_panels *panels, const pt_transformed *t) {
     const double tiles = (double)pt_cells(t->pieces.size), points = (double)t->transform->points;
     const double depth = (double)(t->slices * panels->problem->in_channels);
     const double columns = (double)(panels->phases * panels->outputs);
-    const double mixes = size_of_weights(panels, t) <= SMALL_WEIGHTS ? 1 : ceil(tiles / LONG_BLOCK);
+    const bool small = size_of_weights(panels, t) <= SMALL_WEIGHTS;
+    const double mixes = small ? !panels->runs_again : ceil(tiles / LONG_BLOCK);
     return points * depth * columns * (tiles + mixes * (double)(t->mixed_taps + MEMORY_COST)) +
            tiles * (depth + columns) * ((double)t->transform->cost + points * MEMORY_COST);
 }
@@ -173,8 +174,9 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     const int64_t points = t->transform->points, channels = panels->problem->in_channels;
     const int64_t tiles = pt_cells(t->pieces.size), depth = t->slices * channels;
     t->band = pt_lesser(pt_greater(2, 2 * PT_LINE / panels->width), panels->count);
-    t->shares_weights = size_of_weights(panels, t) <= SMALL_WEIGHTS &&
-                        tiles >= pt_greater(panels->threads * LEAST_BLOCK, LONG_BLOCK);
+    t->shares_weights =
+        size_of_weights(panels, t) <= SMALL_WEIGHTS &&
+        (panels->runs_again || tiles >= pt_greater(panels->threads * LEAST_BLOCK, LONG_BLOCK));
 
     const int64_t cached = panels->cache / (points * (depth + t->band * panels->width));
     const int64_t block = pt_lesser(pt_greater(cached, LEAST_BLOCK), MOST_BLOCK);

@@ -18,9 +18,10 @@ void pt_share_panel_tasks(const pt_panel_worker *first, int64_t count,
     pt_share_tasks(first->panels->threads, count, queues_of(first), body, context);
 }
 
-void pt_run_panels(const pt_panels *panels, const pt_buffers *tensors) {
+static void run(const pt_panels *panels, const pt_buffers *tensors, bool again) {
     const pt_problem *problem = panels->problem;
-    pt_panel_worker first = {panels, tensors, .workspace = pt_aligned_workspace(tensors)};
+    pt_panel_worker first = {panels, tensors, .workspace = pt_aligned_workspace(tensors),
+                             .again = again};
     for (int i = 0; i < PT_PANEL_BUFFERS; i++)
         first.buffers[i] = first.workspace + panels->scratch + panels->buffers[i];
 
@@ -31,4 +32,12 @@ void pt_run_panels(const pt_panels *panels, const pt_buffers *tensors) {
     pt_ready_pages(&output, size, panels->threads, queues_of(&first));
 
     panels->way->run(&first);
+}
+
+void pt_run_panels(const pt_panels *panels, const pt_buffers *tensors) {
+    run(panels, tensors, false);
+}
+
+void pt_rerun_panels(const pt_panels *panels, const pt_buffers *tensors) {
+    run(panels, tensors, true);
 }

@@ -240,14 +240,15 @@ void pt_run_transformed(const pt_panel_worker *first) {
     const pt_panels *panels = first->panels;
     const pt_transformed *t = &panels->transformed;
     const int64_t bands = panels->phases * t->bands;
-    pt_list_factors(t, first->workspace + t->factors);
+    if (!first->again) pt_list_factors(t, first->workspace + t->factors);
     for (stage s = {.first = first}; s.group < panels->groups; s.group++) {
         for (s.piece = 0; s.piece < t->pieces.count; s.piece += t->round) {
             s.pieces = pt_lesser(t->round, t->pieces.count - s.piece);
             const int64_t blocks = pt_ceil_div(s.pieces, t->block);
             if (t->shares_weights) {
                 const int64_t groups = pt_ceil_div(t->transform->points, PT_POINT_GROUP);
-                pt_share_panel_tasks(first, bands * groups, transform_weights, &s);
+                if (!first->again || panels->groups > 1)
+                    pt_share_panel_tasks(first, bands * groups, transform_weights, &s);
                 pt_share_panel_tasks(first, blocks, run_blocks, &s);
             } else {
                 pt_share_panel_tasks(first, s.pieces * count_loads(t), transform_inputs, &s);

@@ -232,7 +232,7 @@ def normed_layers(*channels):
         for tensor in (norm.weight.data, norm.bias.data, norm.running_mean):
             tensor.uniform_(-1, 1)
         norm.running_var.uniform_(0.5, 2)
-        layers += [nn.ELU(), weight_norm(nn.Conv2d(before, after, 3, padding=1)), norm]
+        layers += [nn.LeakyReLU(0.3), weight_norm(nn.Conv2d(before, after, 3, padding=1)), norm]
     return nn.Sequential(*layers).eval()
 
 
@@ -245,7 +245,7 @@ def test_changes_to_parameters_are_seen_and_take_a_few_launches(device):
         assert_close(output, copy.deepcopy(model).cpu().double()(exact(x)))
         model[2].running_mean.data.add_(1)
         model[4].parametrizations.weight.original0.data.neg_()
-    assert kernels(explanation)[0] == "elu conv multiply add elu"
+    assert kernels(explanation)[0] == "leaky_relu conv multiply add leaky_relu"
     assert count(explanation, "layers") == 6
     assert count(explanation, "other passes") <= 4
 

@@ -25,7 +25,9 @@ def test_with_sizes_that_vary(rests, device):
         assert_close(w.grad, doubles[1].grad, GRADIENT_BOUND)
     forward, backward = rests
     assert forward.count("network") == backward.count("network") == 2
-    assert not {"convolution", "layer"} & {*forward, *backward}
+    assert not {"convolution", "layer"} & {*forward}
+    assert "convolution" not in backward
+    assert backward.count("layer" if device == "cpu" else "convolution_backward") == 2  # weights'
 
 
 def adds_in_place(x, w):
