@@ -18,7 +18,7 @@ from polytap._launch import launch
 from polytap._layer import Layer, Operation
 from workloads import Workload
 
-# Both libraries round, so this only tells a right gradient from a wrong one; the tests hold the bounds.
+# Both libraries round, so these only tell right from wrong. The tests hold the bounds.
 _TOLERANCES = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 2e-3, "bf16": 2e-2}
 
 

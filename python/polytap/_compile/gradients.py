@@ -19,7 +19,7 @@ _BACKWARD = torch.ops.aten.convolution_backward.default
 
 def with_input_gradients(decompositions: dict[Any, Any]) -> dict[Any, Any]:
     """ATen computes a convolution's three gradients in one operation. The input's is split off, as
-    the dual convolution, which a network can take. So is the weight's, where polytap's is faster."""
+    the dual convolution, which a network can take. So is the weight's, where ours is faster."""
     inductors = decompositions.get(_BACKWARD, lambda *_: NotImplemented)
     return {**decompositions, _BACKWARD: partial(_split, inductors)}
 
