@@ -7,26 +7,27 @@
 
 static void explain_axis(const pt_axis *axis, const char *name, pt_text *lines) {
     enum { PHASES_SHOWN = 8 };
-    pt_append(lines, "%s: %" PRId64 " to %" PRId64 ", input step %" PRId64 "; shifts", name,
-              axis->in_size, axis->out_size, axis->in_step);
-    for (int64_t r = 0; r < axis->step && r < PHASES_SHOWN; r++) {
+    pt_append(lines, "%s: %" PRId64 " to %" PRId64 ", input stride %" PRId64 "; shifts", name,
+              axis->in_size, axis->out_size, axis->in_stride);
+    for (int64_t r = 0; r < axis->out_stride && r < PHASES_SHOWN; r++) {
         const pt_phase phase = pt_axis_phase(axis, r);
         pt_append(lines, "%s", r ? " | " : " ");
         if (phase.taps == 0) pt_append(lines, "hole");
         else pt_append(lines, "%" PRId64, phase.first_shift);
         if (phase.taps > 1)
-            pt_append(lines, "..%" PRId64, phase.first_shift + (phase.taps - 1) * axis->shift_step);
-        if (phase.taps > 2 && axis->shift_step > 1)
-            pt_append(lines, " by %" PRId64, axis->shift_step);
+            pt_append(lines, "..%" PRId64,
+                      phase.first_shift + (phase.taps - 1) * axis->shift_stride);
+        if (phase.taps > 2 && axis->shift_stride > 1)
+            pt_append(lines, " by %" PRId64, axis->shift_stride);
     }
-    pt_append(lines, "%s\n", axis->step > PHASES_SHOWN ? " | ..." : "");
+    pt_append(lines, "%s\n", axis->out_stride > PHASES_SHOWN ? " | ..." : "");
 }
 
 static void explain_phases(const pt_problem *p, pt_text *lines) {
     static const char *const names[] = {"depth", "height", "row"};
     int64_t phases = 1, live = 1;
     for (int i = 0; i < 3; i++) {
-        phases *= p->axes[i].step;
+        phases *= p->axes[i].out_stride;
         live *= pt_axis_live_phases(&p->axes[i]);
     }
     pt_append(lines, "phases: %" PRId64 " with taps, %" PRId64 " without\n", live, phases - live);
@@ -61,7 +62,8 @@ polytap_status polytap_job_cost(const polytap_job *job, double *flops, double *b
     *flops = 2.0 * (double)p->samples * (double)p->groups * (double)p->in_channels *
              (double)p->out_channels;
     for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++)
-        *flops *= (double)axis->kernel * (double)(axis->tap_step < 0 ? axis->in_size : axis->count);
+        *flops *=
+            (double)axis->kernel * (double)(axis->tap_stride < 0 ? axis->in_size : axis->count);
     *bytes = dense_bytes(&job->args.input) + dense_bytes(&job->args.weight) +
              dense_bytes(&job->args.output);
     return POLYTAP_OK;

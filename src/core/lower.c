@@ -20,10 +20,10 @@ static pt_axis conv_axis(int64_t in_size, int64_t out_size, int64_t kernel, int6
                      .out_size = out_size,
                      .count = out_size,
                      .kernel = kernel,
-                     .step = 1,
-                     .in_step = stride,
-                     .tap_step = 1,
-                     .shift_step = dilation,
+                     .out_stride = 1,
+                     .in_stride = stride,
+                     .tap_stride = 1,
+                     .shift_stride = dilation,
                      .padding = padding,
                      .dilation = dilation,
                      .spacing = 1};
@@ -32,8 +32,8 @@ static pt_axis conv_axis(int64_t in_size, int64_t out_size, int64_t kernel, int6
 pt_axis pt_plain_axis(int64_t size) { return conv_axis(size, size, 1, 1, 1, 0); }
 
 bool pt_axis_is_plain(const pt_axis *axis) {
-    return axis->kernel == 1 && axis->step == 1 && axis->in_step == 1 && axis->padding == 0 &&
-           axis->in_size == axis->out_size;
+    return axis->kernel == 1 && axis->out_stride == 1 && axis->in_stride == 1 &&
+           axis->padding == 0 && axis->in_size == axis->out_size;
 }
 
 pt_axis pt_transposed_axis(int64_t in_size, int64_t out_size, int64_t kernel, int64_t stride,
@@ -45,18 +45,18 @@ pt_axis pt_transposed_axis(int64_t in_size, int64_t out_size, int64_t kernel, in
     }
     /* Starting the phases at -padding gives them the fewest distinct shifts. */
     axis.origin = -pt_floor_mod(padding, stride);
-    axis.step = stride;
+    axis.out_stride = stride;
     axis.count = pt_ceil_div(out_size - axis.origin, stride);
     axis.spacing = pt_gcd(stride, dilation);
-    axis.shift_step = dilation / axis.spacing;
+    axis.shift_stride = dilation / axis.spacing;
     const int64_t period = stride / axis.spacing;
-    axis.tap_step = -period;
-    while ((axis.inverse * axis.shift_step - 1) % period != 0) axis.inverse++;
+    axis.tap_stride = -period;
+    while ((axis.inverse * axis.shift_stride - 1) % period != 0) axis.inverse++;
     return axis;
 }
 
 int64_t pt_axis_live_phases(const pt_axis *axis) {
-    return pt_lesser(axis->step / axis->spacing, axis->kernel);
+    return pt_lesser(axis->out_stride / axis->spacing, axis->kernel);
 }
 
 /* ---- Tensors ---- */

@@ -49,7 +49,7 @@ static void fold_taps_into_channels(pt_problem *p) {
     int64_t taps = 1;
     for (int a = 2; a >= 0; a--) {
         const pt_axis *axis = &p->axes[a];
-        if (axis->tap_step < 0 || axis->out_size != 1 || axis->kernel != axis->in_size ||
+        if (axis->tap_stride < 0 || axis->out_size != 1 || axis->kernel != axis->in_size ||
             axis->padding != 0)
             return;
         if (axis->kernel > 1 &&
@@ -103,12 +103,14 @@ static void split_channels(pt_problem *p, int64_t count) {
 static void make_phases_the_channels(pt_problem *p) {
     enum { MANY_PHASES = 17 };
     pt_axis *row = &p->axes[2];
-    const int64_t step = row->step;
-    if (step < MANY_PHASES || row->dilation != 1 || p->groups > 1 || p->norm_at >= 0) return;
-    if (row->kernel % step != 0 || row->padding % step != 0 || row->out_size % step != 0) return;
-    *row = pt_transposed_axis(row->in_size, row->out_size / step, row->kernel / step, 1, 1,
-                              row->padding / step);
-    split_channels(p, step);
+    const int64_t out_stride = row->out_stride;
+    if (out_stride < MANY_PHASES || row->dilation != 1 || p->groups > 1 || p->norm_at >= 0) return;
+    if (row->kernel % out_stride != 0 || row->padding % out_stride != 0 ||
+        row->out_size % out_stride != 0)
+        return;
+    *row = pt_transposed_axis(row->in_size, row->out_size / out_stride, row->kernel / out_stride, 1,
+                              1, row->padding / out_stride);
+    split_channels(p, out_stride);
 }
 
 /* A transposed layer on one pixel, as a generator's first is, has one tap for each output. */
@@ -119,7 +121,7 @@ static void make_taps_the_channels(pt_problem *p) {
     for (int a = 2; a >= 0; a--) {
         const pt_axis *axis = &p->axes[a];
         if (axis->in_size > 1 || axis->out_size != axis->kernel || axis->padding != 0) return;
-        if (axis->kernel > 1 && (axis->tap_step > 0 || axis->dilation != 1)) return;
+        if (axis->kernel > 1 && (axis->tap_stride > 0 || axis->dilation != 1)) return;
         for (int i = 0; i < outputs.count && axis->kernel > 1; i++)
             if (outputs.at[i]->axis[a] != taps * outputs.at[i]->axis[2]) return;
         taps *= axis->kernel;

@@ -32,15 +32,15 @@ typedef struct line {
 } line;
 
 /* The steps are in elements. */
-static void copy(int64_t bytes, int64_t count, char *to, int64_t to_step, const char *from,
-                 int64_t from_step) {
-    if (count > 0 && to_step == 1 && from_step == 1) memcpy(to, from, (size_t)(count * bytes));
+static void copy(int64_t bytes, int64_t count, char *to, int64_t to_stride, const char *from,
+                 int64_t from_stride) {
+    if (count > 0 && to_stride == 1 && from_stride == 1) memcpy(to, from, (size_t)(count * bytes));
     else if (bytes == 4)
         for (int64_t i = 0; i < count; i++)
-            memcpy(to + 4 * i * to_step, from + 4 * i * from_step, 4);
+            memcpy(to + 4 * i * to_stride, from + 4 * i * from_stride, 4);
     else
         for (int64_t i = 0; i < count; i++)
-            memcpy(to + 2 * i * to_step, from + 2 * i * from_step, 2);
+            memcpy(to + 2 * i * to_stride, from + 2 * i * from_stride, 2);
 }
 
 /* Writes cell w of the window, for each place along `across`. */
@@ -49,15 +49,16 @@ static void write_cell(const copier *c, const line *l, int64_t w, const pt_histo
     const pt_history_loop *time = &h->loops[h->time];
     const int64_t source = pt_source_cell(h, l->row, w), bytes = c->bytes;
     const char *from = (const char *)(source == PT_CELL_FILL ? &c->fill : &c->zero);
-    int64_t step = 0;
+    int64_t stride = 0;
     if (source >= h->kept)
-        from = l->input + (source - h->kept) * time->input * bytes, step = across->input;
-    else if (source >= 0) from = l->past + source * time->state * bytes, step = across->state;
+        from = l->input + (source - h->kept) * time->input * bytes, stride = across->input;
+    else if (source >= 0) from = l->past + source * time->state * bytes, stride = across->state;
     if (w < h->length)
-        copy(bytes, across->size, l->output + w * time->output * bytes, across->output, from, step);
+        copy(bytes, across->size, l->output + w * time->output * bytes, across->output, from,
+             stride);
     if (w >= h->chunk)
         copy(bytes, across->size, l->future + (w - h->chunk) * time->state * bytes, across->state,
-             from, step);
+             from, stride);
 }
 
 /* Most of a long chunk lies inside the signal and goes to the output alone, in one copy. */

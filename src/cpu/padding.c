@@ -3,11 +3,11 @@
 #include "core/arithmetic.h"
 #include "core/axis.h"
 
-int pt_split_padded(int64_t size, int mode, int64_t start, int64_t step, int64_t count,
+int pt_split_padded(int64_t size, int mode, int64_t start, int64_t stride, int64_t count,
                     pt_segment segments[PT_REGIONS]) {
-    const int64_t end = start + count * step;
-    if (start >= 0 && end - step < size) {
-        segments[0] = (pt_segment){0, count, start, step, false};
+    const int64_t end = start + count * stride;
+    if (start >= 0 && end - stride < size) {
+        segments[0] = (pt_segment){0, count, start, stride, false};
         return 1;
     }
     const int64_t margin = mode == PT_PAD_ZEROS      ? 0
@@ -18,10 +18,11 @@ int pt_split_padded(int64_t size, int mode, int64_t start, int64_t step, int64_t
     const int64_t ends[PT_REGIONS] = {-margin, 0, size, size + margin, end};
     int made = 0;
     for (int64_t region = 0, at = 0; region < PT_REGIONS; region++) {
-        const int64_t to = pt_ceil_div(pt_greater(pt_lesser(ends[region], end) - start, 0), step);
+        const int64_t to = pt_ceil_div(pt_greater(pt_lesser(ends[region], end) - start, 0), stride);
         if (to <= at) continue;
-        segments[made++] = (pt_segment){at, to - at, pt_padded_index(mode, start + at * step, size),
-                                        region == 2 ? step : slope * step, region % 4 == 0};
+        segments[made++] =
+            (pt_segment){at, to - at, pt_padded_index(mode, start + at * stride, size),
+                         region == 2 ? stride : slope * stride, region % 4 == 0};
         at = to;
     }
     return made;
@@ -39,14 +40,14 @@ static void load_axes(const pt_loader *loader, int dim, const pt_lattice *lattic
     pt_segment segments[PT_REGIONS];
     const int count =
         pt_split_padded(problem->axes[dim - PT_DEPTH].in_size, problem->padding_mode,
-                        lattice->start[dim], lattice->step[dim], lattice->size[dim], segments);
+                        lattice->start[dim], lattice->stride[dim], lattice->size[dim], segments);
     for (const pt_segment *s = segments; s < segments + count; s++) {
         int64_t at[PT_DIMS] = {0};
         at[dim] = s->at;
         const pt_view target = pt_view_from(to, at);
         pt_lattice part = *lattice;
         part.start[dim] = s->first;
-        part.step[dim] = s->step;
+        part.stride[dim] = s->stride;
         part.size[dim] = s->count;
         if (s->zero) pt_clear_view(loader->kernels, target, part.size);
         else load_axes(loader, dim + 1, &part, &target);

@@ -4,17 +4,17 @@
 
 #include "views.h"
 
-/* Positions [at, at + count) hold input[first], input[first + step] and so on; or zeros. */
+/* Positions [at, at + count) hold input[first], input[first + stride] and so on; or zeros. */
 typedef struct pt_segment {
-    int64_t at, count, first, step;
+    int64_t at, count, first, stride;
     bool zero;
 } pt_segment;
 
 enum { PT_REGIONS = 5 }; /* the input, the padding on either side, and the zeros beyond that */
 
-/* Splits `count` positions, `step` apart from `start` on, into a segment for each region of the
+/* Splits `count` positions, `stride` apart from `start` on, into a segment for each region of the
  * padded axis that they touch. Returns how many there are. */
-int pt_split_padded(int64_t size, int mode, int64_t start, int64_t step, int64_t count,
+int pt_split_padded(int64_t size, int mode, int64_t start, int64_t stride, int64_t count,
                     pt_segment segments[PT_REGIONS]);
 
 /* `move` loads a lattice that lies within the problem's input. */

@@ -10,8 +10,8 @@ typedef struct interval {
 
 /* The inputs under some outputs, with the padding. */
 static interval under(const pt_axis *axis, interval outputs) {
-    return (interval){outputs.start * axis->in_step - axis->padding,
-                      (outputs.end - 1) * axis->in_step - axis->padding +
+    return (interval){outputs.start * axis->in_stride - axis->padding,
+                      (outputs.end - 1) * axis->in_stride - axis->padding +
                           (axis->kernel - 1) * axis->dilation + 1};
 }
 
@@ -37,7 +37,7 @@ static int kind_of(const pt_cpu_unit *u, int64_t span) {
 
 static bool may_be_cut(const pt_problem *p) {
     return p->groups == 1 && p->weight.sample == 0 && p->padding_mode != PT_PAD_CIRCULAR &&
-           p->axes[0].tap_step > 0 && p->axes[1].tap_step > 0 && p->axes[2].tap_step > 0;
+           p->axes[0].tap_stride > 0 && p->axes[1].tap_stride > 0 && p->axes[2].tap_stride > 0;
 }
 
 static bool follows(const pt_problem *first, const pt_problem *second) {

@@ -15,7 +15,7 @@ typedef struct pt_box {
 
 /* Elements of a tensor that are evenly spaced in each dimension. */
 typedef struct pt_lattice {
-    int64_t start[PT_DIMS], step[PT_DIMS], size[PT_DIMS];
+    int64_t start[PT_DIMS], stride[PT_DIMS], size[PT_DIMS];
 } pt_lattice;
 
 typedef struct pt_view {
@@ -45,7 +45,7 @@ static inline pt_view pt_view_from(const pt_view *view, const int64_t start[PT_D
 
 static inline pt_view pt_view_on(const pt_view *tensor, const pt_lattice *lattice) {
     pt_view view = pt_view_from(tensor, lattice->start);
-    for (int i = 0; i < PT_DIMS; i++) view.stride[i] *= lattice->step[i];
+    for (int i = 0; i < PT_DIMS; i++) view.stride[i] *= lattice->stride[i];
     return view;
 }
 

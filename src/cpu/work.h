@@ -15,8 +15,8 @@
 #include "threads.h"
 #include "views.h"
 
-/* One axis's taps. Unlike in core/axis.h, phase r holds the outputs r + step * q, with no origin,
- * so a range of q is a range of the output. A tap reads input[in_step * q + shift]. */
+/* One axis's taps. Unlike in core/axis.h, phase r holds the outputs r + out_stride * q, with no
+ * origin, so a range of q is a range of the output. A tap reads input[in_stride * q + shift]. */
 typedef struct pt_tap {
     int64_t phase, index; /* in the kernel */
     int64_t shift;
@@ -25,17 +25,17 @@ typedef struct pt_tap {
 } pt_tap;
 
 typedef struct pt_taps {
-    int64_t step;
+    int64_t out_stride;
     int64_t phases, count, most; /* `most` is the most taps that one phase has */
     pt_tap *at;
     int64_t distinct, *shifts; /* ascending */
-    int64_t residues;          /* how many values the shifts take modulo in_step */
+    int64_t residues;          /* how many values the shifts take modulo in_stride */
 } pt_taps;
 
-/* How the input under a tile is packed along one axis. Plane p holds input[in_step * q + shifts[p]]
- * for `extent` values of q, and serves every `planes`th shift from there on. A plane that serves
- * several shifts needs a halo, and lanes are wasted on it. With a plane for each shift there is no
- * halo, but more is copied. */
+/* How the input under a tile is packed along one axis. Plane p holds input[in_stride * q +
+ * shifts[p]] for `extent` values of q, and serves every `planes`th shift from there on. A plane
+ * that serves several shifts needs a halo, and lanes are wasted on it. With a plane for each shift
+ * there is no halo, but more is copied. */
 typedef struct pt_packing {
     int64_t planes, halo, extent;
 } pt_packing;
@@ -156,7 +156,7 @@ polytap_status pt_list_terms(pt_work *work);
 /* sweeps.c */
 void pt_plan_sweeps(pt_work *work);
 void pt_set_tile(pt_sweep *sweep, int dim, int64_t pitch);
-int64_t pt_tile_unit(const pt_sweep *sweep, int axis, int64_t step);
+int64_t pt_tile_unit(const pt_sweep *sweep, int axis, int64_t out_stride);
 pt_box pt_task_box(const pt_sweep *sweep, int64_t task);
 
 /* blocking.c */

@@ -89,9 +89,9 @@ void pt_define_layer(pt_prelude *prelude, const pt_problem *p, const pt_buffer *
 void pt_define_axes(pt_prelude *prelude, const pt_problem *p) {
     pt_write(&prelude->text, "#define AXES");
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
-        const int64_t after_sizes[] = {a->origin,   a->kernel,     a->step,    a->in_step,
-                                       a->tap_step, a->shift_step, a->padding, a->dilation,
-                                       a->spacing,  a->inverse};
+        const int64_t after_sizes[] = {a->origin,     a->kernel,       a->out_stride, a->in_stride,
+                                       a->tap_stride, a->shift_stride, a->padding,    a->dilation,
+                                       a->spacing,    a->inverse};
         _Static_assert(sizeof(pt_axis) == 3 * sizeof(int64_t) + sizeof after_sizes, "a field more");
         for (int i = 0; i < PT_COUNT(after_sizes); i++)
             pt_write_number(&prelude->text, i == 0 ? " {0, 0, 0, %d" : ", %d", after_sizes[i]);

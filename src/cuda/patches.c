@@ -10,9 +10,10 @@ typedef struct patch {
 } patch;
 
 static bool has_disjoint_windows(const pt_axis *axis) {
-    return axis->tap_step > 0 && axis->padding == 0 && (axis->kernel == 1 || axis->dilation == 1) &&
-           (axis->kernel <= axis->in_step || axis->out_size == 1) &&
-           (axis->out_size - 1) * axis->in_step + axis->kernel <= axis->in_size;
+    return axis->tap_stride > 0 && axis->padding == 0 &&
+           (axis->kernel == 1 || axis->dilation == 1) &&
+           (axis->kernel <= axis->in_stride || axis->out_size == 1) &&
+           (axis->out_size - 1) * axis->in_stride + axis->kernel <= axis->in_size;
 }
 
 static patch find_patch(const pt_problem *p, int64_t input_stride) {
@@ -61,7 +62,7 @@ bool pt_fold_patches(const pt_problem *p, pt_problem *folded) {
     for (int a = found.first_axis; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         folded->axes[a] = pt_plain_axis(axis->out_size);
-        folded->input.axis[a] *= axis->out_size > 1 ? axis->in_step : 0;
+        folded->input.axis[a] *= axis->out_size > 1 ? axis->in_stride : 0;
         folded->weight.axis[a] = 0;
         one_patch &= axis->out_size == 1;
     }

@@ -108,7 +108,7 @@ static bool route_sum_twice(const pt_builder *builder, route routes[2]) {
     double terms = (double)p->in_channels, inputs = terms;
     for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
         terms *= (double)axis->kernel;
-        inputs *= (double)axis->in_step;
+        inputs *= (double)axis->in_stride;
     }
     if (p->norm_at != 0 || p->pool_at >= 0 || terms > MOST_TERMS ||
         2 * inputs > (double)p->out_channels)

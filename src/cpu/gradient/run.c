@@ -45,10 +45,10 @@ static void load_input(const task *t, const pt_box *box) {
     for (int64_t strand = 0; strand < count; strand++) {
         for (int64_t a = 2, rest = strand; a >= 0; rest /= g->strands[a--].count) {
             const pt_axis *axis = &p->axes[a];
-            lattice.start[PT_DEPTH + a] = box->start[PT_DEPTH + a] * axis->in_step +
+            lattice.start[PT_DEPTH + a] = box->start[PT_DEPTH + a] * axis->in_stride +
                                           rest % g->strands[a].count * axis->dilation -
                                           axis->padding;
-            lattice.step[PT_DEPTH + a] = axis->in_step;
+            lattice.stride[PT_DEPTH + a] = axis->in_stride;
             lattice.size[PT_DEPTH + a] = g->strands[a].length;
         }
         const pt_view to =

@@ -30,31 +30,33 @@ ELEMENTWISE(widen_bfloat16, float, uint16_t, from_bfloat16)
 ELEMENTWISE(narrow_float16, uint16_t, float, to_float16)
 ELEMENTWISE(narrow_bfloat16, uint16_t, float, to_bfloat16)
 
-/* The first `count` of x[0], x[step], x[2 * step] and so on, for a constant step of at most 2. */
+/* The first `count` of x[0], x[stride], x[2 * stride] and so on, for a constant stride of at
+ * most 2. */
 #define EVEN(lane, unused) (2 * (lane))
-PT_INLINE vec load_every(const float *x, int step, int64_t count) {
-    if (step == 0) return splat(*x);
-    if (step == 1) return load_first(x, count);
+PT_INLINE vec load_every(const float *x, int stride, int64_t count) {
+    if (stride == 0) return splat(*x);
+    if (stride == 1) return load_first(x, count);
     const int64_t reach = 2 * count - 1;
     const vec low = load_first(x, pt_lesser(reach, LANES));
     const vec high = reach > LANES ? load_first(x + LANES, reach - LANES) : low;
     return SHUFFLE(low, high, EACH_LANE(EVEN, 0));
 }
 
-PT_INLINE void copy_every(float *to, const float *from, pt_span rows, int64_t size, int step) {
-    /* With a step of 2, the last whole vector would read past the last element. */
-    const int64_t whole = (step == 2 ? size - 1 : size) / LANES * LANES;
+PT_INLINE void copy_every(float *to, const float *from, pt_span rows, int64_t size, int stride) {
+    /* With a stride of 2, the last whole vector would read past the last element. */
+    const int64_t whole = (stride == 2 ? size - 1 : size) / LANES * LANES;
     for (int64_t r = 0; r < rows.size; r++) {
         float *y = to + r * rows.to;
         const float *x = from + r * rows.from;
         for (int64_t i = 0; i < whole; i += LANES) {
-            const float *at = x + i * step;
-            store(y + i, step == 0   ? splat(*x)
-                         : step == 1 ? load(at)
-                                     : SHUFFLE(load(at), load(at + LANES), EACH_LANE(EVEN, 0)));
+            const float *at = x + i * stride;
+            store(y + i, stride == 0   ? splat(*x)
+                         : stride == 1 ? load(at)
+                                       : SHUFFLE(load(at), load(at + LANES), EACH_LANE(EVEN, 0)));
         }
         if (whole < size)
-            store_first(y + whole, load_every(x + whole * step, step, size - whole), size - whole);
+            store_first(y + whole, load_every(x + whole * stride, stride, size - whole),
+                        size - whole);
     }
 }
 

@@ -72,8 +72,8 @@ PT_INLINE void fft_1(vec *v, const float *x, int64_t pitch) {
     *v = load(x);
 }
 
-PT_INLINE void inverse_fft_1(vec *v, fft_outputs *y, int first, int step) {
-    (void)step;
+PT_INLINE void inverse_fft_1(vec *v, fft_outputs *y, int first, int stride) {
+    (void)stride;
     if (first >= y->count) return;
     store(y->pixels + first * y->pitch, *v + y->bias);
     y->total += *v;
@@ -86,10 +86,10 @@ PT_INLINE void inverse_fft_1(vec *v, fft_outputs *y, int first, int step) {
         fft_##half(v + (half), x + pitch, 2 * pitch);                                              \
         join_halves(v, n);                                                                         \
     }                                                                                              \
-    PT_INLINE void inverse_fft_##n(vec *v, fft_outputs *y, int first, int step) {                  \
+    PT_INLINE void inverse_fft_##n(vec *v, fft_outputs *y, int first, int stride) {                \
         part_halves(v, n);                                                                         \
-        inverse_fft_##half(v, y, first, 2 * step);                                                 \
-        inverse_fft_##half(v + (half), y, first + step, 2 * step);                                 \
+        inverse_fft_##half(v, y, first, 2 * stride);                                               \
+        inverse_fft_##half(v + (half), y, first + stride, 2 * stride);                             \
     }
 DEFINE_FFT(2, 1)
 DEFINE_FFT(4, 2)

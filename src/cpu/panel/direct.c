@@ -45,7 +45,7 @@ static bool can_read_in_place(const pt_panels *panels, const pt_view *input,
     if (panels->depthwise && inputs->size[PT_CHANNEL] % (panels->width / 2) != 0) return false;
     int64_t reach = 0;
     for (int i = 0; i < PT_DIMS; i++) {
-        const int64_t length = (inputs->size[i] - 1) * inputs->step[i];
+        const int64_t length = (inputs->size[i] - 1) * inputs->stride[i];
         if (i >= PT_DEPTH &&
             (inputs->start[i] < 0 || inputs->start[i] + length >= p->axes[i - PT_DEPTH].in_size))
             return false;
@@ -53,7 +53,7 @@ static bool can_read_in_place(const pt_panels *panels, const pt_view *input,
         reach += length * input->stride[i];
     }
     return reach <= INT32_MAX &&
-           !pt_rows_collide(input->stride[PT_WIDTH] * p->axes[2].in_step / in_a_float);
+           !pt_rows_collide(input->stride[PT_WIDTH] * p->axes[2].in_stride / in_a_float);
 }
 
 static pt_lattice inputs_of(const pt_panels *panels, const task *t, pt_box box) {
@@ -75,7 +75,7 @@ static void find_input(const pt_panel_worker *worker, task *t) {
     if (can_read_in_place(panels, &input, &inputs)) {
         t->input = pt_view_from(&input, inputs.start).data;
         for (int i = 0; i < PT_DIMS; i++)
-            t->strides[i] = input.stride[i] * inputs.step[i] / in_a_float;
+            t->strides[i] = input.stride[i] * inputs.stride[i] / in_a_float;
         return;
     }
     pt_view copy = {worker->buffers[PT_PANEL_INPUT],
@@ -96,8 +96,8 @@ static pt_panel_product start_product(pt_panel_worker *worker, const task *t,
     int64_t first = 0, pitch[3], tap_pitch[3];
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
         const pt_axis *axis = &panels->problem->axes[a];
-        pitch[a] = axis->in_step / panels->sparsity[a] * t->strides[dim];
-        tap_pitch[a] = axis->shift_step / panels->sparsity[a] * t->strides[dim];
+        pitch[a] = axis->in_stride / panels->sparsity[a] * t->strides[dim];
+        tap_pitch[a] = axis->shift_stride / panels->sparsity[a] * t->strides[dim];
         first += (box->start[dim] - t->box.start[dim]) * pitch[a];
         if (phases->at[a].taps > 0)
             first += (phases->at[a].first_shift - panels->first_shift[a]) * t->strides[dim];
@@ -174,10 +174,10 @@ static void fill_holes(const pt_panel_worker *worker, const task *t) {
         {t->group, 0, t->box.start[PT_SAMPLE]}, {1, 1, 1, 1, 1, 1}, {1, 0, t->box.size[PT_SAMPLE]}};
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
         const pt_axis *axis = &panels->problem->axes[a];
-        const int64_t start = axis->origin + t->box.start[dim] * axis->step;
+        const int64_t start = axis->origin + t->box.start[dim] * axis->out_stride;
         outputs.start[dim] = pt_greater(start, 0);
-        outputs.size[dim] =
-            pt_lesser(start + t->box.size[dim] * axis->step, axis->out_size) - outputs.start[dim];
+        outputs.size[dim] = pt_lesser(start + t->box.size[dim] * axis->out_stride, axis->out_size) -
+                            outputs.start[dim];
     }
     const int64_t end = pt_lesser(t->end * panels->width, panels->outputs);
     for (int64_t band = t->first * panels->width; band < end; band += PT_BAND) {

@@ -50,7 +50,7 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     const pt_problem *p = panels->problem;
     const int64_t depth = panels->kernel * p->in_channels, columns = count_columns(p);
     for (int a = 0; a < 3; a++)
-        if (p->axes[a].tap_step < 0) return false;
+        if (p->axes[a].tap_stride < 0) return false;
     if (columns > MOST_COLUMNS || depth < LEAST_DEPTH || depth > MOST_DEPTH || panels->depthwise ||
         !(p->sides_swapped ? p->input.channel == 1 : rows_are_dense(p)))
         return false;
@@ -82,8 +82,8 @@ static void load_columns(const pt_panel_worker *worker, const pt_lattice *output
         int64_t rest = column;
         for (int a = 2, dim = PT_WIDTH; a >= 0; a--, dim--) {
             const pt_axis *axis = &p->axes[a];
-            taps.start[dim] = rest % axis->out_size * axis->in_step - axis->padding;
-            taps.step[dim] = axis->dilation;
+            taps.start[dim] = rest % axis->out_size * axis->in_stride - axis->padding;
+            taps.stride[dim] = axis->dilation;
             taps.size[dim] = axis->kernel;
             view.stride[dim] = p->weight.axis[a];
             rest /= axis->out_size;

@@ -132,7 +132,7 @@ struct pt_panels {
     bool fills_holes;
     int64_t axis_phases[3], phases, kernel; /* the last two are over all three axes */
 
-    /* Along each axis, the q'th outputs read the inputs from in_step * q + first_shift on, as far
+    /* Along each axis, the q'th outputs read the inputs from in_stride * q + first_shift on, as far
      * as `span` past that. Only every `sparsity`th input is read at all. */
     int64_t first_shift[3], span[3], sparsity[3];
 

@@ -7,7 +7,7 @@
 int64_t pt_phase_index(const pt_panels *panels, int axis, int64_t number) {
     const pt_axis *a = &panels->problem->axes[axis];
     if (!panels->fills_holes) return number;
-    return pt_floor_mod(number * a->dilation - a->padding - a->origin, a->step);
+    return pt_floor_mod(number * a->dilation - a->padding - a->origin, a->out_stride);
 }
 
 pt_phases pt_phases_at(const pt_panels *panels, int64_t phase) {
@@ -21,7 +21,7 @@ pt_phases pt_phases_at(const pt_panels *panels, int64_t phase) {
 }
 
 static pt_lattice lattice_of(const pt_box *box) {
-    pt_lattice lattice = {.step = {1, 1, 1, 1, 1, 1}};
+    pt_lattice lattice = {.stride = {1, 1, 1, 1, 1, 1}};
     memcpy(lattice.start, box->start, sizeof lattice.start);
     memcpy(lattice.size, box->size, sizeof lattice.size);
     return lattice;
@@ -32,12 +32,12 @@ pt_lattice pt_outputs_of(const pt_panels *panels, const pt_phases *phases, pt_bo
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
         const pt_axis *axis = &panels->problem->axes[a];
         const int64_t origin = axis->origin + phases->index[a];
-        const int64_t all = pt_ceil_div(pt_greater(axis->out_size - origin, 0), axis->step);
+        const int64_t all = pt_ceil_div(pt_greater(axis->out_size - origin, 0), axis->out_stride);
         const int64_t end = pt_lesser(box->start[dim] + box->size[dim], all);
         box->start[dim] = pt_greater(box->start[dim], origin < 0);
         box->size[dim] = outputs.size[dim] = pt_greater(end - box->start[dim], 0);
-        outputs.start[dim] = origin + box->start[dim] * axis->step;
-        outputs.step[dim] = axis->step;
+        outputs.start[dim] = origin + box->start[dim] * axis->out_stride;
+        outputs.stride[dim] = axis->out_stride;
     }
     return outputs;
 }
@@ -45,11 +45,11 @@ pt_lattice pt_outputs_of(const pt_panels *panels, const pt_phases *phases, pt_bo
 pt_lattice pt_inputs_of(const pt_panels *panels, const pt_box *box) {
     pt_lattice inputs = lattice_of(box);
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
-        const int64_t in_step = panels->problem->axes[a].in_step;
-        inputs.start[dim] = box->start[dim] * in_step + panels->first_shift[a];
-        inputs.step[dim] = panels->sparsity[a];
+        const int64_t in_stride = panels->problem->axes[a].in_stride;
+        inputs.start[dim] = box->start[dim] * in_stride + panels->first_shift[a];
+        inputs.stride[dim] = panels->sparsity[a];
         inputs.size[dim] =
-            ((box->size[dim] - 1) * in_step + panels->span[a]) / panels->sparsity[a] + 1;
+            ((box->size[dim] - 1) * in_stride + panels->span[a]) / panels->sparsity[a] + 1;
     }
     return inputs;
 }
@@ -64,7 +64,7 @@ int64_t pt_list_stretches(const pt_panels *panels, const pt_phases *phases,
         int64_t input = 0, index = 0;
         for (int a = 0; a < 3; a++) {
             input += tap[a] * tap_pitch[a];
-            index = index * axes[a].kernel + at[a].first_tap + tap[a] * axes[a].tap_step;
+            index = index * axes[a].kernel + at[a].first_tap + tap[a] * axes[a].tap_stride;
         }
         for (int a = 2; a >= 0 && ++tap[a] == at[a].taps; a--) tap[a] = 0;
 

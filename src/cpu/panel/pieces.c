@@ -64,8 +64,8 @@ void pt_transform_piece(const pt_panel_worker *worker, int64_t group, int64_t pi
     int64_t q_pitch[PT_DIMS] = {[PT_SAMPLE] = t->input[PT_SAMPLE]}, tap_pitch[3];
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
         const pt_axis *axis = &panels->problem->axes[a];
-        q_pitch[dim] = axis->in_step / panels->sparsity[a] * t->input[dim];
-        tap_pitch[a] = axis->shift_step / panels->sparsity[a] * t->input[dim];
+        q_pitch[dim] = axis->in_stride / panels->sparsity[a] * t->input[dim];
+        tap_pitch[a] = axis->shift_stride / panels->sparsity[a] * t->input[dim];
     }
     void (*forward)(const pt_tile *) = panels->kernels->panel->forward[t->transform->kind];
     pt_tile tile = {.pixel_pitch = {tap_pitch[1], tap_pitch[2]}, .point_pitch = t->point_pitch};
@@ -98,7 +98,7 @@ static void sum_directly(pt_panel_worker *worker, const pt_band *band, int64_t p
     inputs.size[PT_CHANNEL] = panels->problem->in_channels;
     inputs.size[PT_SAMPLE] = 1;
     for (int a = 0; a < 3; a++) {
-        inputs.step[PT_DEPTH + a] = panels->problem->axes[a].shift_step;
+        inputs.stride[PT_DEPTH + a] = panels->problem->axes[a].shift_stride;
         inputs.size[PT_DEPTH + a] = t->inputs[a];
     }
     pt_view loaded = {worker->buffers[PT_PANEL_INPUT], POLYTAP_FLOAT32, {0}};

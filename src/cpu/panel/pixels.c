@@ -104,7 +104,7 @@ static void move_pixels(const pt_panel_worker *worker, const pt_steps *steps,
         const strip s = {worker, pt_lesser(channels, size[PT_CHANNEL] - at[PT_CHANNEL]),
                          pt_lesser(tile[PT_WIDTH], size[PT_WIDTH] - at[PT_WIDTH])};
         pt_lattice where = *lattice;
-        for (int d = 0; d < PT_DIMS; d++) where.start[d] += at[d] * where.step[d];
+        for (int d = 0; d < PT_DIMS; d++) where.start[d] += at[d] * where.stride[d];
         const pt_view target = pt_view_from(to, at), source = pt_view_from(from, at);
         move_strip(&s, steps, &where, &target, &source);
         for (i = 0; i < PT_COUNT(order) && (at[order[i]] += tile[order[i]]) >= size[order[i]]; i++)
@@ -159,11 +159,11 @@ static void queue_runs(pt_prefetch *prefetch, const pt_view *tensor, const pt_la
 void pt_prefetch_input(pt_panel_worker *worker, const pt_lattice *lattice) {
     pt_lattice inside = *lattice;
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
-        const int64_t step = inside.step[dim], size = worker->panels->problem->axes[a].in_size;
-        const int64_t skipped = pt_ceil_div(pt_greater(-inside.start[dim], 0), step);
-        inside.start[dim] += skipped * step;
+        const int64_t stride = inside.stride[dim], size = worker->panels->problem->axes[a].in_size;
+        const int64_t skipped = pt_ceil_div(pt_greater(-inside.start[dim], 0), stride);
+        inside.start[dim] += skipped * stride;
         inside.size[dim] = pt_lesser(inside.size[dim] - skipped,
-                                     pt_ceil_div(pt_greater(size - inside.start[dim], 0), step));
+                                     pt_ceil_div(pt_greater(size - inside.start[dim], 0), stride));
     }
     const pt_view input = input_of(worker);
     queue_runs(&worker->prefetch, &input, &inside);

@@ -37,7 +37,7 @@ static bool count_phases(pt_panels *panels) {
     double kernel = 1, all = 1, live = 1;
     for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
         kernel *= (double)axis->kernel;
-        all *= (double)axis->step;
+        all *= (double)axis->out_stride;
         live *= (double)pt_axis_live_phases(axis);
     }
     /* Filling would overwrite an operand that is also the output. */
@@ -47,7 +47,7 @@ static bool count_phases(pt_panels *panels) {
         return false;
     for (int a = 0; a < 3; a++)
         panels->axis_phases[a] =
-            panels->fills_holes ? pt_axis_live_phases(&p->axes[a]) : p->axes[a].step;
+            panels->fills_holes ? pt_axis_live_phases(&p->axes[a]) : p->axes[a].out_stride;
     panels->phases = pt_volume(panels->axis_phases);
     panels->kernel = (int64_t)kernel;
     return true;
@@ -61,12 +61,12 @@ static void measure_axes(pt_panels *panels) {
             const pt_phase phase = pt_axis_phase(axis, pt_phase_index(panels, a, i));
             if (phase.taps == 0) continue;
             first = pt_lesser(first, phase.first_shift);
-            last = pt_greater(last, phase.first_shift + (phase.taps - 1) * axis->shift_step);
+            last = pt_greater(last, phase.first_shift + (phase.taps - 1) * axis->shift_stride);
         }
         panels->first_shift[a] = first;
         panels->span[a] = last - first;
         panels->sparsity[a] =
-            axis->kernel == 1 ? axis->in_step : pt_gcd(axis->in_step, axis->shift_step);
+            axis->kernel == 1 ? axis->in_stride : pt_gcd(axis->in_stride, axis->shift_stride);
     }
 }
 

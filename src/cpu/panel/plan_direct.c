@@ -23,8 +23,8 @@ static int64_t cut(pt_panels *panels, int64_t rows) {
     pt_direct *direct = &panels->direct;
 
     /* A box with taps along its height is kept squarish, so that less of its input is halo. */
-    const bool tall = panels->span[1] >= problem->axes[1].in_step;
-    const bool deep = panels->span[0] >= problem->axes[0].in_step;
+    const bool tall = panels->span[1] >= problem->axes[1].in_stride;
+    const bool deep = panels->span[0] >= problem->axes[0].in_stride;
     const bool one_line = direct->grid.size[PT_HEIGHT] * direct->grid.size[PT_DEPTH] == 1;
     const int64_t height = panels->kernels->panel->rows;
     const int64_t unit[PT_DIMS] = {1, 1, 1, 1, 1, one_line && rows >= height ? height : 1};
@@ -36,7 +36,7 @@ static int64_t cut(pt_panels *panels, int64_t rows) {
     pt_box box = {.size = {0}};
     memcpy(box.size, direct->grid.box, sizeof box.size);
     const pt_lattice inputs = pt_inputs_of(panels, &box);
-    const int64_t apart = problem->axes[2].in_step / panels->sparsity[2];
+    const int64_t apart = problem->axes[2].in_stride / panels->sparsity[2];
     const int64_t floats = panels->depthwise ? direct->share * panels->width : panels->depth;
     const int64_t pitch = floats + (pt_rows_collide(floats * apart) ? PT_LINE : 0);
     double size = (double)pitch;

@@ -25,7 +25,7 @@ enum {
 /* Whether all the phases of an axis have taps at the same shifts, and so share transformed inputs.
  */
 static bool phases_agree(const pt_axis *axis) {
-    return axis->step == 1 || (axis->dilation == 1 && axis->kernel % axis->step == 0);
+    return axis->out_stride == 1 || (axis->dilation == 1 && axis->kernel % axis->out_stride == 0);
 }
 
 /* An output with only padding under its taps is exactly the bias, unless it shares a tile's error.
@@ -34,7 +34,7 @@ static bool all_outputs_see_input(const pt_panels *panels, int a) {
     const pt_axis *axis = &panels->problem->axes[a];
     const int64_t first = panels->first_shift[a];
     return first + panels->span[a] >= 0 && first + axis->count <= axis->in_size &&
-           axis->shift_step <= axis->in_size;
+           axis->shift_stride <= axis->in_size;
 }
 
 /* Sets the tiles' geometry, if the transform can do the layer. */
@@ -44,22 +44,22 @@ static bool fit(const pt_panels *panels, const pt_transform *transform, pt_trans
     t->pieces.size[PT_SAMPLE] = problem->samples;
     for (int a = 2; a >= 0; a--) {
         const pt_axis *axis = &problem->axes[a];
-        const int64_t taps = t->taps[a] = axis->kernel / axis->step;
+        const int64_t taps = t->taps[a] = axis->kernel / axis->out_stride;
         if (!phases_agree(axis)) return false;
         if (a < 3 - transform->axes) {
             /* A piece loads all the lines from its first tap's to its last one's. */
-            if (pt_greater(panels->span[a], axis->in_step) / panels->sparsity[a] > 2 * taps)
+            if (pt_greater(panels->span[a], axis->in_stride) / panels->sparsity[a] > 2 * taps)
                 return false;
             t->inputs[a] = taps;
             t->outputs[a] = t->spacing[a] = 1;
             t->slices *= taps;
         } else {
-            if (axis->in_step > 1 || taps != t->taps[2] || taps < transform->least_taps ||
+            if (axis->in_stride > 1 || taps != t->taps[2] || taps < transform->least_taps ||
                 taps > transform->most_taps || !all_outputs_see_input(panels, a))
                 return false;
             t->inputs[a] = transform->inputs;
             t->outputs[a] = transform->inputs - taps + 1;
-            t->spacing[a] = axis->shift_step;
+            t->spacing[a] = axis->shift_stride;
             t->mixed_taps *= taps;
         }
         t->pieces.size[PT_DEPTH + a] =

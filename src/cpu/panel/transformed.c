@@ -36,7 +36,7 @@ static void find_taps(const pt_panels *panels, const pt_band *band, int64_t chun
         int64_t index = 0;
         for (int a = 0; a < 3; a++)
             index =
-                index * axes[a].kernel + band->phases.at[a].first_tap + tap[a] * axes[a].tap_step;
+                index * axes[a].kernel + band->phases.at[a].first_tap + tap[a] * axes[a].tap_stride;
         taps[i] = (int32_t)((index * panels->problem->in_channels + channel) * panels->width);
         for (int a = 2; a >= 0 && ++tap[a] == t->taps[a]; a--) tap[a] = 0;
     }

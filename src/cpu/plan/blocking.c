@@ -57,9 +57,9 @@ typedef struct search {
     double least;
 } search;
 
-static pt_packing pack_axis(const pt_taps *taps, int64_t in_step, int64_t count, bool unfold) {
+static pt_packing pack_axis(const pt_taps *taps, int64_t in_stride, int64_t count, bool unfold) {
     const int64_t last = taps->distinct - 1;
-    const int64_t halo = (taps->shifts[last] - taps->shifts[last % taps->residues]) / in_step;
+    const int64_t halo = (taps->shifts[last] - taps->shifts[last % taps->residues]) / in_stride;
     if (unfold || taps->distinct * count < taps->residues * (count + halo))
         return (pt_packing){taps->distinct, 0, count};
     return (pt_packing){taps->residues, halo, count + halo};
@@ -70,14 +70,14 @@ static void lay_out_pixels(const pt_work *work, const int64_t *reach, bool unfol
     const pt_axis *axes = work->problem->axes;
     int64_t count[3], planes = 1;
     for (int a = 0; a < 3; a++) {
-        count[a] = pt_ceil_div(reach[PT_DEPTH + a], work->taps[a].step);
-        b->packing[a] = pack_axis(&work->taps[a], axes[a].in_step, count[a], a == 2 && unfold);
+        count[a] = pt_ceil_div(reach[PT_DEPTH + a], work->taps[a].out_stride);
+        b->packing[a] = pack_axis(&work->taps[a], axes[a].in_stride, count[a], a == 2 && unfold);
         planes *= b->packing[a].planes;
     }
     const int64_t lanes = work->kernels->lanes, column = work->taps[1].most;
     b->columns = b->rows == 1 && column > 1 && column <= PT_MAX_COLUMN &&
                  count[1] >= PT_COLUMN_LINES && b->packing[1].planes == 1 &&
-                 axes[1].shift_step == axes[1].in_step;
+                 axes[1].shift_stride == axes[1].in_stride;
 
     const int64_t pixel = b->groups_last ? pt_round_up(reach[PT_GROUP], lanes) : 1;
     const int64_t row = pt_round_up(b->packing[2].extent * pixel, b->columns ? lanes : 1);
@@ -169,7 +169,8 @@ static double cost_of_reading(const pt_work *work, const int64_t *reach, const p
     int64_t under[PT_DIMS] = {reach[PT_GROUP], b->depth, reach[PT_SAMPLE]};
     for (int a = 0; a < 3; a++) {
         const pt_taps *taps = &work->taps[a];
-        const int64_t own = (b->packing[a].extent - b->packing[a].halo) * problem->axes[a].in_step;
+        const int64_t own =
+            (b->packing[a].extent - b->packing[a].halo) * problem->axes[a].in_stride;
         const int64_t spread = taps->shifts[taps->distinct - 1] - taps->shifts[0];
         under[PT_DEPTH + a] =
             pt_lesser(problem->axes[a].in_size, pt_lesser(own + spread, own * taps->distinct));
@@ -255,11 +256,12 @@ static limits limits_of(const search *s, int dim, int64_t pixels) {
         const bool short_rows = s->sweep.tiles[PT_WIDTH] == 1 && pixels <= 256;
         return (limits){1, short_rows && work->problem->weight.sample == 0 ? room : 1};
     }
-    const int64_t step = work->taps[dim - PT_DEPTH].step;
-    const int64_t unit = pt_tile_unit(&s->sweep, dim - PT_DEPTH, step);
+    const int64_t out_stride = work->taps[dim - PT_DEPTH].out_stride;
+    const int64_t unit = pt_tile_unit(&s->sweep, dim - PT_DEPTH, out_stride);
     const bool in_vectors =
         dim == PT_WIDTH && !s->blocking.groups_last && unit * lanes <= MAX_PIXELS;
-    return (limits){in_vectors ? unit * lanes / pt_gcd(lanes, unit / step) : unit, room * step};
+    return (limits){in_vectors ? unit * lanes / pt_gcd(lanes, unit / out_stride) : unit,
+                    room * out_stride};
 }
 
 /* Tries growing tile sizes for dimension `dim`, each adjusted to divide the tensor evenly, and for
@@ -278,9 +280,9 @@ static void try_sizes(search *s, int dim, int64_t pixels) {
         if (even == tried) continue;
         tried = even;
         pt_set_tile(&s->sweep, dim, even * limit.unit);
-        const int64_t step = dim >= PT_DEPTH ? s->work->taps[dim - PT_DEPTH].step : 1;
+        const int64_t out_stride = dim >= PT_DEPTH ? s->work->taps[dim - PT_DEPTH].out_stride : 1;
         try_sizes(s, dim - 1,
-                  dim < PT_SAMPLE ? pixels : pixels * pt_ceil_div(s->sweep.reach[dim], step));
+                  dim < PT_SAMPLE ? pixels : pixels * pt_ceil_div(s->sweep.reach[dim], out_stride));
     }
 }
 

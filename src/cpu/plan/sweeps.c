@@ -17,9 +17,9 @@ void pt_set_tile(pt_sweep *sweep, int dim, int64_t pitch) {
 }
 
 /* Tiles start at multiples of this, so that each begins with phase 0 and with a pool's window. */
-int64_t pt_tile_unit(const pt_sweep *sweep, int axis, int64_t step) {
+int64_t pt_tile_unit(const pt_sweep *sweep, int axis, int64_t out_stride) {
     const int64_t stride = sweep->pool ? sweep->pool->stride[axis] : 1;
-    return step / pt_gcd(step, stride) * stride;
+    return out_stride / pt_gcd(out_stride, stride) * stride;
 }
 
 /* Tasks that follow each other share their weights, and lie next to each other in memory. */
@@ -61,7 +61,7 @@ static bool pool_fits_tiles(const pt_work *work, const pt_step *pool) {
     double pixels = 1;
     for (int a = 0; a < 3; a++) {
         const int64_t overlap = pt_greater(pool->window[a] - pool->stride[a], 0);
-        const int64_t least = pt_tile_unit(&sweep, a, work->taps[a].step) + 4 * overlap;
+        const int64_t least = pt_tile_unit(&sweep, a, work->taps[a].out_stride) + 4 * overlap;
         pixels *= (double)pt_lesser(least, work->problem->axes[a].out_size);
     }
     return pixels <= TILE_PIXELS;

@@ -14,35 +14,36 @@ static int compare_shifts(const void *a, const void *b) {
 static void spread_lone_pixel(const pt_axis *axis, pt_taps *taps) {
     int64_t kept = 0;
     for (int64_t i = 0; i < taps->count; i++) {
-        const int64_t output = taps->at[i].phase - taps->at[i].shift * axis->step;
+        const int64_t output = taps->at[i].phase - taps->at[i].shift * axis->out_stride;
         if (output >= 0 && output < axis->out_size)
             taps->at[kept++] = (pt_tap){.phase = output, .index = taps->at[i].index, .siblings = 1};
     }
     taps->count = kept;
-    taps->step = taps->phases = axis->out_size;
+    taps->out_stride = taps->phases = axis->out_size;
     taps->most = 1;
 }
 
 polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps) {
-    taps->step = axis->step;
-    taps->phases = pt_lesser(axis->step, axis->out_size);
+    taps->out_stride = axis->out_stride;
+    taps->phases = pt_lesser(axis->out_stride, axis->out_size);
     taps->at = calloc((size_t)axis->kernel, sizeof *taps->at);
     taps->shifts = calloc((size_t)axis->kernel, sizeof *taps->shifts);
     if (!taps->at || !taps->shifts) return pt_out_of_memory("a kernel's taps");
 
     for (int64_t r = 0; r < taps->phases; r++) {
         const int64_t place = r - axis->origin; /* of output r, in the problem's phases */
-        const pt_phase phase = pt_axis_phase(axis, place % axis->step);
+        const pt_phase phase = pt_axis_phase(axis, place % axis->out_stride);
         taps->most = pt_greater(taps->most, phase.taps);
         for (int64_t j = 0; j < phase.taps; j++) {
-            const int64_t shift = phase.first_shift + j * axis->shift_step + place / axis->step;
+            const int64_t shift =
+                phase.first_shift + j * axis->shift_stride + place / axis->out_stride;
 
             taps->at[taps->count++] =
-                (pt_tap){r, phase.first_tap + j * axis->tap_step, shift, phase.taps, 0};
+                (pt_tap){r, phase.first_tap + j * axis->tap_stride, shift, phase.taps, 0};
         }
     }
 
-    if (axis->tap_step < 0 && axis->in_size == 1 && axis->out_size <= axis->kernel)
+    if (axis->tap_stride < 0 && axis->in_size == 1 && axis->out_size <= axis->kernel)
         spread_lone_pixel(axis, taps);
 
     for (int64_t i = 0; i < taps->count; i++) taps->shifts[i] = taps->at[i].shift;
@@ -56,7 +57,7 @@ polytap_status pt_list_taps(const pt_axis *axis, pt_taps *taps) {
                                        sizeof *taps->shifts, compare_shifts);
         tap->order = found - taps->shifts;
     }
-    const int64_t period = axis->in_step / pt_gcd(axis->in_step, axis->shift_step);
+    const int64_t period = axis->in_stride / pt_gcd(axis->in_stride, axis->shift_stride);
     taps->residues = pt_lesser(taps->distinct, period);
     return POLYTAP_OK;
 }
@@ -70,7 +71,7 @@ static pt_term term_of(const pt_work *work, const pt_tap *const tap[3]) {
         const pt_axis *axis = &work->problem->axes[a];
         const int64_t planes = blocking->packing[a].planes, own = tap[a]->order % planes;
         plane = plane * planes + own;
-        offset += (tap[a]->shift - work->taps[a].shifts[own]) / axis->in_step *
+        offset += (tap[a]->shift - work->taps[a].shifts[own]) / axis->in_stride *
                   blocking->input[PT_DEPTH + a];
         index = index * axis->kernel + tap[a]->index;
     }

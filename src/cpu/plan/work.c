@@ -21,7 +21,7 @@ static polytap_status plan(pt_work *work, size_t *workspace_size) {
     enum { MOST = 1 << 22 };
     double phases = 1, kernel = 1;
     for (const pt_axis *axis = work->problem->axes; axis < work->problem->axes + 3; axis++) {
-        phases *= (double)pt_lesser(axis->step, axis->out_size);
+        phases *= (double)pt_lesser(axis->out_stride, axis->out_size);
         kernel *= (double)axis->kernel;
     }
     if (phases > MOST || kernel > MOST)

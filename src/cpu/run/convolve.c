@@ -97,8 +97,8 @@ static void interleave(const pt_work *work, const pt_box *band, const float *sum
     int64_t whole[3], rest[3];
     int ragged = 0;
     for (int a = 0; a < 3; a++) {
-        whole[a] = band->size[PT_DEPTH + a] / work->taps[a].step;
-        rest[a] = band->size[PT_DEPTH + a] % work->taps[a].step;
+        whole[a] = band->size[PT_DEPTH + a] / work->taps[a].out_stride;
+        rest[a] = band->size[PT_DEPTH + a] % work->taps[a].out_stride;
         ragged |= (rest[a] > 0) << a;
     }
     for (int ends = 0; ends <= ragged; ends++) {
@@ -107,12 +107,12 @@ static void interleave(const pt_work *work, const pt_box *band, const float *sum
         for (int i = 0; i < PT_DEPTH; i++)
             copy.spans[i] = (pt_span){band->size[i], to->stride[i], b->sums[i]};
         for (int a = 0; a < 3; a++) {
-            const int64_t step = work->taps[a].step, stride = to->stride[PT_DEPTH + a];
+            const int64_t out_stride = work->taps[a].out_stride, stride = to->stride[PT_DEPTH + a];
             const bool end = ends >> a & 1;
-            copy.spans[3 + 2 * a] = (pt_span){end ? 1 : whole[a], step * stride, strides[a]};
-            copy.spans[4 + 2 * a] = (pt_span){end ? rest[a] : step, stride, phase_strides[a]};
+            copy.spans[3 + 2 * a] = (pt_span){end ? 1 : whole[a], out_stride * stride, strides[a]};
+            copy.spans[4 + 2 * a] = (pt_span){end ? rest[a] : out_stride, stride, phase_strides[a]};
             if (!end) continue;
-            copy.to = (char *)copy.to + whole[a] * step * stride * pt_dtype_bytes(to->dtype);
+            copy.to = (char *)copy.to + whole[a] * out_stride * stride * pt_dtype_bytes(to->dtype);
             copy.from = (const float *)copy.from + whole[a] * strides[a];
         }
         work->kernels->copy(&copy);
@@ -146,9 +146,9 @@ static pt_box tile_of(const pt_work *work, const pt_box *box, int64_t input) {
     tile.start[PT_CHANNEL] = input;
     tile.size[PT_CHANNEL] = pt_lesser(work->blocking.depth, work->problem->in_channels - input);
     for (int a = 0; a < 3; a++) {
-        const int64_t step = work->taps[a].step;
-        tile.start[PT_DEPTH + a] /= step;
-        tile.size[PT_DEPTH + a] = pt_ceil_div(box->size[PT_DEPTH + a], step);
+        const int64_t out_stride = work->taps[a].out_stride;
+        tile.start[PT_DEPTH + a] /= out_stride;
+        tile.size[PT_DEPTH + a] = pt_ceil_div(box->size[PT_DEPTH + a], out_stride);
     }
     return tile;
 }

@@ -26,9 +26,10 @@ static void pack_axes(const packer *p, int a, const pt_view *to, const pt_view *
     const pt_packing *packing = &p->work->blocking.packing[a];
     for (int64_t plane = 0; plane < packing->planes; plane++) {
         pt_segment segments[PT_REGIONS];
-        const int64_t start = p->tile->start[dim] * axis->in_step + p->work->taps[a].shifts[plane];
+        const int64_t start =
+            p->tile->start[dim] * axis->in_stride + p->work->taps[a].shifts[plane];
         const int count =
-            pt_split_padded(axis->in_size, p->work->problem->padding_mode, start, axis->in_step,
+            pt_split_padded(axis->in_size, p->work->problem->padding_mode, start, axis->in_stride,
                             p->tile->size[dim] + packing->halo, segments);
         for (const pt_segment *s = segments; s < segments + count; s++) {
             if (s->zero && !p->writes_zeros) continue;
@@ -36,7 +37,7 @@ static void pack_axes(const packer *p, int a, const pt_view *to, const pt_view *
             target.data = (float *)to->data + plane * p->plane_strides[a] + s->at * to->stride[dim];
             source.data =
                 (char *)source.data + s->first * source.stride[dim] * pt_dtype_bytes(source.dtype);
-            source.stride[dim] *= s->step;
+            source.stride[dim] *= s->stride;
             size[dim] = s->count;
             pack_axes(p, a + 1, &target, &source, size);
         }
@@ -69,9 +70,9 @@ pt_box pt_input_under(const pt_work *work, const pt_box *tile) {
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
         const pt_axis *axis = &work->problem->axes[a];
         const pt_taps *taps = &work->taps[a];
-        const int64_t first = tile->start[dim] * axis->in_step;
+        const int64_t first = tile->start[dim] * axis->in_stride;
         const int64_t last =
-            first + (tile->size[dim] - 1) * axis->in_step + taps->shifts[taps->distinct - 1];
+            first + (tile->size[dim] - 1) * axis->in_stride + taps->shifts[taps->distinct - 1];
         box.start[dim] = pt_greater(first + taps->shifts[0], 0);
         box.size[dim] = pt_lesser(last + 1, axis->in_size) - box.start[dim];
     }

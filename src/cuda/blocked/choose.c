@@ -91,7 +91,7 @@ bool pt_unit_pays(const pt_gpu *gpu, const pt_problem *first, const pt_problem *
         return false;
 
     /* The second's halo is computed twice, and the middle tile may crowd out the chunks. */
-    const double kept = (double)t.tile_steps[0] * t.tile_steps[1] * t.tile_steps[2] /
+    const double kept = (double)t.tile_strides[0] * t.tile_strides[1] * t.tile_strides[2] /
                         (t.tile_size[0] * t.tile_size[1] * t.tile_size[2]);
     const int planes = t.convs->chunks * t.convs->chunk_planes;
     return !t.gathers && t.stores_runs && kept > 0.84 && useful_share(&t) > 0.6 &&

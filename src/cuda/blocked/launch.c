@@ -34,7 +34,7 @@ static pt_blocked_packing describe_packing(const pt_blocked_tiling *t, int c) {
                                   .phase_columns = pt_divisor_of(conv->phase_columns)};
     for (int a = 0; a < 3; a++) {
         packing.first_tap[a] = pt_axis_phase(&p->axes[a], 0).first_tap;
-        packing.tap_step[a] = p->axes[a].tap_step;
+        packing.tap_stride[a] = p->axes[a].tap_stride;
         packing.taps[a] = pt_divisor_of(conv->axes[a].taps);
         packing.phases[a] = pt_divisor_of(conv->axes[a].phases);
     }
@@ -163,7 +163,7 @@ static void define_tiles(pt_prelude *prelude, const pt_blocked_tiling *t) {
     pt_define(prelude, "PATCHES", t->patches);
     pt_define(prelude, "PATCH_AXIS", t->patch_axis);
     pt_define(prelude, "WARPGROUP_AXIS", t->warpgroup_axis);
-    pt_define_list(prelude, "TILE_STEPS", t->tile_steps, 3);
+    pt_define_list(prelude, "TILE_STRIDES", t->tile_strides, 3);
     pt_define(prelude, "BUFFERS", t->buffers);
     pt_define(prelude, "RESIDENT", t->buffers == t->convs->chunks);
     pt_define(prelude, "SLOTS", t->slots);

@@ -13,7 +13,7 @@ static int vector_of(const pt_problem *p) { return 16 / (int)pt_dtype_bytes(p->d
 /* Phases share one tile of inputs and one list of taps. A zero in place of a tap that some phase
  * lacks would carry a NaN out of its window. */
 static bool phases_are_alike(const pt_axis *a) {
-    return a->step == 1 || (a->dilation == 1 && a->kernel % a->step == 0);
+    return a->out_stride == 1 || (a->dilation == 1 && a->kernel % a->out_stride == 0);
 }
 
 static bool is_runnable(const pt_problem *p) {
@@ -28,11 +28,11 @@ static bool is_runnable(const pt_problem *p) {
     double columns = (double)p->out_channels + WIDEST;
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
         const double reach = (double)a->kernel * (double)a->dilation + fabs((double)a->padding);
-        if (!phases_are_alike(a) || reach + (double)a->in_step > MOST_REACH ||
+        if (!phases_are_alike(a) || reach + (double)a->in_stride > MOST_REACH ||
             pt_greater(a->in_size, a->out_size) >= PT_NARROW_LIMIT)
             return false;
-        products *= (double)a->kernel / (double)a->step;
-        columns *= (double)a->step;
+        products *= (double)a->kernel / (double)a->out_stride;
+        columns *= (double)a->out_stride;
     }
     return products <= MOST_PRODUCTS && 2 * products * columns < (double)PT_NARROW_LIMIT &&
            pt_step_instructions(p->before.at, p->before.count) <= MOST_STEP_INSTRUCTIONS &&
@@ -113,12 +113,12 @@ static void choose_axes(pt_blocked_tiling *t) {
 /* ---- Tiles ---- */
 
 static int64_t phase_columns(const pt_problem *p) {
-    const bool phased = p->axes[0].step * p->axes[1].step * p->axes[2].step > 1;
+    const bool phased = p->axes[0].out_stride * p->axes[1].out_stride * p->axes[2].out_stride > 1;
     return phased ? pt_round_up(p->out_channels, vector_of(p)) : p->out_channels;
 }
 
 static int64_t all_columns(const pt_problem *p) {
-    return phase_columns(p) * p->axes[0].step * p->axes[1].step * p->axes[2].step;
+    return phase_columns(p) * p->axes[0].out_stride * p->axes[1].out_stride * p->axes[2].out_stride;
 }
 
 /* The narrowest equal tiles of at most `widest`. Multiples of 32 give every type 16-byte runs. */
@@ -138,10 +138,10 @@ static int grow_tile(pt_blocked_tiling *t, int factor, int from_axis) {
 static pt_blocked_axis describe_axis(const pt_axis *a, int size) {
     const pt_phase phase = pt_axis_phase(a, 0);
     const pt_strands strands = pt_strands_of(a, phase.taps, size);
-    return (pt_blocked_axis){(int32_t)phase.taps,    (int32_t)a->in_step,
-                             (int32_t)a->shift_step, (int32_t)phase.first_shift,
-                             (int32_t)strands.count, (int32_t)strands.length,
-                             (int32_t)a->step,       (int32_t)a->origin};
+    return (pt_blocked_axis){(int32_t)phase.taps,      (int32_t)a->in_stride,
+                             (int32_t)a->shift_stride, (int32_t)phase.first_shift,
+                             (int32_t)strands.count,   (int32_t)strands.length,
+                             (int32_t)a->out_stride,   (int32_t)a->origin};
 }
 
 static bool shape_tile(pt_blocked_tiling *t, int warpgroups, int patches, int columns) {
@@ -171,9 +171,10 @@ static bool shape_tile(pt_blocked_tiling *t, int warpgroups, int patches, int co
     double blocks = (double)t->samples * t->convs[0].column_tiles;
     for (int a = 0; a < 3; a++) {
         const pt_blocked_axis *second = &t->convs[1].axes[a];
-        t->tile_steps[a] = t->tile_size[a] - (t->count - 1) * (second->taps - 1) * second->dilation;
-        if (t->tile_steps[a] <= 0) return false;
-        t->tiles[a] = pt_ceil_div(t->positions[a], t->tile_steps[a]);
+        t->tile_strides[a] =
+            t->tile_size[a] - (t->count - 1) * (second->taps - 1) * second->dilation;
+        if (t->tile_strides[a] <= 0) return false;
+        t->tiles[a] = pt_ceil_div(t->positions[a], t->tile_strides[a]);
         blocks *= (double)t->tiles[a];
     }
     t->blocks = (int64_t)fmin(blocks, (double)PT_NARROW_LIMIT);
@@ -283,7 +284,7 @@ static bool choose_tile(pt_blocked_tiling *t, const pt_gpu *gpu) {
     const int warpgroups = wide > 96 && gpu->wgmma ? 2 : 1;
     int64_t taps = 1, inputs = 1;
     for (const pt_axis *a = t->problems[0]->axes; a < t->problems[0]->axes + 3; a++)
-        taps *= a->kernel / a->step, inputs *= a->in_step;
+        taps *= a->kernel / a->out_stride, inputs *= a->in_stride;
     const int patches = warpgroups == 2 || inputs > 4           ? 1
                         : wide <= 32 && taps > 3 && inputs == 1 ? 4
                                                                 : 2;
@@ -308,7 +309,7 @@ static bool may_follow(const pt_problem *first, const pt_problem *second) {
                first->out_channels == second->in_channels && first->samples == second->samples &&
                second->padding_mode == PT_PAD_ZEROS;
     for (int a = 0; a < 3; a++)
-        may &= first->axes[a].step == 1 && second->axes[a].in_step == 1 &&
+        may &= first->axes[a].out_stride == 1 && second->axes[a].in_stride == 1 &&
                first->axes[a].out_size == second->axes[a].in_size;
     return may;
 }

@@ -21,7 +21,7 @@ typedef struct pt_blocked_tiling {
 
     int columns, run, patches, warpgroups, patch_axis, warpgroup_axis;
     bool flat, gathers, stores_runs, unrolls;
-    int tile_size[3], tile_steps[3];
+    int tile_size[3], tile_strides[3];
     int64_t tiles[3], blocks;
     int rounds;
     bool plenty; /* of blocks, with the largest tiles */

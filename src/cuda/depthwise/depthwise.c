@@ -33,12 +33,12 @@ static void list_taps(const pt_problem *p, depthwise_plan *b) {
         const pt_axis *axis = &p->axes[a];
         b->least_shift[a] = INT32_MAX;
         b->most_shift[a] = INT32_MIN;
-        for (int r = 0; r < axis->step; r++) {
+        for (int r = 0; r < axis->out_stride; r++) {
             const pt_phase phase = pt_axis_phase(axis, r);
             for (int j = 0; j < phase.taps; j++) {
-                const int64_t tap = first + phase.first_tap + j * axis->tap_step;
+                const int64_t tap = first + phase.first_tap + j * axis->tap_stride;
                 b->tap_phase[tap] = r;
-                b->tap_shift[tap] = (int)(phase.first_shift + j * axis->shift_step);
+                b->tap_shift[tap] = (int)(phase.first_shift + j * axis->shift_stride);
                 b->least_shift[a] = (int)pt_lesser(b->least_shift[a], b->tap_shift[tap]);
                 b->most_shift[a] = (int)pt_greater(b->most_shift[a], b->tap_shift[tap]);
             }
@@ -55,11 +55,11 @@ static bool suits(const pt_problem *p, const pt_sum *sum) {
         const pt_axis *axis = &p->axes[a];
         if (axis->kernel > 1 && p->weight.axis[a] != taps) return false;
         taps *= axis->kernel;
-        phases *= axis->step;
-        if (taps > MOST_TAPS || phases > MOST_ACCUMULATORS || axis->in_step > MOST_ACCUMULATORS ||
+        phases *= axis->out_stride;
+        if (taps > MOST_TAPS || phases > MOST_ACCUMULATORS || axis->in_stride > MOST_ACCUMULATORS ||
             axis->kernel * axis->dilation + pt_greater(axis->padding, -axis->padding) >
                 MOST_OVERHANG ||
-            axis->count * axis->in_step > axis->in_size + MOST_OVERHANG)
+            axis->count * axis->in_stride > axis->in_size + MOST_OVERHANG)
             return false;
     }
     return pt_volume(sum->input.size) < PT_NARROW_LIMIT &&
@@ -75,8 +75,8 @@ static bool tile_fits(const pt_problem *p, const depthwise_plan *b) {
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
         const int64_t window =
-            (tile[a] - 1) * axis->in_step + b->most_shift[a] - b->least_shift[a] + 1;
-        accumulators *= tile[a] * axis->step;
+            (tile[a] - 1) * axis->in_stride + b->most_shift[a] - b->least_shift[a] + 1;
+        accumulators *= tile[a] * axis->out_stride;
         fmas *= tile[a] * axis->kernel;
         reads *= pt_lesser(tile[a] * axis->kernel, window);
     }
@@ -100,7 +100,7 @@ static int64_t pixel_starts(const pt_buffer *buffer, bool aligned) {
  * takes up to four channels, if they are aligned and their weights fit in its registers. */
 static int count_thread_channels(const pt_problem *p, const pt_sum *sum) {
     const int64_t taps = count_taps(p),
-                  phases = p->axes[0].step * p->axes[1].step * p->axes[2].step;
+                  phases = p->axes[0].out_stride * p->axes[1].out_stride * p->axes[2].out_stride;
     if (p->dtype == POLYTAP_FLOAT32 || p->weight.group != taps || !p->weight_aligned) return 1;
     const int64_t starts = p->groups | pixel_starts(&sum->input, p->input_aligned) |
                            pixel_starts(&sum->output, p->output_aligned);
@@ -108,7 +108,7 @@ static int count_thread_channels(const pt_problem *p, const pt_sum *sum) {
     while (channels > 1 &&
            (channels * taps > MOST_HELD_WEIGHTS || channels * phases > MOST_ACCUMULATORS))
         channels /= 2;
-    return channels == 2 && p->axes[1].in_step > 1 ? 1 : channels; /* strided pairs were slower */
+    return channels == 2 && p->axes[1].in_stride > 1 ? 1 : channels; /* strided pairs were slower */
 }
 
 static void choose_tile(const pt_problem *p, depthwise_plan *b) {
@@ -117,11 +117,11 @@ static void choose_tile(const pt_problem *p, depthwise_plan *b) {
     tile[1] = pt_first_axis(p) < 2 ? 4 : 1;
     tile[2] = b->thread_channels > 2 && tile[1] > 1 ? 4 : 7;
     /* Strided taps share few inputs, and a wide tile's many vectors would not fit in registers. */
-    if (b->thread_channels > 1 && p->axes[1].in_step > 1) tile[2] = 2;
+    if (b->thread_channels > 1 && p->axes[1].in_stride > 1) tile[2] = 2;
     while (!tile_fits(p, b))
         if (tile[1] > 1) tile[1] /= 2;
         else tile[2] -= tile[2] % 2 + 1;
-    if (p->axes[1].in_step > 1 && tile[1] > 2) tile[1] = 2; /* a stride makes its input tall */
+    if (p->axes[1].in_stride > 1 && tile[1] > 2) tile[1] = 2; /* a stride makes its input tall */
 }
 
 static bool planes_adjoin(const pt_problem *p, const pt_buffer *buffer) {
@@ -137,9 +137,9 @@ static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t tiles, in
     const pt_axis *axis = &p->axes[first], *row = &p->axes[2];
     const int64_t count = tiles * b->tile[first], bands = pt_ceil_div(axis->count, count);
     const int64_t reach =
-        (count - 1) * axis->in_step + b->most_shift[first] - b->least_shift[first] + 1;
+        (count - 1) * axis->in_stride + b->most_shift[first] - b->least_shift[first] + 1;
     const int64_t in = bands == 1 ? axis->in_size : pt_lesser(reach, axis->in_size);
-    const int64_t out = pt_lesser(count * axis->step, axis->out_size);
+    const int64_t out = pt_lesser(count * axis->out_stride, axis->out_size);
     const int64_t bytes = pt_dtype_bytes(p->dtype);
     const int64_t row_count = pt_round_up(row->count, b->tile[2]);
     const int64_t slice = pt_volume(sum->input.size) / axis->in_size;
@@ -147,9 +147,9 @@ static int64_t lay_out(const pt_problem *p, const pt_sum *sum, int64_t tiles, in
 
     /* Room at the input's two ends: for tiles that read past a row, or for a halo of padding. */
     int64_t before = pt_greater(0, -b->least_shift[2]);
-    int64_t after = pt_greater(0, row_count * row->in_step + b->most_shift[2] - row->in_size);
+    int64_t after = pt_greater(0, row_count * row->in_stride + b->most_shift[2] - row->in_size);
     if (p->padding_mode != PT_PAD_ZEROS && bands > 1) {
-        const int64_t end = (axis->count - 1) * axis->in_step + b->most_shift[first] + 1;
+        const int64_t end = (axis->count - 1) * axis->in_stride + b->most_shift[first] + 1;
         before = slice * pt_greater(0, -b->least_shift[first]);
         after = slice * pt_greater(0, end - axis->in_size);
     }
@@ -244,8 +244,8 @@ static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, v
         return true;
     }
     int64_t fits = 1;
-    for (int64_t step = INT64_C(1) << 13; step > 0; step /= 2)
-        if (fits + step <= tiles && lay_out(p, sum, fits + step, 1, b) <= room) fits += step;
+    for (int64_t leap = INT64_C(1) << 13; leap > 0; leap /= 2)
+        if (fits + leap <= tiles && lay_out(p, sum, fits + leap, 1, b) <= room) fits += leap;
     lay_out(p, sum, 1, 1, b);
     fits = fullest_count(fits, b->grid.plane_tiles);
     return lay_out(p, sum, pt_ceil_div(tiles, pt_ceil_div(tiles, fits)), 1, b) <=
@@ -273,7 +273,7 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
     const int64_t reads = pixels * count_taps(p);
     pt_define_sum(&steps, p, b->channels_last ? reads : PT_USES_IN_UNROLL_SOME);
     pt_define_steps(&steps, "THEN_STEPS", p->then.at, sum->steps,
-                    pixels * axes[0].step * axes[1].step * axes[2].step);
+                    pixels * axes[0].out_stride * axes[1].out_stride * axes[2].out_stride);
     pt_define(&prelude, "BIAS", sum->bias);
     pt_define(&prelude, "WIDE", false);
     int taps = 0;
@@ -284,9 +284,9 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
         pt_write(&prelude.text,
                  "#define KERNEL_%c %" PRId64 "\n#define OUT_STRIDE_%c %" PRId64
                  "\n#define TILE_%c %d\n",
-                 name, axis->kernel, name, axis->step, name, b->tile[a]);
+                 name, axis->kernel, name, axis->out_stride, name, b->tile[a]);
         padded |= b->least_shift[a] < 0 ||
-                  (axis->count - 1) * axis->in_step + b->most_shift[a] >= axis->in_size;
+                  (axis->count - 1) * axis->in_stride + b->most_shift[a] >= axis->in_size;
         taps += (int)axis->kernel;
     }
     pt_define(&prelude, "ZERO_PADDED", padded && p->padding_mode == PT_PAD_ZEROS);

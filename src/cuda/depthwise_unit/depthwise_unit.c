@@ -23,7 +23,7 @@ static bool is_short_filter(const pt_problem *p) {
 /* A block can repeat only an end of the row that it has computed. */
 static bool pads_within_reach(const pt_problem *down) {
     const pt_axis *row = &down->axes[2];
-    const int64_t last_window = (row->out_size - 1) * row->in_step - row->padding;
+    const int64_t last_window = (row->out_size - 1) * row->in_stride - row->padding;
     return down->padding_mode == PT_PAD_ZEROS ||
            (down->padding_mode == PT_PAD_REPLICATE && row->padding <= reach_of(row) &&
             last_window < row->in_size);
@@ -39,13 +39,13 @@ static int halo_of(const pt_axis *row, int64_t factor) { return (int)(reach_of(r
 
 static int64_t count_tiles(const pt_problem *down) {
     const pt_axis *row = &down->axes[2];
-    return pt_ceil_div(row->out_size, BLOCK_PIXELS - halo_of(row, row->in_step));
+    return pt_ceil_div(row->out_size, BLOCK_PIXELS - halo_of(row, row->in_stride));
 }
 
 bool pt_is_depthwise_unit(const pt_problem *up, const pt_problem *down) {
-    const int64_t factor = up->axes[2].step;
+    const int64_t factor = up->axes[2].out_stride;
     return is_short_filter(up) && is_short_filter(down) && factor > 1 && factor <= MOST_FACTOR &&
-           down->axes[2].in_step == factor && down->groups == up->groups &&
+           down->axes[2].in_stride == factor && down->groups == up->groups &&
            down->samples == up->samples && down->dtype == up->dtype &&
            down->before.count + down->then.count == 0 && !is_channels_last(up, down) &&
            pads_within_reach(down) &&
@@ -61,7 +61,7 @@ static void set_second_view(pt_launch *launch, pt_view *view, pt_memory memory,
 polytap_status pt_add_depthwise_unit(pt_program *program, const pt_problem *up,
                                      const pt_problem *down) {
     const pt_axis *up_row = &up->axes[2], *down_row = &down->axes[2];
-    const int factor = (int)up_row->step;
+    const int factor = (int)up_row->out_stride;
     const int up_halo = halo_of(up_row, factor), down_halo = halo_of(down_row, factor);
     const pt_buffer input = {PT_THE_INPUT, 0, up->dtype, up->input, {1, 1, up_row->in_size}};
     const pt_buffer upsampled = {PT_NOWHERE, .dtype = up->dtype, .size = {1, 1, up_row->out_size}};

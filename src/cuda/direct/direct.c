@@ -8,8 +8,9 @@ enum { THREADS = 128, THREAD_PIXELS = 4, MOST_CHANNELS = 8, MOST_UNROLLED_TAPS =
 /* Whether a position on some axis, padded and with a tile's overhang, may pass 32 bits. */
 static bool has_long_axis(const pt_problem *p) {
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
-        const int64_t reach = (a->count + THREAD_PIXELS) * a->in_step * a->step + a->in_size +
-                              a->kernel * a->dilation + pt_greater(a->padding, -a->padding);
+        const int64_t reach = (a->count + THREAD_PIXELS) * a->in_stride * a->out_stride +
+                              a->in_size + a->kernel * a->dilation +
+                              pt_greater(a->padding, -a->padding);
         if (reach >= PT_NARROW_LIMIT) return true;
     }
     return false;
@@ -31,8 +32,8 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
     pt_open_launch open;
     pt_launch *launch = pt_start_launch(&open, &args, offsetof(pt_direct_args, parameters));
     pt_set_layer_args(launch, &args.layer, p, &sum->input, &sum->output);
-    const int64_t row_threads =
-        pt_lesser(row->out_size, pt_round_up(pt_ceil_div(row->out_size, THREAD_PIXELS), row->step));
+    const int64_t row_threads = pt_lesser(
+        row->out_size, pt_round_up(pt_ceil_div(row->out_size, THREAD_PIXELS), row->out_stride));
     const int64_t channel_tiles = pt_ceil_div(p->out_channels, channels);
     const int64_t threads = row_threads * p->axes[1].out_size * p->axes[0].out_size *
                             channel_tiles * p->groups * p->samples;
@@ -47,7 +48,8 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
 
     double terms = (double)p->in_channels;
     for (int a = 0; a < 3; a++) terms *= (double)p->axes[a].kernel;
-    const bool unroll_taps = row->step == 1 && row->kernel * p->in_channels <= MOST_UNROLLED_TAPS;
+    const bool unroll_taps =
+        row->out_stride == 1 && row->kernel * p->in_channels <= MOST_UNROLLED_TAPS;
 
     pt_prelude prelude;
     pt_step_writer steps = {&prelude, launch, args.parameters, 0};

@@ -20,9 +20,10 @@ static bool suits(const pt_problem *p) {
     }; /* a warp's reads can conflict as many ways as the stride is long */
     double taps = 1;
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
-        const int64_t reach = a->out_size * a->in_step + a->kernel * a->dilation +
+        const int64_t reach = a->out_size * a->in_stride + a->kernel * a->dilation +
                               pt_greater(a->padding, -a->padding);
-        if (a->step > 1 || a->in_step > LONGEST_STRIDE || a->in_size + reach >= PT_NARROW_LIMIT)
+        if (a->out_stride > 1 || a->in_stride > LONGEST_STRIDE ||
+            a->in_size + reach >= PT_NARROW_LIMIT)
             return false;
         taps *= (double)a->kernel;
     }
@@ -31,7 +32,7 @@ static bool suits(const pt_problem *p) {
 
 /* The inputs under so many consecutive outputs and taps. */
 static int64_t window_size(const pt_axis *axis, int64_t outputs, int64_t taps) {
-    return (outputs - 1) * axis->in_step + (taps - 1) * axis->shift_step + 1;
+    return (outputs - 1) * axis->in_stride + (taps - 1) * axis->shift_stride + 1;
 }
 
 /* Cuts `size` into the fewest pieces of at most `most`, and returns their size. */

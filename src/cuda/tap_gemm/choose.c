@@ -39,8 +39,8 @@ static pt_key describe(const pt_search *by, int64_t words[KEY_WORDS]) {
                           p->in_channels, pt_first_axis(p), by->may_span_samples, pt_may_realign(p),
                           p->before.count);
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++)
-        end = APPEND(end, a->origin, a->kernel, a->step, a->in_step, a->tap_step, a->shift_step,
-                     a->padding, a->dilation);
+        end = APPEND(end, a->origin, a->kernel, a->out_stride, a->in_stride, a->tap_stride,
+                     a->shift_stride, a->padding, a->dilation);
     end = APPEND(end, sum->output.where == PT_NOWHERE, sum->output.dtype, sum->bias, sum->steps,
                  sum->moments, sum->pool);
     end = APPEND(end, size->short_samples, size->few_tiles, size->channels, size->groups,

@@ -97,7 +97,7 @@ static demand product_demand(const pt_gpu *gpu, const pt_problem *p, const pt_ti
     const pt_row *row = &t->row;
     const int m_tiles = (c->thread_pixels + 1) / 2;
     const double slices = (double)(c->stage_lines * pt_dtype_bytes(p->dtype)) / 32;
-    const double warp_groups = c->warps / 4.0, in_step = (double)p->axes[2].in_step;
+    const double warp_groups = c->warps / 4.0, in_stride = (double)p->axes[2].in_stride;
     const double products = slices * row->products * m_tiles * (t->tf32_correction ? 2 : 1);
     const double operands = slices * row->shifts * m_tiles;
     const double conversion = t->tf32_correction            ? pt_cost.corrected_operand
@@ -106,8 +106,8 @@ static demand product_demand(const pt_gpu *gpu, const pt_problem *p, const pt_ti
 
     /* Neighbouring shifts share their reads; a stride reads the pixels in between too. */
     const double window =
-        fmin((row->shift_offset[row->shifts - 1] + 3.0) / c->thread_pixels + in_step,
-             row->shifts * (row->shifts > 1 ? 1.5 : 1) * in_step);
+        fmin((row->shift_offset[row->shifts - 1] + 3.0) / c->thread_pixels + in_stride,
+             row->shifts * (row->shifts > 1 ? 1.5 : 1) * in_stride);
     const double stage = !c->producer_warps ? pt_cost.stage
                          : c->blocks == 1   ? pt_cost.sole_consumer_stage
                                             : pt_cost.consumer_stage;
@@ -134,7 +134,7 @@ static demand direct_store_demand(const pt_problem *p, const pt_tiling *t, const
     const int vector = t->store_pixels * t->store_channels;
     const double stores = n->results / vector;
     const double run =
-        8.0 * t->choice.thread_pixels / t->row.pool[2] * (double)p->axes[2].step * n->element;
+        8.0 * t->choice.thread_pixels / t->row.pool[2] * (double)p->axes[2].out_stride * n->element;
     const double sectors = vector > 1 ? 0 : stores * t->choice.warps * 4 * (1 + run / 32);
     return (demand){.shared = n->bytes / 64,
                     .l2 = sectors * pt_cost.lone_sector,
@@ -148,7 +148,7 @@ static demand bulk_store_demand(const pt_problem *p, const pt_tiling *t, const s
     const pt_tile_choice *c = &t->choice;
     const double pieces = ceil(n->positions / t->piece), rows = pieces * in->used_channels;
     const double thread_words =
-        (double)c->thread_pixels / t->row.pool[2] * (double)p->axes[2].step * n->element / 4;
+        (double)c->thread_pixels / t->row.pool[2] * (double)p->axes[2].out_stride * n->element / 4;
     const double moved = pieces * c->channels * c->align * n->element;
     const double vectors = (2 * moved + n->bytes * (t->row.holes + 2 * !t->async_store)) / 512;
     const double storing =
@@ -186,12 +186,13 @@ static demand store_demand(const pt_problem *p, const pt_sum *sum, const pt_tili
     const pt_tile_choice *c = &t->choice;
     const pt_row *row = &t->row;
     if (sum->output.where == PT_NOWHERE) return (demand){0};
-    const double retired = row->rolled_rows > 1 ? (double)p->axes[1].step : 1;
-    amounts n = {.results =
-                     retired * c->thread_pixels / row->pool[2] * row->phases * c->channels / 4,
-                 .positions = retired * t->tile_pixels / row->pool[2] * (double)p->axes[2].step *
-                              (row->contiguous ? (double)(p->axes[0].step * p->axes[1].step) : 1),
-                 .element = (double)pt_dtype_bytes(sum->output.dtype)};
+    const double retired = row->rolled_rows > 1 ? (double)p->axes[1].out_stride : 1;
+    amounts n = {
+        .results = retired * c->thread_pixels / row->pool[2] * row->phases * c->channels / 4,
+        .positions =
+            retired * t->tile_pixels / row->pool[2] * (double)p->axes[2].out_stride *
+            (row->contiguous ? (double)(p->axes[0].out_stride * p->axes[1].out_stride) : 1),
+        .element = (double)pt_dtype_bytes(sum->output.dtype)};
     n.bytes = n.positions * in->used_channels * n.element;
 
     /* Operands are loaded in as many goes as the spare registers need. */
@@ -238,7 +239,7 @@ static double tile_cycles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
         (sweeps * (sum->pool + 3 * sum->moments + (t->row.rolled_rows > 1) * pt_cost.roll) +
          (t->promote_every ? k_tiles / t->promote_every : 0));
     multiply.memory += sweeps * t->tile_pixels *
-                       (double)(p->axes[2].in_step * p->axes[1].in_step * p->in_channels *
+                       (double)(p->axes[2].in_stride * p->axes[1].in_stride * p->in_channels *
                                 pt_dtype_bytes(p->dtype)) /
                        (phases * in->channel_tiles * c->split_k) * pt_cost.read_byte;
     const demand store = scaled(store_demand(p, sum, t, in), 1.0 / c->split_k),
@@ -320,9 +321,9 @@ double pt_rate_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum,
     const double sets =
         in.channel_tiles * row->outer_phases[0] * row->outer_phases[1] * (double)size->groups;
     const int64_t sector =
-        row->store == PT_STORE_ROWS ? pt_ceil_div(row->store_vector, p->axes[2].step) : 1;
+        row->store == PT_STORE_ROWS ? pt_ceil_div(row->store_vector, p->axes[2].out_stride) : 1;
     const int64_t dead =
-        pt_round_up(row->shift_offset[row->shifts - 1] / p->axes[2].in_step, sector);
+        pt_round_up(row->shift_offset[row->shifts - 1] / p->axes[2].in_stride, sector);
     const double halo = (double)dead / (double)size->width;
     const int64_t odd_bytes = pt_may_realign(p) ? 4 : pt_dtype_bytes(p->dtype);
     double product = 1, tile = 0;
@@ -365,7 +366,7 @@ static double cut_tiles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *su
     double least = INFINITY;
     /* A tile that ends a plane also has the planes of holes after it, so strips take unequal times.
      */
-    const bool uneven = t->row.contiguous && p->axes[0].step > 1;
+    const bool uneven = t->row.contiguous && p->axes[0].out_stride > 1;
     for (int waves = uneven ? UNEVEN_WAVES : 1; waves <= MOST_WAVES; waves++) {
         const int64_t strips =
             c->split_k > 1 ? t->tiles : pt_greater(1, pt_lesser(t->tiles, waves * room / sets));

@@ -16,7 +16,7 @@ static void start_phases_at_first_output(const pt_problem *problem, pt_problem *
     *moved = *problem;
     pt_axis *row = &moved->axes[2];
     row->origin = 0;
-    row->count = pt_ceil_div(row->out_size, row->step);
+    row->count = pt_ceil_div(row->out_size, row->out_stride);
 }
 
 static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *given, void *made) {

@@ -11,8 +11,8 @@ enum { FEWEST_READ = 32 << 10 }; /* elements to a multiprocessor, which repay a 
 static double readings(const pt_problem *p) {
     const double columns = (double)p->out_channels * (double)pt_axis_live_phases(&p->axes[2]);
     return ceil(columns / WIDEST_PRODUCT) *
-           (double)pt_ceil_div(p->axes[0].kernel, p->axes[0].in_step) *
-           (double)pt_ceil_div(p->axes[1].kernel, p->axes[1].in_step);
+           (double)pt_ceil_div(p->axes[0].kernel, p->axes[0].in_stride) *
+           (double)pt_ceil_div(p->axes[1].kernel, p->axes[1].in_stride);
 }
 
 bool pt_may_realign(const pt_problem *p) {

@@ -8,7 +8,7 @@ enum { MOST_ROLLED_ROWS = 16, SECTOR_BYTES = 32 };
 #define MOST_POSITIONS (PT_NARROW_LIMIT >> 1)
 
 int64_t pt_most_taps(const pt_axis *axis) {
-    return pt_ceil_div(axis->kernel, pt_greater(-axis->tap_step, 1));
+    return pt_ceil_div(axis->kernel, pt_greater(-axis->tap_stride, 1));
 }
 
 bool pt_fits_32_bits(const pt_problem *p, const pt_buffer *input) {
@@ -16,7 +16,8 @@ bool pt_fits_32_bits(const pt_problem *p, const pt_buffer *input) {
     double lines = (double)p->in_channels;
     for (int a = 0; a < 3; a++) {
         const pt_axis *axis = &p->axes[a];
-        if (axis->step > MOST_STEP || axis->in_step > MOST_STEP || axis->in_size > MOST_POSITIONS ||
+        if (axis->out_stride > MOST_STEP || axis->in_stride > MOST_STEP ||
+            axis->in_size > MOST_POSITIONS ||
             axis->kernel * axis->dilation + pt_greater(axis->padding, -axis->padding) > MOST_REACH)
             return false;
         span += (double)(axis->in_size - 1) * (double)input->strides.axis[a];
@@ -95,7 +96,7 @@ pt_strides_class pt_classify_strides(const pt_problem *p, const pt_sum *sum) {
 static bool take_pool(const pt_problem *p, const pt_sum *sum, pt_row *row) {
     const pt_step *pool = sum->pool ? &p->then.at[p->pool_at] : NULL;
     for (int a = 0; a < 3; a++) {
-        if ((sum->pool || sum->moments) && p->axes[a].step > 1) return false;
+        if ((sum->pool || sum->moments) && p->axes[a].out_stride > 1) return false;
         if (pool && pool->stride[a] != pool->window[a]) return false;
         row->pool[a] = pool ? (int)pool->window[a] : 1;
     }
@@ -105,13 +106,13 @@ static bool take_pool(const pt_problem *p, const pt_sum *sum, pt_row *row) {
 static bool can_roll(const pt_problem *p, const pt_sum *sum, pt_store store) {
     const pt_axis *axis = &p->axes[1];
     return store >= PT_STORE_ROWS && !sum->pool && !sum->moments && axis->dilation == 1 &&
-           axis->in_step == 1 && axis->kernel >= pt_greater(axis->step, 2) &&
+           axis->in_stride == 1 && axis->kernel >= pt_greater(axis->out_stride, 2) &&
            axis->kernel <= MOST_ROLLED_ROWS;
 }
 
 static bool find_phases(const pt_axis *axis, pt_row *row, pt_phase phases[PT_MAX_PHASES]) {
     row->merged = true;
-    for (int r = 0; r < axis->step; r++) {
+    for (int r = 0; r < axis->out_stride; r++) {
         const pt_phase phase = pt_axis_phase(axis, r);
         if (phase.taps == 0) continue;
         if (row->phases == PT_MAX_PHASES) return false;
@@ -129,7 +130,7 @@ static int pixels_in(const pt_problem *p, const pt_row *row, int bytes) {
 
 static void choose_loads(const pt_problem *p, const pt_strides_class *strides, pt_row *row) {
     const int64_t starts = (!strides->input_rows_dense || p->padding_mode != PT_PAD_ZEROS) |
-                           (row->chunks > 1 ? row->taps * p->axes[2].shift_step : 0);
+                           (row->chunks > 1 ? row->taps * p->axes[2].shift_stride : 0);
     row->channels_last = strides->input_channels_last;
     row->most_load_bytes = row->channels_last ? 16 : load_bytes(starts, pt_dtype_bytes(p->dtype));
     row->load_bytes = (int)pt_lesser(row->most_load_bytes, strides->load_bytes);
@@ -137,7 +138,7 @@ static void choose_loads(const pt_problem *p, const pt_strides_class *strides, p
 
 static bool take_store(const pt_problem *p, const pt_sum *sum, const pt_strides_class *strides,
                        pt_row *row) {
-    const bool no_holes = row->phases == p->axes[2].step;
+    const bool no_holes = row->phases == p->axes[2].out_stride;
     if (sum->output.where == PT_NOWHERE && row->store != PT_STORE_CHANNELS) return false;
     if (row->store <= PT_STORE_STAGED) return !no_holes || !strides->output_channels_last;
     row->store_vector = row->store == PT_STORE_CHANNELS
@@ -156,7 +157,7 @@ static bool list_products(const pt_problem *p, const pt_phase *phases, pt_row *r
         for (int phase = 0; phase < groups; phase++) {
             const bool done = next_tap[phase] == pt_lesser(phases[phase].taps, row->taps);
             shift[phase] =
-                done ? INT64_MAX : phases[phase].first_shift + next_tap[phase] * axis->shift_step;
+                done ? INT64_MAX : phases[phase].first_shift + next_tap[phase] * axis->shift_stride;
             least = pt_lesser(least, shift[phase]);
         }
         if (least == INT64_MAX) return true;
@@ -176,16 +177,16 @@ static bool list_products(const pt_problem *p, const pt_phase *phases, pt_row *r
 }
 
 static void lay_out_outer_axes(const pt_problem *p, pt_row *row) {
-    row->holes = row->phases < p->axes[2].step;
+    row->holes = row->phases < p->axes[2].out_stride;
     row->lines = p->in_channels * row->chunks;
     for (int a = 0; a < 2; a++) {
         const pt_axis *axis = &p->axes[a];
         const bool rolled = a == 1 && row->rolled_rows > 1;
-        row->outer_phases[a] = row->contiguous || rolled ? 1 : (int)axis->step;
+        row->outer_phases[a] = row->contiguous || rolled ? 1 : (int)axis->out_stride;
         row->first_output[a] = (int)(row->contiguous ? first_live_output(axis)
                                      : rolled        ? axis->origin
                                                      : 0);
-        row->holes |= row->contiguous && axis->step > 1;
+        row->holes |= row->contiguous && axis->out_stride > 1;
         row->lines *= rolled ? 1 : pt_most_taps(axis);
     }
 }
@@ -218,16 +219,16 @@ bool pt_lay_out_row(const pt_problem *p, const pt_sum *sum, const pt_strides_cla
 
 static int64_t choose_pitch(const pt_problem *p, const pt_row *row) {
     const pt_axis *axis = &p->axes[2];
-    int64_t elements = (axis->count - 1) * axis->in_step + row->shift_offset[row->shifts - 1] + 1;
+    int64_t elements = (axis->count - 1) * axis->in_stride + row->shift_offset[row->shifts - 1] + 1;
     /* The zeros before the next row can serve as those after this one. */
     if (row->chunks == 1 && row->line_shift < 0 && p->padding_mode == PT_PAD_ZEROS)
         elements = pt_greater(pt_lesser(elements, axis->in_size - row->line_shift),
                               elements + row->line_shift);
-    int64_t pitch = pt_greater(axis->count, pt_ceil_div(elements, axis->in_step));
+    int64_t pitch = pt_greater(axis->count, pt_ceil_div(elements, axis->in_stride));
     const int sector = row->store == PT_STORE_ROWS ? row->store_vector : 1;
     while (pitch % row->pool[2] != 0 ||
-           pitch * axis->in_step % pixels_in(p, row, row->load_bytes) != 0 ||
-           pitch / row->pool[2] * axis->step % sector != 0)
+           pitch * axis->in_stride % pixels_in(p, row, row->load_bytes) != 0 ||
+           pitch / row->pool[2] * axis->out_stride % sector != 0)
         pitch++;
     return pitch;
 }
@@ -236,13 +237,13 @@ bool pt_number_pixels(const pt_problem *p, pt_row *row) {
     const pt_axis *axis = &p->axes[2];
     row->pitch = choose_pitch(p, row);
     for (int a = 0; a < 2; a++)
-        *(a == 0 ? &row->planes : &row->rows) =
-            pt_ceil_div(p->axes[a].out_size - row->first_output[a], p->axes[a].step * row->pool[a]);
+        *(a == 0 ? &row->planes : &row->rows) = pt_ceil_div(
+            p->axes[a].out_size - row->first_output[a], p->axes[a].out_stride * row->pool[a]);
 
     /* A tile may overhang by this many rows or planes, whose positions must not wrap either. */
     const double overhang = 1024.0 / (double)row->pitch + 2;
     const double planes = (double)row->planes + overhang / (double)row->rows;
-    return planes * (double)row->rows * (double)row->pitch * (double)axis->in_step *
-               (double)(p->axes[0].step * p->axes[1].step * axis->step) <
+    return planes * (double)row->rows * (double)row->pitch * (double)axis->in_stride *
+               (double)(p->axes[0].out_stride * p->axes[1].out_stride * axis->out_stride) <
            MOST_POSITIONS;
 }

@@ -120,7 +120,7 @@ static void vary_tiles(search *s) {
 
 static bool spans_samples(const pt_search *by, const pt_row *row) {
     const pt_problem *p = by->problem;
-    const bool skips_rows = row->contiguous && p->axes[0].step * p->axes[1].step > 1;
+    const bool skips_rows = row->contiguous && p->axes[0].out_stride * p->axes[1].out_stride > 1;
     return by->may_span_samples && !skips_rows &&
            (by->size.short_samples || row->rolled_rows > 1) &&
            (!by->must_fit || pt_can_number_samples(p, by->sum, pt_numbered_pixels(row)));

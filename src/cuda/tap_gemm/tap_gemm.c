@@ -94,7 +94,7 @@ static int64_t step_uses_before(const pt_tiling *t) {
 static int64_t step_uses_after(const pt_problem *p, const pt_tiling *t) {
     enum { STAGED_USES = 40 };
     if (t->row.store == PT_STORE_STAGED) return STAGED_USES;
-    const int64_t retired = t->row.rolled_rows > 1 ? p->axes[1].step : 1;
+    const int64_t retired = t->row.rolled_rows > 1 ? p->axes[1].out_stride : 1;
     return retired * t->choice.thread_pixels / t->row.pool[2] * t->row.phases * t->choice.channels /
            4;
 }
@@ -125,16 +125,16 @@ static pt_tile_grid grid_of(const pt_problem *p, const pt_sum *sum, const pt_til
                          .band_rows = (int32_t)t->band_rows,
                          .rows = pt_divisor_of(pt_ceil_div(row->rows, t->band_rows)),
                          .planes = pt_divisor_of(row->planes),
-                         .in_pitch = pt_divisor_of(row->pitch * p->axes[2].in_step),
+                         .in_pitch = pt_divisor_of(row->pitch * p->axes[2].in_stride),
                          .width = pt_divisor_of(size[2])};
     for (int a = 0; a < 3; a++) grid.sum_size[a] = (int32_t)p->axes[a].out_size;
 
     int64_t stride = size[2];
     for (int a = 1; a >= 0; a--) {
-        const int64_t step = p->axes[a].step;
-        const int64_t extent = is_contiguous(t) ? size[a] : pt_ceil_div(size[a], step);
+        const int64_t out_stride = p->axes[a].out_stride;
+        const int64_t extent = is_contiguous(t) ? size[a] : pt_ceil_div(size[a], out_stride);
         grid.first_position += (int32_t)(row->first_output[a] * stride);
-        grid.position_strides[1 + a] = (int32_t)(is_contiguous(t) ? step * stride : stride);
+        grid.position_strides[1 + a] = (int32_t)(is_contiguous(t) ? out_stride * stride : stride);
         *(a == 0 ? &grid.position_planes : &grid.position_rows) = pt_divisor_of(extent);
         stride *= extent;
     }
@@ -229,8 +229,8 @@ polytap_status pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_
     pt_define(&prelude, "HAS_OUTPUT", sum->output.where != PT_NOWHERE);
     pt_define(&prelude, "WEIGHT_PER_SAMPLE", p->weight.sample != 0);
     pt_define(&prelude, "PEER_LINES", pt_gcd(p->in_channels, t->choice.stage_lines));
-    pt_define(&prelude, "OUT_STRIDE", p->axes[2].step);
-    pt_define(&prelude, "IN_STRIDE", p->axes[2].in_step);
+    pt_define(&prelude, "OUT_STRIDE", p->axes[2].out_stride);
+    pt_define(&prelude, "IN_STRIDE", p->axes[2].in_stride);
     define_row(&prelude, &t->row);
     define_tiles(&prelude, t);
     pt_define_mma(&prelude, program->gpu, t->columns);

@@ -41,16 +41,16 @@ static int choose_line_threads(int threads, int vectors, int lines) {
 static bool lay_out_lines(const pt_problem *p, pt_tiling *t) {
     static const int widths[3] = {16, 4, 2};
     const pt_tile_choice *c = &t->choice;
-    const int bytes = (int)pt_dtype_bytes(p->dtype), in_step = (int)p->axes[2].in_step;
-    const int thread_bytes = c->thread_pixels * in_step * bytes, threads = pt_loading_threads(t);
-    t->span = (t->tile_pixels - 1) * in_step + t->row.shift_offset[t->row.shifts - 1] + 1;
+    const int bytes = (int)pt_dtype_bytes(p->dtype), in_stride = (int)p->axes[2].in_stride;
+    const int thread_bytes = c->thread_pixels * in_stride * bytes, threads = pt_loading_threads(t);
+    t->span = (t->tile_pixels - 1) * in_stride + t->row.shift_offset[t->row.shifts - 1] + 1;
     if ((int64_t)t->span * c->stage_lines * bytes > MOST_STAGE_BYTES) return false;
     if (t->row.channels_last) {
         t->read_words = 2;
         t->line_threads[0] = t->line_threads[1] = t->line_threads[2] = 0;
         t->stage_pitch = pitch_from(thread_bytes * c->stage_lines / 4, 8, 16);
         t->stage_input_bytes =
-            (int)pt_ceil_div(t->span, (int64_t)c->thread_pixels * in_step) * t->stage_pitch * 4;
+            (int)pt_ceil_div(t->span, (int64_t)c->thread_pixels * in_stride) * t->stage_pitch * 4;
         return true;
     }
     if (thread_bytes % 4 != 0) return false;
@@ -123,16 +123,17 @@ static bool fits_registers(const pt_sum *sum, pt_tiling *t) {
 /* As many channels to a round as there is room for; if not even the fewest fit, shorter pieces. */
 static bool lay_out_staged_stores(const pt_problem *p, pt_tiling *t) {
     const pt_tile_choice *c = &t->choice;
-    const int step = (int)p->axes[2].step, room = c->staging_kb * 1024 / 4;
-    const int row_step = t->row.contiguous ? (int)p->axes[1].step : 1;
+    const int out_stride = (int)p->axes[2].out_stride, room = c->staging_kb * 1024 / 4;
+    const int row_stride = t->row.contiguous ? (int)p->axes[1].out_stride : 1;
     const int slack = c->align + 8;
     if (c->channels % c->warps != 0) return false;
-    t->piece = (int)pt_round_up((int64_t)t->tile_pixels / t->row.pool[2] * step * row_step, 32);
+    t->piece =
+        (int)pt_round_up((int64_t)t->tile_pixels / t->row.pool[2] * out_stride * row_stride, 32);
     t->piece = (int)pt_lesser(t->piece, (room / c->warps - slack) / 64 * 64);
     t->round_channels = c->warps;
     for (int n = c->warps; n <= c->channels && n <= 4 * c->warps; n += c->warps)
         if (c->channels % n == 0 && n * (t->piece + slack) <= room) t->round_channels = n;
-    const bool odd_apart = c->thread_pixels / t->row.pool[2] * step % 2;
+    const bool odd_apart = c->thread_pixels / t->row.pool[2] * out_stride % 2;
     t->staging_pitch = c->align + t->piece + (odd_apart ? 8 : 1);
     return t->piece >= 32;
 }
@@ -140,9 +141,9 @@ static bool lay_out_staged_stores(const pt_problem *p, pt_tiling *t) {
 static bool lay_out_bulk_stores(const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     enum { MOST_WARP_ROWS = 16 };
     const pt_tile_choice *c = &t->choice;
-    const int64_t bytes = pt_dtype_bytes(sum->output.dtype), step = p->axes[2].step;
-    const int64_t positions = t->tile_pixels / t->row.pool[2] * step * p->axes[1].step;
-    const int64_t thread_bytes = c->thread_pixels / t->row.pool[2] * step * bytes;
+    const int64_t bytes = pt_dtype_bytes(sum->output.dtype), out_stride = p->axes[2].out_stride;
+    const int64_t positions = t->tile_pixels / t->row.pool[2] * out_stride * p->axes[1].out_stride;
+    const int64_t thread_bytes = c->thread_pixels / t->row.pool[2] * out_stride * bytes;
     t->piece = (int)pt_round_up(pt_ceil_div(positions, c->pieces), c->align);
     t->round_channels = c->channels;
     t->staging_pitch =
@@ -189,7 +190,7 @@ static bool lay_out_shared(const pt_gpu *gpu, pt_tiling *t) {
 
 bool pt_can_number_samples(const pt_problem *p, const pt_sum *sum, double pixels) {
     const double samples = (double)p->samples + 1024; /* with a tile's overhang */
-    const double positions = pixels * (double)(p->axes[2].in_step * p->axes[2].step);
+    const double positions = pixels * (double)(p->axes[2].in_stride * p->axes[2].out_stride);
     return samples * fmax(positions, (double)sum->input.strides.sample) < PT_NARROW_LIMIT;
 }
 

@@ -6,7 +6,7 @@ enum { THREADS = 256, MOST_TAPS = 49, STRIP = 4 };
 static bool is_wide(const pt_problem *p, int64_t boxes) {
     bool wide = 2 * boxes >= PT_NARROW_LIMIT;
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++)
-        wide |= (double)(a->out_size + STRIP) * (double)a->in_step + fabs((double)a->padding) +
+        wide |= (double)(a->out_size + STRIP) * (double)a->in_stride + fabs((double)a->padding) +
                     (double)(a->kernel + MOST_TAPS) * (double)a->dilation + (double)a->in_size >=
                 (double)PT_NARROW_LIMIT;
     return wide;

@@ -21,7 +21,7 @@ static bool has_narrow_indices(const pt_problem *p) {
     bool narrow = true;
     for (const pt_axis *a = p->axes; a < p->axes + 3; a++) {
         pixels *= (double)a->out_size;
-        narrow &= (double)(a->out_size + MOST_WORDS) * (double)a->in_step + (double)a->in_size +
+        narrow &= (double)(a->out_size + MOST_WORDS) * (double)a->in_stride + (double)a->in_size +
                       (double)a->kernel * (double)a->dilation + fabs((double)a->padding) <
                   (double)PT_NARROW_LIMIT;
     }

@@ -27,8 +27,10 @@ add_test(NAME standin_benchmarked COMMAND check_benchmarked 5 ${PROJECT_SOURCE_D
 slow_test(standin_benchmarked check_benchmarked 1 ${layer_files})
 use_standin(standin_benchmarked STANDIN_MULTIPROCESSORS=132)
 use_standin(slow_standin_benchmarked STANDIN_MULTIPROCESSORS=132)
-add_test(NAME gpu_benchmarked COMMAND check_benchmarked 1 ${layer_files})
-set_tests_properties(gpu_benchmarked PROPERTIES SKIP_RETURN_CODE 77)
+foreach(shift RANGE 5)
+  add_test(NAME gpu_benchmarked_${shift} COMMAND check_benchmarked 6+${shift} ${layer_files})
+  set_tests_properties(gpu_benchmarked_${shift} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
 
 # With the real NVRTC. Keeping track of its allocations would take longer than compiling.
 test_program(test_compiler_log test_compiler_log.c)

@@ -1,8 +1,10 @@
-/* check_benchmarked ONE_IN FILE...: holds the kernels of large layers to the float64 reference.
+/* check_benchmarked ONE_IN[+SHIFT] FILE...: holds the kernels of large layers to the float64
+ * reference.
  *
  * A layer that is small enough to check gets other tiles than the benchmarks do. So each layer of
  * the files is shrunk, but keeps its class of size and so its arrangement: the way that its kernel
- * is put together. One layer of each arrangement is checked, or of one arrangement in ONE_IN. */
+ * is put together. One layer of each arrangement is checked, or of one arrangement in ONE_IN. Runs
+ * with each SHIFT below that share them all out. */
 #include "cuda/runtime/module.h"
 #include "cuda/tap_gemm/tiling.h"
 #include "harness.h"
@@ -141,8 +143,9 @@ int main(int count, char **words) {
                                  {"tf32", POLYTAP_FLOAT32, POLYTAP_MATH_TF32},
                                  {"fp32", POLYTAP_FLOAT32, POLYTAP_MATH_FP32}};
     static char seen[MOST_ARRANGEMENTS][TEXT], name[256];
-    const long one_in = count > 2 ? strtol(words[1], NULL, 10) : 0;
-    if (one_in < 1) errx(EXIT_FAILURE, "usage: check_benchmarked ONE_IN FILE...");
+    char *rest = "";
+    const long one_in = count > 2 ? strtol(words[1], &rest, 10) : 0, shift = strtol(rest, NULL, 10);
+    if (one_in < 1) errx(EXIT_FAILURE, "usage: check_benchmarked ONE_IN[+SHIFT] FILE...");
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (polytap_device_name((polytap_device){POLYTAP_CUDA, 0}, name, sizeof name) != POLYTAP_OK) {
         printf("skipped: %s\n", polytap_error_message());
@@ -159,7 +162,8 @@ int main(int count, char **words) {
         test_case test;
         state = FULL_SIZE;
         if (strlen(text) >= TEXT) errx(EXIT_FAILURE, "too long: %s", text);
-        if (!prepare(text, m, &test) || !is_new(seen, &arrangements) || arrangements % one_in)
+        if (!prepare(text, m, &test) || !is_new(seen, &arrangements) ||
+            (arrangements + shift) % one_in)
             continue;
         checked++;
         failed += !check_shrunk(text, m, seen[arrangements - 1]);

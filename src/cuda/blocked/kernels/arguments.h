@@ -69,7 +69,7 @@ typedef struct pt_blocked_args {
  * column's. */
 typedef struct pt_blocked_packing {
     pt_view weight;
-    int64_t in_channel_stride, first_tap[3], tap_step[3]; /* of the first phase */
+    int64_t in_channel_stride, first_tap[3], tap_stride[3]; /* of the first phase */
     int32_t vectors, in_channels, out_channels, run;
     pt_divisor taps[3], chunk_planes, chunks, columns, phase_columns, phases[3];
 } pt_blocked_packing;

@@ -19,7 +19,7 @@ DEVICE tile locate_tile(arguments args) {
     }
     UNROLL
     for (int a = 2; a >= FIRST_AXIS; a--)
-        t.first[a] = peel(&t.sample, &args->tiles[a]) * tile_steps[a];
+        t.first[a] = peel(&t.sample, &args->tiles[a]) * tile_strides[a];
     return t;
 }
 

@@ -9,7 +9,7 @@
  * FLAT                a patch, which is the 64 rows of one product, is 1 x 64 positions, not 8 x 8
  * PATCHES             of one warpgroup; they follow each other along PATCH_AXIS
  * WARPGROUP_AXIS      and the warpgroups along this one
- * TILE_STEPS          from one tile to the next on each axis: its size, less a unit's overlap
+ * TILE_STRIDES          from one tile to the next on each axis: its size, less a unit's overlap
  * BUFFERS             chunks of the input that shared memory holds; RESIDENT if that is all
  * SLOTS, SLOT_BYTES   the ring of weights
  * TILE_BYTES          the room for the input's chunks, and later for a unit's middle tensor
@@ -29,7 +29,7 @@ typedef const pt_blocked_args *arguments;
 typedef const pt_blocked_conv *convolution;
 
 TABLE pt_blocked_conv convs[1 + UNIT] = {CONVS};
-TABLE int tile_steps[3] = {TILE_STEPS};
+TABLE int tile_strides[3] = {TILE_STRIDES};
 #define FIRST (&convs[0])
 #define LAST (&convs[UNIT])
 

@@ -59,7 +59,7 @@ DEVICE run locate_run(arguments args, convolution conv, const tile *t, int colum
                         (int)(phase % axis->phases);
         phase /= axis->phases;
         r.real &= within(r.at.pixel[a], args->sizes[1 + (conv - FIRST)][a]);
-        if (UNIT && conv == LAST) r.real &= position < tile_steps[a];
+        if (UNIT && conv == LAST) r.real &= position < tile_strides[a];
     }
     return r;
 }

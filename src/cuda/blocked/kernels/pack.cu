@@ -26,8 +26,9 @@ DEVICE void pack_vector(const pt_blocked_packing *args, index_t rest, four_words
         out_channel * args->weight.strides.channel + in_channel * args->in_channel_stride;
     UNROLL
     for (int a = 2; a >= 0; a--)
-        from += (args->first_tap[a] + peel(&rest, &args->phases[a]) + tap[a] * args->tap_step[a]) *
-                args->weight.strides.axis[a];
+        from +=
+            (args->first_tap[a] + peel(&rest, &args->phases[a]) + tap[a] * args->tap_stride[a]) *
+            args->weight.strides.axis[a];
     const bool real = rest == 0 && out_channel < args->out_channels;
 
     four_words vector = {{0, 0, 0, 0}};

@@ -29,13 +29,13 @@ DEVICE band find_band(arguments args) {
     b.first.group = peel(&rest, &grid->groups);
     b.first.sample = rest;
     if (grid->bands.value == 1) return b;
-    const int first = b.first_q * (int)axis->in_step,
-              last = first + (count - 1) * (int)axis->in_step;
+    const int first = b.first_q * (int)axis->in_stride,
+              last = first + (count - 1) * (int)axis->in_stride;
     b.in_begin = clamped(first + least_shift[FIRST_AXIS], 0, in_size - 1);
     b.in_end = clamped(last + most_shift[FIRST_AXIS], 0, in_size - 1) + 1;
-    b.out_begin = GREATER(b.first_q * (int)axis->step + (int)axis->origin, 0);
-    b.out_end = LESSER((b.first_q + count) * (int)axis->step + (int)axis->origin, out_size);
-    const int last_real = LESSER(last, (out_size - 1) * (int)axis->in_step);
+    b.out_begin = GREATER(b.first_q * (int)axis->out_stride + (int)axis->origin, 0);
+    b.out_end = LESSER((b.first_q + count) * (int)axis->out_stride + (int)axis->origin, out_size);
+    const int last_real = LESSER(last, (out_size - 1) * (int)axis->in_stride);
     const bool has_halo = PADDING_MODE != PT_PAD_ZEROS;
     b.halo_begin = has_halo ? LESSER(b.in_begin, first + least_shift[FIRST_AXIS]) : b.in_begin;
     b.halo_end = has_halo ? GREATER(b.in_end, last_real + most_shift[FIRST_AXIS] + 1) : b.in_end;
@@ -158,7 +158,8 @@ DEVICE void depthwise(arguments args) {
         UNROLL
         for (int a = 2; a >= FIRST_AXIS; a--) q[a] = peel(&n, &grid->tiles[a]) * tile[a];
         q[FIRST_AXIS] += b.first_q;
-        if (q[FIRST_AXIS] * (int)axes[FIRST_AXIS].step + (int)axes[FIRST_AXIS].origin >= b.out_end)
+        if (q[FIRST_AXIS] * (int)axes[FIRST_AXIS].out_stride + (int)axes[FIRST_AXIS].origin >=
+            b.out_end)
             break;
 
         const place at = place_of(args, &b, n);

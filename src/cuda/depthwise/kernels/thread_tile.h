@@ -119,9 +119,9 @@ DEVICE accumulators accumulate_tile(arguments args, const place *at, const plane
         for (int j = 0; j < KERNEL_W * TILE_W; j++) {
             const int k = j / TILE_W, i = j % TILE_W, kw = KERNEL_D + KERNEL_H + k;
             const int pixel[3] = {
-                q[0] * (int)axes[0].in_step + tap_shift[kd],
-                q[1] * (int)axes[1].in_step + (row * (int)axes[1].in_step + tap_shift[kh]),
-                q[2] * (int)axes[2].in_step + (i * (int)axes[2].in_step + tap_shift[kw])};
+                q[0] * (int)axes[0].in_stride + tap_shift[kd],
+                q[1] * (int)axes[1].in_stride + (row * (int)axes[1].in_stride + tap_shift[kh]),
+                q[2] * (int)axes[2].in_stride + (i * (int)axes[2].in_stride + tap_shift[kw])};
             const vector x = read_pixel(args, at, input, pixel);
             UNROLL
             for (int c = 0; c < THREAD_CHANNELS; c++)
@@ -150,7 +150,7 @@ DEVICE void store_tile(arguments args, place at, const plane *output, const int 
         bool real = true;
         UNROLL
         for (int a = FIRST_AXIS; a < 3; a++) {
-            pixel[a] = q[a] * (int)axes[a].step + (int)axes[a].origin + within_tile[a];
+            pixel[a] = q[a] * (int)axes[a].out_stride + (int)axes[a].origin + within_tile[a];
             at.pixel[a] = clamped(pixel[a], 0, (int)args->layer.out_size[a] - 1);
             start += pixel[a] * output->strides[a];
             real &= a == 2 || within(pixel[a], args->layer.out_size[a]);

@@ -40,7 +40,7 @@ DEVICE void add_tap(arguments args, const place *out, const index_t pixel[3], co
         real[i] = true;
         UNROLL
         for (int a = FIRST_AXIS; a < 3; a++) {
-            const index_t along = a == 2 ? i * spacing * (index_t)axes[2].in_step : 0;
+            const index_t along = a == 2 ? i * spacing * (index_t)axes[2].in_stride : 0;
             from[i].pixel[a] = padded(pixel[a] + along, args->layer.in_size[a]);
             real[i] &= within(from[i].pixel[a], args->layer.in_size[a]);
         }
@@ -78,11 +78,12 @@ DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, accu
     UNROLL
     for (int a = 0; a < 3; a++) {
         const index_t from_origin = out->pixel[a] - (index_t)axes[a].origin,
-                      step = (index_t)axes[a].step;
-        const pt_phase phase = pt_axis_phase(&axes[a], from_origin % step);
+                      out_stride = (index_t)axes[a].out_stride;
+        const pt_phase phase = pt_axis_phase(&axes[a], from_origin % out_stride);
         taps[a] = (index_t)phase.taps;
         first_tap[a] = (index_t)phase.first_tap;
-        first_pixel[a] = from_origin / step * (index_t)axes[a].in_step + (index_t)phase.first_shift;
+        first_pixel[a] =
+            from_origin / out_stride * (index_t)axes[a].in_stride + (index_t)phase.first_shift;
     }
     index_t j[3];
     NO_UNROLL
@@ -94,8 +95,8 @@ DEVICE void add_all_taps(arguments args, const place *out, index_t spacing, accu
                 index_t pixel[3], tap[3];
                 UNROLL
                 for (int a = 0; a < 3; a++) {
-                    pixel[a] = first_pixel[a] + j[a] * (index_t)axes[a].shift_step;
-                    tap[a] = first_tap[a] + j[a] * (index_t)axes[a].tap_step;
+                    pixel[a] = first_pixel[a] + j[a] * (index_t)axes[a].shift_stride;
+                    tap[a] = first_tap[a] + j[a] * (index_t)axes[a].tap_stride;
                 }
                 add_tap(args, out, pixel, tap, spacing, acc);
             }
@@ -117,7 +118,7 @@ DEVICE void compute_outputs(arguments args, index_t thread) {
     first.sample = thread;
 
     accumulators acc = {{{0}}, {{0}}, 0};
-    add_all_taps(args, &first, row_threads / (index_t)axes[2].step, &acc);
+    add_all_taps(args, &first, row_threads / (index_t)axes[2].out_stride, &acc);
 
     UNROLL
     for (int c = 0; c < THREAD_CHANNELS; c++) {

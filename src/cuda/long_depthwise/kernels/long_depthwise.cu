@@ -18,12 +18,12 @@ DEVICE float *shared_window(void) { return shared_weights() + KERNEL_H * STAGE_T
 
 /* An axis has one phase, whose taps are numbered in the order of their inputs. */
 DEVICE int weight_index(int a, int tap) {
-    return (int)(pt_axis_phase(&axes[a], 0).first_tap + tap * axes[a].tap_step);
+    return (int)(pt_axis_phase(&axes[a], 0).first_tap + tap * axes[a].tap_stride);
 }
 
 DEVICE int input_index(int a, int output, int tap) {
-    return output * (int)axes[a].in_step + (int)pt_axis_phase(&axes[a], 0).first_shift +
-           tap * (int)axes[a].shift_step;
+    return output * (int)axes[a].in_stride + (int)pt_axis_phase(&axes[a], 0).first_shift +
+           tap * (int)axes[a].shift_stride;
 }
 
 /* The tile's first output. */
@@ -92,7 +92,7 @@ DEVICE void add_chunk(int taps, const float *weights, const float *inputs,
         const float w = float_of(((const four_words *)weights)[k / 4].words[k % 4]);
         UNROLL
         for (int i = 0; i < THREAD_PIXELS; i++)
-            chunk[i] += w * inputs[i * (int)axes[2].in_step + k * (int)axes[2].shift_step];
+            chunk[i] += w * inputs[i * (int)axes[2].in_stride + k * (int)axes[2].shift_stride];
     }
     UNROLL
     for (int i = 0; i < THREAD_PIXELS; i++) accumulators[i] += chunk[i];
@@ -103,15 +103,15 @@ DEVICE void add_stage(arguments args, int column, int row, int taps,
                       float accumulators[THREAD_PIXELS]) {
     NO_UNROLL
     for (int tap_h = 0; tap_h < KERNEL_H; tap_h++) {
-        const int window_row = row * (int)axes[1].in_step + tap_h * (int)axes[1].shift_step;
+        const int window_row = row * (int)axes[1].in_stride + tap_h * (int)axes[1].shift_stride;
         const float *weights = shared_weights() + tap_h * STAGE_TAPS;
-        const float *inputs =
-            shared_window() + window_row * args->grid.window_pitch + column * (int)axes[2].in_step;
+        const float *inputs = shared_window() + window_row * args->grid.window_pitch +
+                              column * (int)axes[2].in_stride;
         NO_UNROLL
         for (int chunk = 0; chunk < taps / CHUNK_TAPS; chunk++) {
             add_chunk(CHUNK_TAPS, weights, inputs, accumulators);
             weights += CHUNK_TAPS;
-            inputs += CHUNK_TAPS * (int)axes[2].shift_step;
+            inputs += CHUNK_TAPS * (int)axes[2].shift_stride;
         }
         if (taps % CHUNK_TAPS != 0) add_chunk(KERNEL_W % CHUNK_TAPS, weights, inputs, accumulators);
     }

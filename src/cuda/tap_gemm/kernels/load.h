@@ -104,9 +104,9 @@ DEVICE input_vector find_vector(arguments args, const block *b, const cursor *c,
     for (int a = FIRST_AXIS; a < 3; a++) {
         const int first =
             a == 2 ? at.pixel[a] + LINE_SHIFT
-                   : row_in_sweep(args, a, at.pixel[a], c->sweep) * (int)axes[a].in_step +
+                   : row_in_sweep(args, a, at.pixel[a], c->sweep) * (int)axes[a].in_stride +
                          b->first_shift[a % 2];
-        at.pixel[a] = padded(first + l.tap[a] * (int)axes[a].shift_step, args->layer.in_size[a]);
+        at.pixel[a] = padded(first + l.tap[a] * (int)axes[a].shift_stride, args->layer.in_size[a]);
         real &= within(at.pixel[a], args->layer.in_size[a]);
         offset += at.pixel[a] * (a == 2 && !CHANNELS_LAST && LOAD_BYTES > BYTES_OF(TYPE)
                                      ? 1

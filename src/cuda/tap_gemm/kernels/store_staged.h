@@ -30,9 +30,9 @@ DEVICE bool find_output(arguments args, const block *b, int position, place *at)
     at->sample = b->origin.sample + found.sample;
     UNROLL
     for (int a = 0; a < 3; a++) {
-        const int step = (int)axes[a].step;
+        const int out_stride = (int)axes[a].out_stride;
         at->pixel[a] = found.pixel[a];
-        if (CONTIGUOUS || a == 2 || step == 1) continue;
+        if (CONTIGUOUS || a == 2 || out_stride == 1) continue;
         at->pixel[a] = output_row(args, b, a, found.pixel[a]);
         real &= at->pixel[a] < args->layer.out_size[a];
     }

@@ -10,7 +10,7 @@
 #include "cuda/tap_gemm/kernels/store.h"
 
 DEVICE void roll_accumulators(accumulators *acc) {
-    const int retired = (int)axes[1].step * THREAD_CHANNELS;
+    const int retired = (int)axes[1].out_stride * THREAD_CHANNELS;
     UNROLL
     for (int n = 0; n < THREAD_PIXELS * PHASES; n++) {
         UNROLL
@@ -26,10 +26,10 @@ DEVICE void roll_accumulators(accumulators *acc) {
 DEVICE void retire_rows(arguments args, const block *b, writer *w, int tile, int sweep,
                         accumulators *acc) {
     UNROLL
-    for (int rolled_row = 0; rolled_row < (int)axes[1].step; rolled_row++) {
+    for (int rolled_row = 0; rolled_row < (int)axes[1].out_stride; rolled_row++) {
         if (sweep < WARM_UP) continue;
         block shifted = *b;
-        shifted.first_output[1] += (sweep - WARM_UP) * (int)axes[1].step + rolled_row;
+        shifted.first_output[1] += (sweep - WARM_UP) * (int)axes[1].out_stride + rolled_row;
         results r;
         take_results(&r, acc, rolled_row, 0);
         store_tile(args, &shifted, w, tile, &r);

@@ -23,7 +23,7 @@ STEPS(then_steps, THEN_STEPS)
 
 /* A sweep goes through all of a tile's K-tiles once. A tile takes one sweep; or one for each row of
  * a pool's window; or one for each input row of a rolled band. */
-#define WARM_UP (CEIL_DIV(ROLLED_ROWS, (int)axes[1].step) - 1)
+#define WARM_UP (CEIL_DIV(ROLLED_ROWS, (int)axes[1].out_stride) - 1)
 DEVICE int band_rows(arguments args) { return ROLLED ? args->grid.band_rows : 1; }
 DEVICE int sweeps_of(arguments args) {
     return ROLLED ? WARM_UP + band_rows(args) : POOL_D * POOL_H;
@@ -113,7 +113,7 @@ DEVICE int row_in_sweep(arguments args, int a, int q, int sweep) {
 
 /* The output's row on outer axis a, for the q'th row or band of the block's phase. */
 DEVICE int output_row(arguments args, const block *b, int a, int q) {
-    return b->first_output[a % 2] + q * (a == 1 ? band_rows(args) : 1) * (int)axes[a].step;
+    return b->first_output[a % 2] + q * (a == 1 ? band_rows(args) : 1) * (int)axes[a].out_stride;
 }
 
 /* A stage in shared memory follows the input's layout. Either each line is a run of pixels, or with

@@ -58,15 +58,16 @@ DEVICE item fetch_item(arguments args, const block *b, unsigned number) {
         const line l = line_numbered(b, nth, nth);
         UNROLL
         for (int a = 0; a < 3; a++)
-            at.pixel[a] = (a < 2 ? b->first_tap[a % 2] : 0) + l.tap[a] * (int)axes[a].tap_step;
-        if (ROLLED) at.pixel[1] = axes[1].tap_step > 0 ? ROLLED_ROWS - 1 - rolled_row : rolled_row;
+            at.pixel[a] = (a < 2 ? b->first_tap[a % 2] : 0) + l.tap[a] * (int)axes[a].tap_stride;
+        if (ROLLED)
+            at.pixel[1] = axes[1].tap_stride > 0 ? ROLLED_ROWS - 1 - rolled_row : rolled_row;
         const int64_t first =
             offset_of(strides, &at) + weight_offset_of_channel(&args->layer, l.channel);
         UNROLL
         for (int p = 0; p < PRODUCTS; p++) {
             const int phase =
                 product_phase[p] + (MMA_COLUMNS > PHASE_COLUMNS ? column / PHASE_COLUMNS : 0);
-            const int tap = phase_first_tap[phase] + product_tap[p] * (int)axes[2].tap_step;
+            const int tap = phase_first_tap[phase] + product_tap[p] * (int)axes[2].tap_stride;
             w.of[p][j] = sign ^ load_bits_if(real & l.real, TYPE, args->layer.weight.data,
                                              first + tap * strides->axis[2]);
         }

@@ -50,7 +50,7 @@ DEVICE bool has_pixel(const int64_t size[3], const index_t pixel[3]) {
 
 /* The input under an output, `shift` inputs on from that of its first tap. */
 DEVICE index_t input_under(arguments args, int a, index_t output, index_t shift) {
-    return padded(output * (index_t)axes[a].in_step + (shift - (index_t)axes[a].padding),
+    return padded(output * (index_t)axes[a].in_stride + (shift - (index_t)axes[a].padding),
                   args->in_size[a]);
 }
 

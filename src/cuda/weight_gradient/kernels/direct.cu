@@ -34,7 +34,7 @@ DEVICE void add_box(arguments args, const block *b, place box, float sums[BLOCK_
             for (int a = FIRST_AXIS; a < 3; a++) {
                 const index_t dilation = (index_t)axes[a].dilation;
                 const index_t shift = tap_along(tap, a) * dilation +
-                                      (a == STRIP_AXIS ? i * (index_t)axes[a].in_step : 0);
+                                      (a == STRIP_AXIS ? i * (index_t)axes[a].in_stride : 0);
                 at.pixel[a] = input_under(args, a, box.pixel[a], b->tap[a] * dilation + shift);
             }
             sums[tap] = fmaf(gradient, load_pixel(&args->input, args->in_size, &at), sums[tap]);
