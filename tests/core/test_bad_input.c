@@ -114,6 +114,28 @@ static void make_matmul(void) {
     c.layer.then_count = 0;
 }
 
+/* The buffer that the other tests write holds the weight's gradient here. */
+static void make_gradient(void) {
+    c.layer.operation = POLYTAP_CONV_WEIGHT_GRADIENT;
+    c.layer.then_count = c.args.operand_count = 0;
+    c.args.weight.data = output;
+    c.args.output.data = weight;
+    c.args.bias = TENSOR(operand, 6);
+}
+
+static void test_gradients(void) {
+    ATTEMPT(make_gradient(), 0, POLYTAP_OK, "");
+    ATTEMPT((make_gradient(), c.args.output.strides[1] = 0), 0, POLYTAP_OK, "");
+    INVALID((make_gradient(), c.layer.then_count = 2), "takes no steps, but has 0 `before` and 2");
+    INVALID((make_gradient(), c.args.output.sizes[3] = 4), "gradient is float32 2x6x5x4");
+    INVALID((make_gradient(), c.args.weight.strides[1] = 0), "the weight's gradient, 6x4x3x3");
+    INVALID((make_gradient(), c.args.bias.strides[0] = 0), "the bias's gradient, 6");
+    ATTEMPT(make_gradient(), c.args.input.data = output, POLYTAP_INVALID, "overlaps the input");
+    ATTEMPT(make_gradient(), c.args.bias.data = output, POLYTAP_INVALID, "overlaps the bias");
+    ATTEMPT(make_gradient(), c.args.bias.data = weight, POLYTAP_INVALID, "overlaps the output");
+    ATTEMPT(make_gradient(), c.args.weight.data = NULL, POLYTAP_INVALID, "null data pointer");
+}
+
 static void test_tensors(void) {
     INVALID(c.args.input = TENSOR(input, 2, 5, 7, 5), "has 5 channels");
     INVALID(c.args.input = TENSOR(input, 4, 7, 5), "4x7x5");
@@ -173,6 +195,7 @@ int main(void) {
     test_steps();
     test_tensors();
     test_runs();
+    test_gradients();
     test_devices_and_nulls();
     return expectations_result();
 }

@@ -11,7 +11,7 @@ static const char usage[] =
     "usage: check_layers --device cpu|cuda [--math fp32|fma|tf32]\n"
     "           [--dtype float32|float16|bfloat16] [--data integers|signed|positive|non-finite]\n"
     "           [--verbose] [--packed] [--gradients] [--unwritten-workspace]\n"
-    "           (--random COUNT [--seed S] | FILE... | 'layer text'...)\n"
+    "           (--random COUNT [--seed S] | [--share I --of N] (FILE... | 'layer text'...))\n"
     "Random layer i has seed S + i. Written layers run on integers, and then on signed data.\n";
 
 enum { EXIT_USAGE = 2, MOST_KERNELS = 256, MOST_FAILURES = 10 };
@@ -20,7 +20,7 @@ typedef struct session {
     polytap_device device;
     case_choices choices;
     bool verbose, packed, gradients, unwritten_workspace;
-    int64_t random_count, seed;
+    int64_t random_count, seed, share, shares;
     int checked, failed, kernel_count;
     struct {
         char line[160];
@@ -111,6 +111,8 @@ static void read_options(session *s, int argc, char **argv) {
                                             {"data", required_argument, NULL, 'a'},
                                             {"random", required_argument, NULL, 'r'},
                                             {"seed", required_argument, NULL, 's'},
+                                            {"share", required_argument, NULL, 'i'},
+                                            {"of", required_argument, NULL, 'n'},
                                             {"verbose", no_argument, NULL, 'v'},
                                             {"packed", no_argument, NULL, 'p'},
                                             {"gradients", no_argument, NULL, 'g'},
@@ -124,6 +126,8 @@ static void read_options(session *s, int argc, char **argv) {
         case 'a': s->choices.data = read_name(data_names, optarg); break;
         case 'r': s->random_count = read_count(optarg); break;
         case 's': s->seed = read_count(optarg); break;
+        case 'i': s->share = read_count(optarg); break;
+        case 'n': s->shares = read_count(optarg); break;
         case 'v': s->verbose = true; break;
         case 'p': s->packed = true; break;
         case 'g': s->gradients = true; break;
@@ -131,11 +135,13 @@ static void read_options(session *s, int argc, char **argv) {
         default: errx(EXIT_USAGE, "%s", usage);
         }
     }
+    if (s->share >= s->shares)
+        errx(EXIT_USAGE, "there is no share %" PRId64 "\n%s", s->share, usage);
     if (s->random_count == 0 && optind == argc) errx(EXIT_USAGE, "nothing to check\n%s", usage);
 }
 
 int main(int argc, char **argv) {
-    static session s = {.choices = {ANY, ANY, ANY}, .seed = 1};
+    static session s = {.choices = {ANY, ANY, ANY}, .seed = 1, .shares = 1};
     read_options(&s, argc, argv);
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a crash follows the case that caused it */
     char name[256];
@@ -150,7 +156,8 @@ int main(int argc, char **argv) {
         if (!layer_list_add(&layers, argv[i], s.choices.dtype == ANY ? 0 : s.choices.dtype))
             return EXIT_USAGE;
     check_random(&s);
-    for (size_t i = 0; i < layers.count; i++) check_written(&s, &layers.at[i]);
+    for (size_t i = (size_t)s.share; i < layers.count; i += (size_t)s.shares)
+        check_written(&s, &layers.at[i]);
     layer_list_free(&layers);
 
     for (int i = 0; i < s.kernel_count; i++)

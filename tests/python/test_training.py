@@ -222,3 +222,41 @@ def train_in_parallel(rank, store):
 def test_distributed_data_parallel(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(train_in_parallel, (tmp_path / "store",), nprocs=2)
+
+
+def vocoder_losses(prepare, device, dtype):
+    """Of a generator and its discriminator, over thirty steps."""
+    torch.manual_seed(1)
+    normed = nn.utils.parametrizations.weight_norm
+    generator = nn.Sequential(
+        normed(nn.ConvTranspose1d(6, 12, 8, stride=4, padding=2)),
+        nn.SiLU(),
+        normed(nn.Conv1d(12, 1, 5, padding=6, dilation=3)),
+        nn.Tanh(),
+    )
+    critic = nn.Sequential(
+        nn.utils.parametrizations.spectral_norm(nn.Conv1d(1, 8, 7, stride=2)),
+        nn.SiLU(),
+        nn.Conv1d(8, 4, 5, stride=2, groups=4),
+    )
+    mel, audio = random(3, 6, 16).to(device, dtype), random(3, 1, 64).to(device, dtype)
+    generator, critic = (prepare(each.to(device, dtype)) for each in (generator, critic))
+    optimizers = [torch.optim.SGD(each.parameters(), 0.05, 0.9) for each in (critic, generator)]
+    objectives = (
+        lambda: (critic(audio) - 1).square().mean() + critic(generator(mel)).square().mean(),
+        lambda: (critic(generator(mel)) - 1).square().mean() + (generator(mel) - audio).var(),
+    )
+    losses = []
+    for optimizer, objective in 30 * list(zip(optimizers, objectives, strict=True)):
+        optimizer.zero_grad()
+        losses.append(objective())
+        losses[-1].backward()
+        optimizer.step()
+    return torch.stack(losses)
+
+
+def test_a_vocoders_losses_follow_pytorchs(device, launches):
+    expected = vocoder_losses(lambda model: model, "cpu", torch.float64).detach()
+    assert expected[-1] < 0.8 * expected[1]
+    assert_close(vocoder_losses(polytap.accelerate, device, torch.float32), expected, 1e-4)
+    assert launches

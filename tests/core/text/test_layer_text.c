@@ -124,8 +124,10 @@ static void expect_refusal(int line, const char *text, const char *words) {
 #define TIMES_8(text) text text text text text text text text
 
 static void test_refusals(void) {
-    REFUSES("a: deconv input=1x1x1", "column 4: the operation must be one of conv, conv_transpose, "
-                                     "matmul, not \"deconv\"");
+    REFUSES("a: deconv input=1x1x1",
+            "column 4: the operation must be one of conv, conv_transpose, "
+            "matmul, conv_weight_gradient, conv_transpose_weight_gradient, "
+            "matmul_weight_gradient, not \"deconv\"");
     REFUSES("a:", "not the end of the line");
     REFUSES(CONV "strides=2", "column 35: unknown key \"strides=2\"; conv takes input, out,");
     REFUSES("é×: conv input=1×1×1 oot=1", "column 22: unknown key \"oot=1\"");
