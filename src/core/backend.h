@@ -26,6 +26,12 @@ typedef struct pt_fusion_limits {
     int64_t norm_pool_channels; /* the widest layer that is better off with a GroupNorm or a pool */
 } pt_fusion_limits;
 
+/* The earlier calls that a recorded one waits for. */
+enum { PT_BRANCHES = 4 };
+typedef struct pt_parents {
+    int count, calls[PT_BRANCHES];
+} pt_parents;
+
 /* Launches that are recorded once and replayed as a whole: a CUDA graph. One thread at a time uses
  * a recording. */
 typedef struct pt_recorder {
@@ -33,9 +39,12 @@ typedef struct pt_recorder {
     bool (*may_replay)(int index, void *stream);
     polytap_status (*create)(int index, int calls, void **recording);
 
-    /* Records what run() would launch, after call - 1. Once the recording has been replayed, this
-     * changes the buffers of that call for later replays. */
-    polytap_status (*record)(void *recording, int call, const void *work,
+    /* Calls whose tensors are no larger than this gain by running side by side. */
+    size_t (*small_bytes)(int index);
+
+    /* Records what run() would launch. Once the recording has been replayed, this changes the
+     * buffers of that call for later replays. */
+    polytap_status (*record)(void *recording, int call, const pt_parents *after, const void *work,
                              const pt_buffers *buffers);
     polytap_status (*replay)(void *recording, void *stream);
     void (*release)(void *recording);
@@ -93,6 +102,10 @@ typedef struct pt_backend {
                        const pt_problem *second);
     polytap_status (*prepare_unit)(const polytap_options *options, const pt_problem *first,
                                    const pt_problem *second, void **work, size_t *workspace_size);
+
+    /* Optional. Whether a unit that it takes can also pad its input; see pt_problem.unpadded_size.
+     */
+    bool (*unit_pads)(const pt_problem *first, const pt_problem *second);
 
     /* Optional. wait() returns once the null stream is idle. */
     polytap_status (*wait)(int index);

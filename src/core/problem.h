@@ -53,6 +53,10 @@ typedef struct pt_problem {
      * weight's. Then those lie in runs of this length, which are weight_run_stride apart. */
     int64_t weight_run, weight_run_stride;
 
+    /* 0, unless a unit pads its transposed layer's row as it reads, in padding_mode. Then the row
+     * in memory has this size, and starts after so much of in_size. */
+    int64_t unpadded_size, unpadded_start;
+
     bool has_bias;
     pt_strides bias;
     bool input_aligned, weight_aligned, output_aligned; /* their pointers will be multiples of 16 */

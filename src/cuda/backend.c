@@ -173,6 +173,7 @@ const pt_backend pt_cuda_backend = {
     .prefers_channels_last = prefers_channels_last,
     .takes_unit = takes_unit,
     .prepare_unit = prepare_unit,
+    .unit_pads = pt_is_depthwise_unit,
     .wait = wait_for_null_stream,
     .recorder = &pt_graph_recorder,
     .prepare_history = prepare_history,

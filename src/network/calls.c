@@ -237,6 +237,28 @@ static bool forms_unit(const polytap_network_job *job, const pt_call *call, cons
            backend->takes_unit(&job->network->options, &call->layer->problem, &layer->problem);
 }
 
+/* A transposed layer has no padding modes, so a pad before it is a call of its own. The unit that
+ * has just been formed takes that call's place, if it can pad as it reads. */
+static void absorb_padding(polytap_network_job *job) {
+    const pt_graph *graph = &job->schedule->graph;
+    pt_call *unit = &job->calls[job->call_count - 1];
+    pt_piece *first = &job->pieces[unit->first_piece];
+    pt_problem *p = &unit->layer->problem;
+    if (!job->network->backend->unit_pads || job->call_count < 2 || unit[-1].piece_count > 1 ||
+        !pt_only_pads_for(graph, first[-1].task, first->task) ||
+        !job->network->backend->unit_pads(p, &unit->second_layer->problem))
+        return;
+    const polytap_node *pad = &graph->nodes[first->input].op;
+    first->input = pad->inputs[0];
+    const polytap_tensor *x = &job->tensors[first->input];
+    p->input = (pt_strides){x->strides[0], x->strides[1], 0, {0, 0, x->strides[2]}};
+    p->padding_mode = (int)pad->padding_mode;
+    p->unpadded_size = x->sizes[2];
+    p->unpadded_start = pad->start;
+    unit[-1] = *unit;
+    job->call_count--;
+}
+
 static polytap_status add_to_calls(polytap_network_job *job, int piece) {
     const pt_task *task = job->pieces[piece].task;
     polytap_job *layer = NULL;
@@ -247,6 +269,7 @@ static polytap_status add_to_calls(polytap_network_job *job, int piece) {
     if (last && layer && forms_unit(job, last, task, layer)) {
         last->second_layer = layer;
         last->piece_count++;
+        absorb_padding(job);
     } else if (last && last->piece_count < PT_MAX_BATCH &&
                may_batch(job->pieces[piece - 1].task, task)) {
         last->piece_count++;

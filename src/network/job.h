@@ -28,6 +28,10 @@ typedef struct pt_call {
     void *packed_weight;
     size_t scratch_size;
     int scratch; /* its block */
+
+    /* In a recording. The second is the last call that may run at the same time, if only itself. */
+    pt_parents after;
+    int overlaps_until;
 } pt_call;
 
 enum { PT_MAX_BATCH = 128 }; /* passes in a call */
@@ -52,7 +56,7 @@ struct polytap_network_job {
 
     pt_piece *pieces;
     pt_call *calls;
-    int piece_count, call_count;
+    int piece_count, call_count, branches;
 
     pt_replays *replays; /* null if the job never replays */
 };

@@ -1,4 +1,5 @@
 /* Preparing a job: the caller's tensors are checked, and the stages in network.h follow in turn. */
+#include "branches.h"
 #include "core/arithmetic.h"
 #include "core/error.h"
 #include "core/tagged.h"
@@ -69,7 +70,8 @@ static polytap_status find_size(polytap_network_job *job, const polytap_network_
 static void use(polytap_network_job *job, int block, int call) {
     if (block == PT_NO_BLOCK) return;
     job->blocks[block].first = (int)pt_lesser(job->blocks[block].first, call);
-    job->blocks[block].last = call;
+    job->blocks[block].last =
+        (int)pt_greater(job->blocks[block].last, job->calls[call].overlaps_until);
 }
 
 static void find_lifetimes(polytap_network_job *job) {
@@ -77,7 +79,8 @@ static void find_lifetimes(polytap_network_job *job) {
     for (int c = 0; c < job->call_count; c++) {
         pt_call *call = &job->calls[c];
         call->scratch = job->block_count++;
-        job->blocks[call->scratch] = (pt_block){.bytes = call->scratch_size, .first = c, .last = c};
+        job->blocks[call->scratch] =
+            (pt_block){call->scratch_size, .first = c, .last = call->overlaps_until};
         if (call->second_layer) /* the value between the two is never stored */
             job->blocks[job->places[job->pieces[call->first_piece].task->result].block].bytes = 0;
         for (int i = 0; i < call->piece_count; i++) {
@@ -135,6 +138,7 @@ static polytap_status prepare(polytap_network_job *job, const polytap_network_ar
         job->blocks[b].bytes = polytap_tensor_bytes(&job->tensors[job->given[b]]);
     PT_TRY(pt_place_values(job, args->symbols));
     PT_TRY(pt_prepare_calls(job, args->symbols));
+    PT_TRY(pt_find_branches(job));
     find_lifetimes(job);
     PT_TRY(plan_memory(job));
     return pt_create_replays(job);

@@ -97,7 +97,7 @@ static polytap_status replay(const polytap_network_job *job, const polytap_netwo
         if (!fresh && !touches_moved_memory(job, args, s, call)) continue;
         pt_buffers buffers[PT_MAX_BATCH];
         pt_bind_call(job, call, args, buffers);
-        PT_TRY(recorder->record(s->recording, c, call->work, buffers));
+        PT_TRY(recorder->record(s->recording, c, &call->after, call->work, buffers));
     }
     for (int b = 0; b < job->given_count; b++) s->pointers[b] = pt_given_tensor(args, b)->data;
     return recorder->replay(s->recording, stream);
@@ -125,6 +125,7 @@ bool pt_try_replay(const polytap_network_job *job, const polytap_network_args *a
 
 void pt_explain_replays(const polytap_network_job *job, pt_text *lines) {
     if (!job->replays) return;
+    if (job->branches > 1) pt_append(lines, "branches side by side: %d\n", job->branches);
     pthread_mutex_lock(&job->replays->lock);
     pt_append(lines, "runs replayed from a CUDA graph: %lld\n", (long long)job->replays->replayed);
     pthread_mutex_unlock(&job->replays->lock);

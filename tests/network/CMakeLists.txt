@@ -39,6 +39,12 @@ add_test(NAME standin_network_jobs COMMAND test_jobs cuda)
 set_tests_properties(gpu_network_jobs PROPERTIES SKIP_RETURN_CODE 77)
 use_standin(standin_network_jobs)
 
+network_program(test_branches)
+add_test(NAME gpu_branches COMMAND test_branches)
+add_test(NAME standin_branches COMMAND test_branches)
+set_tests_properties(gpu_branches PROPERTIES SKIP_RETURN_CODE 77)
+use_standin(standin_branches)
+
 network_program(test_planning_time)
 slow_test(planning_time test_planning_time)
 

@@ -75,6 +75,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     (void)device;
     switch (attribute) {
     case 16: return answer(value, setting("STANDIN_MULTIPROCESSORS", 2));
+    case 38: return answer(value, 50 << 20);
     case 75: return answer(value, architecture() / 10);
     case 76: return answer(value, architecture() % 10);
     case 81: return answer(value, shared_per_block() + 1024);

@@ -76,6 +76,8 @@ polytap_status pt_add_depthwise_unit(pt_program *program, const pt_problem *up,
     args.tiles = pt_divisor_of(count_tiles(down));
     args.groups = pt_divisor_of(up->groups);
     args.out_size = (int32_t)down_row->out_size;
+    args.unpadded_size = (int32_t)(up->unpadded_size ? up->unpadded_size : up_row->in_size);
+    args.unpadded_start = (int32_t)up->unpadded_start;
     launch->threads = THREADS;
     launch->blocks = up->samples * up->groups * args.tiles.value;
     launch->shared_bytes =

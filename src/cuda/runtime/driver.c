@@ -11,7 +11,7 @@
 
 /* From cuda.h. */
 enum { CU_OUT_OF_MEMORY = 2 };
-enum { CU_MULTIPROCESSORS = 16, CU_MAJOR = 75, CU_MINOR = 76 };
+enum { CU_MULTIPROCESSORS = 16, CU_L2_BYTES = 38, CU_MAJOR = 75, CU_MINOR = 76 };
 enum { CU_SHARED_PER_MULTIPROCESSOR = 81, CU_SHARED_PER_BLOCK = 97 };
 enum { CU_POINTER_MEMORY_TYPE = 2, CU_POINTER_IS_MANAGED = 8, CU_POINTER_DEVICE = 9 };
 enum { CU_HOST_MEMORY = 1 };
@@ -87,6 +87,7 @@ static polytap_status open_gpu(int index) {
     } queries[] = {{CU_MAJOR, &major},
                    {CU_MINOR, &minor},
                    {CU_MULTIPROCESSORS, &gpu.multiprocessors},
+                   {CU_L2_BYTES, &gpu.l2_bytes},
                    {CU_SHARED_PER_BLOCK, &gpu.shared_per_block},
                    {CU_SHARED_PER_MULTIPROCESSOR, &gpu.shared_per_multiprocessor}};
     int result = pt_driver.device(&device, index);

@@ -78,6 +78,7 @@ typedef struct pt_gpu {
     int architecture; /* 90 for sm_90 */
     int multiprocessors;
     int shared_per_block, shared_per_multiprocessor; /* bytes */
+    int l2_bytes;
 
     /* What kernels may use; each has a file in device/. The first three are tuned on sm_90 alone.
      */

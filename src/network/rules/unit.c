@@ -12,3 +12,13 @@ bool pt_may_form_unit(const pt_graph *graph, const pt_task *first, const pt_task
     return convolves_inputs(graph, first) && convolves_inputs(graph, second) &&
            second->input == first->result && graph->nodes[first->result].users == 1;
 }
+
+bool pt_only_pads_for(const pt_graph *graph, const pt_task *pad, const pt_task *layer) {
+    const pt_node *result = &graph->nodes[pad->result];
+    return pad->kind == PT_TASK_PASS && pad->result == layer->input && result->users == 1 &&
+           pt_kind(result) == POLYTAP_NODE_PAD && result->op.inputs[0] == pad->input &&
+           result->shape.rank == 3 && result->op.axis == 2 &&
+           result->op.padding_mode != POLYTAP_PAD_ZEROS && result->op.start >= 0 &&
+           result->op.end >= 0 &&
+           pt_kind(&graph->nodes[layer->operation]) == POLYTAP_NODE_CONV_TRANSPOSE;
+}

@@ -8,6 +8,7 @@ typedef struct unit {
     int64_t padding, padding_end; /* the downsampler's */
     polytap_padding_mode padding_mode;
     bool has_bias, fuses;
+    polytap_padding_mode input_padding; /* a pad before the upsampler, unless it is zeros */
 } unit;
 
 enum { CHANNELS = 3 };
@@ -31,16 +32,23 @@ static polytap_value build(test_graph *g, const unit *u) {
     down.padding_end[0] = u->padding_end;
     down.padding_mode = u->padding_mode;
 
-    polytap_value v = filter(g, u, up, input(g, u->dtype, SHAPE(2, CHANNELS, u->length)));
+    polytap_value v = input(g, u->dtype, SHAPE(2, CHANNELS, u->length));
+    polytap_node pad = along(POLYTAP_NODE_PAD, 2, 5, 3);
+    pad.padding_mode = u->input_padding;
+    if (u->input_padding != POLYTAP_PAD_ZEROS) v = ADD_NODE(g, pad, v);
+    v = filter(g, u, up, v);
     v = binary(g, POLYTAP_STEP_MULTIPLY, v, per_channel(g, POLYTAP_CONSTANT, v));
     return filter(g, u, down, step(g, POLYTAP_STEP_ELU, v, 1));
 }
 
 static const unit units[] = {
-    {POLYTAP_BFLOAT16, 1791, 2, 12, 1, 15, 5, 6, POLYTAP_PAD_REPLICATE, false, true},
-    {POLYTAP_FLOAT32, 1000, 3, 7, 2, 1, 20, 16, POLYTAP_PAD_ZEROS, true, true},
-    {POLYTAP_FLOAT32, 893, 4, 5, 3, 2, 12, 12, POLYTAP_PAD_REPLICATE, true, true},
-    {POLYTAP_FLOAT32, 30, 2, 4, 1, 0, 3, 3, POLYTAP_PAD_CIRCULAR, false, false},
+    {POLYTAP_BFLOAT16, 1791, 2, 12, 1, 15, 5, 6, POLYTAP_PAD_REPLICATE, false, true,
+     POLYTAP_PAD_REPLICATE},
+    {POLYTAP_FLOAT32, 1000, 3, 7, 2, 1, 20, 16, POLYTAP_PAD_ZEROS, true, true, POLYTAP_PAD_ZEROS},
+    {POLYTAP_FLOAT32, 893, 4, 5, 3, 2, 12, 12, POLYTAP_PAD_REPLICATE, true, true,
+     POLYTAP_PAD_REFLECT},
+    {POLYTAP_FLOAT32, 30, 2, 4, 1, 0, 3, 3, POLYTAP_PAD_CIRCULAR, false, false,
+     POLYTAP_PAD_REPLICATE},
 };
 
 int main(void) {
@@ -56,7 +64,8 @@ int main(void) {
         graph.seed = i;
         graph.outputs[graph.output_count++] = build(&graph, &units[i]);
         if (!EXPECT(check_graph(&graph, gpu, 2, &result))) printf("%zu: %s\n", i, result.why);
-        const bool fused = strstr(result.explanation, "kernel: depthwise unit");
+        const bool fused = strstr(result.explanation, "kernel: depthwise unit") &&
+                           strstr(result.explanation, "layers: 1\nother passes: 0");
         if (!EXPECT(fused == units[i].fuses)) printf("%zu:\n%s", i, result.explanation);
     }
     return expectations_result();

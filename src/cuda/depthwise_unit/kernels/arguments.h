@@ -9,6 +9,7 @@ typedef struct pt_depthwise_unit_args {
     pt_view down_weight, down_bias, output;
     pt_divisor tiles, groups; /* of a block, the fastest first; then the sample */
     int32_t out_size;
+    int32_t unpadded_size, unpadded_start; /* of the input, which PADDING_MODE makes longer */
     pt_kernel_parameter parameters[PARAMETERS];
 } pt_depthwise_unit_args;
 

@@ -40,8 +40,9 @@ DEVICE void load_tile(arguments args, place at, int first_pixel, shared_tile *ti
         if (i >= BLOCK_PIXELS + UP_HALO) continue;
         at.pixel[2] = first + i;
         const bool real = within(at.pixel[2], args->layer.in_size[2]);
-        const float x = widen(TYPE, load_bits_if(real, TYPE, input->data,
-                                                 start + at.pixel[2] * input->strides.axis[2]));
+        const int source = padded(at.pixel[2] - args->unpadded_start, args->unpadded_size);
+        const float x = widen(
+            TYPE, load_bits_if(real, TYPE, input->data, start + source * input->strides.axis[2]));
         tile->row[i] = HAS_BEFORE_STEPS && real ? before_steps(args, &at, x) : x;
     }
     at.pixel[2] = t;

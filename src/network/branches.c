@@ -1,0 +1,140 @@
+/* Each call joins one of a few branches, within which calls run in order. So all that a call must
+ * follow is one number for each branch, the latest such call in it: a vector clock. */
+#include "branches.h"
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+
+#include <stdlib.h>
+
+enum { NONE = -1 };
+
+/* A value stays alive for as long as any call may overlap its users. To bound that, a branch forks
+ * from at most so many calls back. */
+enum { FARTHEST_FORK = 24 };
+
+typedef struct vector_clock {
+    int latest[PT_BRANCHES];
+} vector_clock;
+
+typedef struct turn {
+    vector_clock clock;   /* which counts the call itself */
+    int branch, previous; /* in that branch */
+} turn;
+
+typedef struct finder {
+    polytap_network_job *job;
+    size_t small; /* bytes */
+    turn *turns;
+    vector_clock *written;     /* of each block: what a reader must follow */
+    vector_clock all, barrier; /* every call so far; and those up to the last large one */
+} finder;
+
+static void merge(vector_clock *to, const vector_clock *other) {
+    for (int b = 0; b < PT_BRANCHES; b++)
+        to->latest[b] = (int)pt_greater(to->latest[b], other->latest[b]);
+}
+
+static int newest(const vector_clock *clock) {
+    int call = NONE;
+    for (int b = 0; b < PT_BRANCHES; b++) call = (int)pt_greater(call, clock->latest[b]);
+    return call;
+}
+
+/* A large call fills the GPU by itself, and work on parameters is batched already. */
+static bool is_small(const finder *f, const pt_piece *piece) {
+    const polytap_tensor *tensors = f->job->tensors;
+    return piece->task->round < 0 && polytap_tensor_bytes(&tensors[piece->input]) <= f->small &&
+           polytap_tensor_bytes(&tensors[piece->task->result]) <= f->small;
+}
+
+/* False if the call must run alone. */
+static bool find_needs(const finder *f, const pt_call *call, vector_clock *needs) {
+    const pt_piece *first = &f->job->pieces[call->first_piece];
+    *needs = f->barrier;
+    for (const pt_piece *piece = first; piece < first + call->piece_count; piece++) {
+        if (!is_small(f, piece)) return false;
+        polytap_value reads[PT_MAX_READS];
+        for (int r = pt_piece_reads(piece, reads); r-- > 0;) {
+            const int block = f->job->places[reads[r]].block;
+            if (block != PT_NO_BLOCK) merge(needs, &f->written[block]);
+        }
+    }
+    return true;
+}
+
+/* The newest branch that the call must wait for anyway, or else the one that ends first. */
+static int choose_branch(const finder *f, const vector_clock *needs) {
+    const int *ends = f->all.latest;
+    int done = NONE, oldest = 0;
+    for (int b = 0; b < PT_BRANCHES; b++) {
+        if (needs->latest[b] == ends[b] && (done == NONE || ends[b] > ends[done])) done = b;
+        if (ends[b] < ends[oldest]) oldest = b;
+    }
+    return done != NONE ? done : oldest;
+}
+
+/* Leaves out those that another one follows. */
+static void list_parents(const finder *f, const vector_clock *needs, pt_call *call) {
+    call->after.count = 0;
+    for (int b = 0; b < PT_BRANCHES; b++) {
+        bool implied = needs->latest[b] == NONE;
+        for (int other = 0; other < PT_BRANCHES; other++)
+            implied |= other != b && needs->latest[other] != NONE &&
+                       f->turns[needs->latest[other]].clock.latest[b] >= needs->latest[b];
+        if (!implied) call->after.calls[call->after.count++] = needs->latest[b];
+    }
+}
+
+static void place_call(finder *f, int index) {
+    polytap_network_job *job = f->job;
+    pt_call *call = &job->calls[index];
+    vector_clock needs;
+    const bool small = find_needs(f, call, &needs);
+    if (!small || index - newest(&needs) > FARTHEST_FORK) needs = f->all;
+    const int branch = choose_branch(f, &needs), previous = f->all.latest[branch];
+    if (previous != NONE) merge(&needs, &f->turns[previous].clock);
+    list_parents(f, &needs, call);
+
+    needs.latest[branch] = f->all.latest[branch] = index;
+    f->turns[index] = (turn){needs, branch, previous};
+    if (!small) f->barrier = needs;
+    for (int i = 0; i < call->piece_count; i++)
+        merge(&f->written[job->places[job->pieces[call->first_piece + i].task->result].block],
+              &needs);
+    job->branches = (int)pt_greater(job->branches, branch + 1);
+}
+
+/* From the end, each call overlaps those of each branch that it does not follow. */
+static void find_overlaps(const finder *f) {
+    vector_clock open = f->all; /* the latest call of each branch that has no answer yet */
+    for (int c = f->job->call_count; c-- > 0;) {
+        const turn *t = &f->turns[c];
+        for (int b = 0; b < PT_BRANCHES; b++) {
+            const int followed = b == t->branch ? t->previous : t->clock.latest[b];
+            for (int *u = &open.latest[b]; *u > followed; *u = f->turns[*u].previous)
+                f->job->calls[*u].overlaps_until = c;
+        }
+    }
+}
+
+polytap_status pt_find_branches(polytap_network_job *job) {
+    const pt_recorder *recorder = job->network->backend->recorder;
+    job->branches = 1;
+    for (int c = 0; c < job->call_count; c++) job->calls[c].overlaps_until = c;
+    if (!recorder) return POLYTAP_OK;
+
+    finder f = {job, recorder->small_bytes(job->network->options.device.index),
+                .turns = malloc(((size_t)job->call_count + 1) * sizeof(turn)),
+                .written = malloc(((size_t)job->block_count + 1) * sizeof(vector_clock))};
+    const bool allocated = f.turns && f.written;
+    if (allocated) {
+        for (int b = 0; b < PT_BRANCHES; b++) f.all.latest[b] = f.barrier.latest[b] = NONE;
+        for (int block = 0; block < job->block_count; block++) f.written[block] = f.all;
+        for (int c = 0; c < job->call_count; c++) place_call(&f, c);
+        find_overlaps(&f);
+    }
+    free(f.turns);
+    free(f.written);
+    return allocated ? POLYTAP_OK : pt_out_of_memory("a job");
+}
