@@ -25,12 +25,6 @@ typedef struct trial {
     case_result *result;
 } trial;
 
-#define FAIL(t, ...) (snprintf((t)->result->why, sizeof(t)->result->why, __VA_ARGS__), false)
-#define CALL(t, call)                                                                              \
-    do {                                                                                           \
-        if ((call) != POLYTAP_OK) return FAIL(t, "%s", polytap_error_message());                   \
-    } while (0)
-
 /* ---- Data ---- */
 
 static void fill(const polytap_tensor *tensor, data_kind data, generator *random) {

@@ -72,6 +72,13 @@ typedef struct case_result {
     double error;
 } case_result;
 
+/* For a checker's functions, which leave the reason for a failure in t->result->why. */
+#define FAIL(t, ...) (snprintf((t)->result->why, sizeof(t)->result->why, __VA_ARGS__), false)
+#define CALL(t, call)                                                                              \
+    do {                                                                                           \
+        if ((call) != POLYTAP_OK) return FAIL(t, "%s", polytap_error_message());                   \
+    } while (0)
+
 /* Passes if the output is right, nothing else was written, and a second run gives the same bits. */
 bool check_case(const test_case *test, polytap_device device, case_result *result);
 

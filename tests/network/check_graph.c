@@ -32,8 +32,6 @@ typedef struct trial {
     unsigned char *first_outputs[MOST_OUTPUTS];
 } trial;
 
-#define FAIL(t, ...) (snprintf((t)->result->why, sizeof(t)->result->why, __VA_ARGS__), false)
-
 static bool succeeds(trial *t, polytap_status status) {
     return status == POLYTAP_OK || FAIL(t, "%s", polytap_error_message());
 }

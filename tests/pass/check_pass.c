@@ -1,6 +1,7 @@
 /* Checking passes. They run twice: first with guard zones around every buffer and NaN in every gap,
  * which show stray writes and poison stray reads; then with no guard zones, so that a sanitizer
  * sees any stray access. */
+#include "harness.h"
 #include "pass_case.h"
 
 #include <inttypes.h>
@@ -33,12 +34,6 @@ typedef struct trial {
     buffer workspace;
     pass_result *result;
 } trial;
-
-#define FAIL(t, ...) (snprintf((t)->result->why, sizeof(t)->result->why, __VA_ARGS__), false)
-#define CALL(t, call)                                                                              \
-    do {                                                                                           \
-        if ((call) != POLYTAP_OK) return FAIL(t, "%s", polytap_error_message());                   \
-    } while (0)
 
 /* ---- Data ---- */
 
