@@ -41,8 +41,9 @@ static polytap_status find_shapes(const polytap_layer *forward, polytap_args *ar
 static polytap_status sort_batch_axes(const polytap_args *args, pt_problem *p) {
     if (p->samples > 1 && p->weight.sample != 0) {
         pt_swap(&p->samples, &p->groups);
-        pt_strides *all[] = {&p->input, &p->output, &p->weight};
-        for (int i = 0; i < PT_COUNT(all); i++) pt_swap(&all[i]->sample, &all[i]->group);
+        pt_swap(&p->input.sample, &p->input.group);
+        pt_swap(&p->output.sample, &p->output.group);
+        pt_swap(&p->weight.sample, &p->weight.group);
     }
     if ((p->samples <= 1 || p->weight.sample == 0) && (p->groups == 1 || p->weight.group != 0))
         return POLYTAP_OK;

@@ -155,7 +155,8 @@ static polytap_status cpu_prepare_unit(const polytap_options *options, const pt_
     job *j = calloc(1, sizeof *j);
     if (!j || !(j->unit = malloc(sizeof *j->unit)))
         return hand_over(j, pt_out_of_memory("a CPU job"), opaque);
-    plan_unit(options, first, second, j->unit);
+    if (!plan_unit(options, first, second, j->unit))
+        return hand_over(j, pt_fail(POLYTAP_UNSUPPORTED, "the two layers make no unit"), opaque);
     *workspace_size = j->unit->workspace_size;
     return hand_over(j, POLYTAP_OK, opaque);
 }
