@@ -65,9 +65,9 @@ test-slow: plain-build package test-threads test-arm test-oldest
 	cmake --build build/plain -j $(JOBS)
 	$(PIP) --upgrade --target build/nvrtc-12.8 'nvidia-cuda-nvrtc-cu12==12.8.*'
 	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
-	$(PIP) onnxscript
+	$(PIP) onnxscript expecttest
 	SLOW_TESTS=1 $(VENV_PYTHON) -m pytest tests/python/networks \
-	    $(patsubst %,tests/python/test_%.py,huge norm_precision export bench bench_models)
+	    $(patsubst %,tests/python/test_%.py,huge norm_precision export opinfo bench bench_models)
 	$(IF_PLUGIN) $(PIP) huggingface-hub kokoro-onnx piper-tts
 	SLOW_TESTS=1 $(MAKE) test-plugin
 
