@@ -91,11 +91,11 @@ PyObject *prepare_stream(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (status != POLYTAP_OK) return raise_status(status);
 
     job *self = PyMem_Malloc(sizeof *self);
-    PyObject *capsule = self ? PyCapsule_New(self, JOB_CAPSULE, destroy_job) : PyErr_NoMemory();
+    PyObject *capsule = self ? PyCapsule_New(self, JOB_CAPSULE, destroy_job) : NULL;
     if (!capsule) {
         PyMem_Free(self);
         polytap_stream_job_destroy(made.handle);
-        return NULL;
+        return PyErr_NoMemory();
     }
     *self = made;
     const polytap_tensor *y = &made.args.output;

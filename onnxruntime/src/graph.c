@@ -151,10 +151,11 @@ static OrtStatus *read_attribute(const OrtOpAttr *source, ep_attribute *attribut
 
 /* An attribute that cannot be read, or that the operator does not list, makes the node unknown. */
 static OrtStatus *read_attributes(ep_node *node) {
-    const OrtOpAttr *sources[16];
+    enum { MOST_ATTRIBUTES = 16 };
+    const OrtOpAttr *sources[MOST_ATTRIBUTES];
     size_t count;
     EP_TRY(ort->Node_GetNumAttributes(node->source, &count));
-    if (count > EP_COUNT(sources)) node->op = NULL;
+    if (count > MOST_ATTRIBUTES) node->op = NULL;
     if (count == 0 || !node->op) return NULL;
     EP_TRY(ort->Node_GetAttributes(node->source, sources, count));
     if (!(node->attributes = calloc(count, sizeof *node->attributes))) return ep_out_of_memory();

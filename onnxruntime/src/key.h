@@ -15,7 +15,7 @@ typedef struct ep_key {
 
 static inline void ep_extend(ep_key *key, const int64_t *integers, size_t count) {
     if (count == 0) return;
-    if (key->count + count > key->capacity) {
+    if (!key->at || key->count + count > key->capacity) {
         const size_t capacity = 2 * (key->count + count);
         int64_t *more = realloc(key->at, capacity * sizeof *more);
         key->out_of_memory |= !more;

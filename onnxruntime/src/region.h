@@ -6,7 +6,7 @@
 
 /* The region must be destroyed after a failure too. */
 OrtStatus *ep_create_region(ep_provider *provider, const OrtGraph *graph, const OrtNode *fused,
-                            OrtNodeComputeInfo **region);
-void ep_destroy_region(OrtNodeComputeInfo *region);
+                            OrtNodeComputeInfo **info);
+void ep_destroy_region(OrtNodeComputeInfo *info);
 
 #endif
