@@ -77,6 +77,17 @@ def _wan_block(small: bool) -> Any:
     return library.WanUpBlock(width, width, 2)
 
 
+class _WanDecoder(nn.Module):
+    """The whole of decode(), which takes one latent frame at a time and keeps a causal cache."""
+
+    def __init__(self, small: bool) -> None:
+        super().__init__()
+        self.vae = import_module("diffusers").AutoencoderKLWan(base_dim=8 if small else 96)
+
+    def forward(self, latents: Tensor) -> Any:
+        return self.vae.decode(latents, return_dict=False)[0]
+
+
 def _monai() -> Any:
     """MONAI 1.6 cannot be imported without a TorchScript decorator that PyTorch 2.16 lacks."""
     vars(torch.jit).setdefault("interface", lambda declaration: declaration)
@@ -110,6 +121,8 @@ MODELS = {
     "convnext_train": Entry(_convnext, (64, 3, 224, 224), (2, 3, 64, 64), training=True),
     "nnunet": Entry(_nnunet, (2, 1, 128, 128, 128), (2, 1, 32, 32, 64), training=True),
     "hifigan_clips": Entry(_hifigan, (16, 32, 80), (2, 8, 80), training=True),
+    "wan_decode": Entry(_WanDecoder, (1, 16, 5, 60, 104), (1, 16, 3, 2, 3)),
+    "nnunet_inference": Entry(_nnunet, (2, 1, 128, 128, 128), (2, 1, 32, 32, 64)),
     "sd_vae": Entry(_sd_vae, (1, 16, 128, 128), (1, 16, 6, 8)),
     "segresnet": Entry(_segresnet, (1, 4, 224, 224, 144), (1, 4, 16, 24, 16)),
     "convnext": Entry(_convnext, (64, 3, 224, 224), (2, 3, 64, 64)),

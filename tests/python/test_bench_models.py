@@ -88,7 +88,7 @@ def test_every_model_starts_before_any_second_layout(monkeypatch, tmp_path):
     tasks = models.tasks_of(options_of(monkeypatch, "--size", "full"), tmp_path)
     rows = [task.rows["backend"] for task in tasks if "layout" in task.rows["backend"]]
     assert [row["model"] for row in rows[: len(zoo.MODELS)]] == list(zoo.MODELS)
-    assert [row["layout"] for row in rows[len(zoo.MODELS) :]] == ["contiguous"] * 7
+    assert [row["layout"] for row in rows[len(zoo.MODELS) :]] == ["contiguous"] * 9
 
 
 def dac(way, **fields):
