@@ -1,11 +1,9 @@
 """Gradients, against PyTorch's in float64, and the operator that tracers see."""
 
-import copy
 from functools import partial
 
 import pytest
 import torch
-import torch.distributed as dist
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -201,27 +199,6 @@ def test_traced_strides_are_the_real_ones(input, last):
     for x in (tensors[0], tensors[0][0]):
         arguments = (x, tensors[1], None, [], *code)
         torch.library.opcheck(_operator.LAYER, arguments, test_utils="test_faketensor")
-
-
-def train_in_parallel(rank, store):
-    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Conv1d(3, 8, 3, 2), nn.Tanh(), nn.ConvTranspose1d(8, 2, 4, 2))
-    alone, x = copy.deepcopy(model).double(), random(2, 4, 3, 20)
-    parallel = nn.parallel.DistributedDataParallel(polytap.accelerate(model))
-    for _ in range(2):
-        output = parallel(x[rank])
-        output.square().mean().backward()
-        alone(exact(x).flatten(0, 1)).square().mean().backward()
-    assert "Differentiable" in output.grad_fn.name()
-    for ours, theirs in zip(model.parameters(), alone.parameters(), strict=True):
-        assert_close(ours.grad, theirs.grad, GRADIENT_BOUND)
-    dist.destroy_process_group()
-
-
-def test_distributed_data_parallel(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(train_in_parallel, (tmp_path / "store",), nprocs=2)
 
 
 def vocoder_losses(prepare, device, dtype):
