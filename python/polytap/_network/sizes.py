@@ -1,6 +1,7 @@
 """Sizes, which PyTorch's tracers give as numbers or as expressions in the inputs' sizes."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,17 @@ except ImportError:  # before PyTorch 2.6
 
 Size = int | torch.SymInt
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+# PyTorch 2.4 prints these in its guards, but leaves them out of SYMPY_INTERP.
+_PRINTED = {
+    "CleanDiv": operator.floordiv,
+    "FloatPow": operator.pow,
+    "FloatTrueDiv": operator.truediv,
+    "PowByNatural": operator.pow,
+    "ToFloat": float,
+    "TruncToFloat": lambda number: float(math.trunc(number)),
+    **{f"OpaqueUnaryFn_{name}": function for name, function in vars(math).items()},
+}
 
 
 def expression(size: Any) -> Any:
@@ -60,5 +72,5 @@ def as_function(symbols: Sequence[Any], sizes: Any) -> Callable[..., Any]:
 
 def evaluate(source: str) -> Callable[..., Any]:
     """A lambda expression, written by one of PyTorch's printers."""
-    function: Callable[..., Any] = eval(source, {**SYMPY_INTERP, "math": math})
+    function: Callable[..., Any] = eval(source, {**_PRINTED, **SYMPY_INTERP, "math": math})
     return function

@@ -48,8 +48,11 @@ def test_autocast(calls):
 @pytest.mark.parametrize(("make", "dtype", "stays"), LAYERS)
 def test_the_compile_back_end(make, dtype, stays):
     module = make().to(dtype).requires_grad_(False)
-    record = torch.fx.experimental.proxy_tensor.make_fx(module)
-    graph = record(random(1, 48, 130).to(dtype)).graph
+    # Parameters are the graph's inputs, as they are when it reaches the back end.
+    record = torch.fx.experimental.proxy_tensor.make_fx(
+        lambda state, x: torch.func.functional_call(module, state, x)
+    )
+    graph = record(module.state_dict(), random(1, 48, 130).to(dtype)).graph
     (node,) = graph.find_nodes(op="call_function", target=torch.ops.aten.convolution.default)
     assert ("AMX" in why_inductor_is_better(node, inference=True)) == stays
 

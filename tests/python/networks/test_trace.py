@@ -103,6 +103,21 @@ def test_a_size_that_a_trace_cannot_vouch_for_is_traced_again(function, traces):
     assert len(network._traces) == traces
 
 
+@pytest.mark.parametrize(
+    "measure",
+    [lambda n: n * 0.4, lambda n: n / 2.5, lambda n: (n / 4) ** 1.5, lambda n: 2**n / 256],
+    ids=["product", "quotient", "power", "exponent"],
+)
+def test_a_branch_on_a_size_in_floating_point(measure):
+    def function(x):
+        return x.relu() if measure(x.shape[2]) > 4.5 else x.tanh()
+
+    network = polytap.trace(function, random(2, 3, 8))
+    for length in (9, 16, 5, 13):
+        x = random(2, 3, length)
+        assert_close(network(x), function(exact(x)))
+
+
 def test_tracing_again_and_again_is_not_silent(monkeypatch):
     monkeypatch.setattr(_trace, "_MOST_TRACES", 2)
     network = polytap.trace(by_number, random(2, 3, 8))
