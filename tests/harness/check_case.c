@@ -54,6 +54,22 @@ static void plant_non_finite(const trial *t, generator *random) {
                   values[random_between(random, 0, affine ? 2 : 0)]);
 }
 
+static bool is_transformed(const trial *t) {
+    return t->test.packed && strstr(t->result->explanation, "transformed tiles");
+}
+
+/* An output is judged against the inputs under its own taps, but a transform shares its error
+ * within a tile. So an output in silence needs another measure, which test_transforms.py has. */
+static void replace_zeros(const polytap_tensor *tensor) {
+    const shape extent = shape_of(tensor);
+    for (int64_t i = 0, count = shape_volume(extent); i < count; i++) {
+        const position where = position_of(extent, i);
+        const int64_t offset = offset_of(tensor, tensor->rank, &where);
+        if (load_element(tensor->data, tensor->dtype, offset) == 0)
+            store_element(tensor->data, tensor->dtype, offset, i % 2 ? 1 : -1);
+    }
+}
+
 static void make_buffer(buffer *b, size_t start, size_t bytes) {
     *b = (buffer){.start = start, .bytes = bytes, .total = start + bytes + 2 * (size_t)GUARD_BYTES};
     b->initial = malloc(b->total);
@@ -82,6 +98,7 @@ static void make_data(trial *t) {
         if (is_gradient(&t->layer) ? !is_result(t, slot) : slot != SLOT_OUTPUT)
             fill(tensor, stays_signed ? DATA_SIGNED : t->test.data, &random);
     }
+    if (is_transformed(t)) replace_zeros(&t->test.tensors[SLOT_INPUT]);
     if (t->test.data == DATA_NON_FINITE) plant_non_finite(t, &random);
 }
 
@@ -178,8 +195,7 @@ static bool result_is_right(trial *t, int slot) {
     const polytap_args args = case_args(&t->test);
     reference ref = {.layer = &t->layer, .args = &args};
     comparison outputs = comparison_start(&t->layer, &args);
-    const bool transformed = t->test.packed && strstr(t->result->explanation, "transformed tiles");
-    if (t->test.data == DATA_INTEGERS && !transformed &&
+    if (t->test.data == DATA_INTEGERS && !is_transformed(t) &&
         steps_are_exact(t->layer.before, t->layer.before_count) &&
         steps_are_exact(t->layer.then, t->layer.then_count))
         outputs.bound = 0;

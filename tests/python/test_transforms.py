@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import polytap
-from support import assert_close, reference
+from support import assert_close, random, reference
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,21 @@ def test_the_switch(name, pixels, kernel):
     finally:
         assert polytap.allow_transforms(True) is False
     assert torch.equal(convolve(x, weight), transformed)
+
+
+@pytest.mark.parametrize("taps", [3, 7], ids=["short", "long"])
+def test_a_sound_spreads_its_error_no_further_than_a_tile(taps):
+    x, weight = torch.zeros(1, 48, 700), random(48, 48, taps)
+    x[..., 333:367] = 1000 * random(48, 34)
+    expected = reference("conv1d", x, weight)
+    y = polytap.conv1d(x, polytap.freeze(weight))
+    assert_close(y, expected)
+
+    silent = expected == 0
+    assert 0 < y[silent].abs().max() <= 2e-6 * expected.abs().max()
+    longest_tile = 29
+    assert not y[..., : 333 - taps - longest_tile].any()
+    assert not y[..., 367 + longest_tile :].any()
 
 
 def test_the_switch_takes_only_a_bool():
