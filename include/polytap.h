@@ -106,6 +106,17 @@ typedef enum polytap_step_kind {
     POLYTAP_STEP_SQRT = 22,          /* sqrt(v) */
     POLYTAP_STEP_EXP = 23,           /* exp(v) */
     POLYTAP_STEP_SIN = 24,           /* sin(v) */
+    POLYTAP_STEP_ADD_PRODUCT = 25,   /* v + a * b */
+
+    /* For a backward pass: v is the gradient of an activation's result, and becomes that of its
+     * argument. */
+    POLYTAP_STEP_RELU_GRADIENT = 26,       /* a <= 0 ? 0 : v, where a is the argument or result */
+    POLYTAP_STEP_LEAKY_RELU_GRADIENT = 27, /* a > 0 ? v : b * v */
+    POLYTAP_STEP_ELU_GRADIENT = 28,        /* a > 0 ? v : v * b * exp(a) */
+    POLYTAP_STEP_SIGMOID_GRADIENT = 29,    /* v * a * (1 - a), where a is the result */
+    POLYTAP_STEP_TANH_GRADIENT = 30,       /* v * (1 - a^2), where a is the result */
+    POLYTAP_STEP_SILU_GRADIENT = 31,       /* v times the slope of SILU at a */
+    POLYTAP_STEP_GELU_GRADIENT = 32,       /* v times the slope of GELU at a */
 
     /* Each sample's channels, in `groups` runs, to mean 0 and variance 1; a is epsilon. The learned
      * weight and bias are a MULTIPLY and an ADD after it. InstanceNorm has runs of one channel. */
@@ -376,7 +387,12 @@ typedef enum polytap_node_kind {
     /* With epsilon in values[0]. A learned weight and bias are pointwise nodes after the norm. */
     POLYTAP_NODE_GROUP_NORM = 17, /* of N x C x ..., in `groups`; InstanceNorm has C of them */
     POLYTAP_NODE_LAYER_NORM = 18, /* over `axes` */
-    POLYTAP_NODE_RMS_NORM = 19    /* over `axes` */
+    POLYTAP_NODE_RMS_NORM = 19,   /* over `axes` */
+
+    /* (input, the output's gradient) of a CONV with the same fields, whose kernel is `window`: the
+     * gradient of its weight. That of a transposed convolution's weight is the same with the two
+     * exchanged, and output_padding taken off padding_end. That of a bias is a SUM. */
+    POLYTAP_NODE_CONV_WEIGHT_GRADIENT = 20
 } polytap_node_kind;
 
 typedef enum polytap_interpolation {

@@ -65,6 +65,11 @@ static double element(const polytap_tensor *tensor, int rank, const position *wh
     return load_element(tensor->data, tensor->dtype, offset_of(tensor, rank, where));
 }
 
+/* A slope may be a difference of terms near 1, so it never makes the scale smaller. */
+static estimate times(estimate in, double slope) {
+    return (estimate){in.value * slope, in.scale * greater(1, fabs(slope))};
+}
+
 estimate reference_step(polytap_step_kind kind, estimate in, double a, double b) {
     const double v = in.value;
     switch (kind) {
@@ -96,6 +101,15 @@ estimate reference_step(polytap_step_kind kind, estimate in, double a, double b)
     case POLYTAP_STEP_SQRT: return (estimate){sqrt(v), v > 0 ? in.scale / sqrt(v) : in.scale};
     case POLYTAP_STEP_EXP: return (estimate){exp(v), greater(in.scale, 1) * exp(v)};
     case POLYTAP_STEP_SIN: return (estimate){sin(v), in.scale};
+    case POLYTAP_STEP_ADD_PRODUCT: return (estimate){v + a * b, greater(in.scale, fabs(a * b))};
+    case POLYTAP_STEP_RELU_GRADIENT: return (estimate){a <= 0 ? 0 : v, in.scale};
+    case POLYTAP_STEP_LEAKY_RELU_GRADIENT: return times(in, a > 0 ? 1 : b);
+    case POLYTAP_STEP_ELU_GRADIENT: return times(in, a > 0 ? 1 : b * exp(a));
+    case POLYTAP_STEP_SIGMOID_GRADIENT: return times(in, a * (1 - a));
+    case POLYTAP_STEP_TANH_GRADIENT: return times(in, 1 - a * a);
+    case POLYTAP_STEP_SILU_GRADIENT: return times(in, sigmoid(a) * (1 + a * sigmoid(-a)));
+    case POLYTAP_STEP_GELU_GRADIENT:
+        return times(in, erfc(-a / sqrt(2)) / 2 + a * exp(-a * a / 2) / sqrt(2 * M_PI));
     default: abort(); /* a new step needs its definition here */
     }
 }

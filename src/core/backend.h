@@ -65,9 +65,9 @@ typedef struct pt_backend {
     polytap_status (*prepare_passes)(const polytap_options *options, const pt_pass *passes,
                                      int count, bool batch, void **work, size_t *workspace_size);
 
-    /* The same for the partial sums of a weight's gradient, whose layout it sets. */
+    /* The same for a weight's gradient, which run() writes to buffers->weight in that type. */
     polytap_status (*prepare_gradient)(const polytap_options *options, const pt_problem *problem,
-                                       void **work, size_t *workspace_size, pt_partial_sums *sums);
+                                       polytap_dtype dtype, void **work, size_t *workspace_size);
 
     polytap_status (*run)(const void *work, const pt_buffers *buffers, void *stream);
     void (*explain)(const void *work, pt_text *lines);

@@ -98,13 +98,12 @@ static polytap_tensor as_weights(const pt_problem *p, polytap_dtype dtype, int64
                                         s->axis[1], s->axis[2]}};
 }
 
-static pt_pass add_parts(const polytap_job *job, const pt_partial_sums *sums) {
-    const pt_problem *p = &job->problem;
+pt_pass pt_add_parts(const pt_problem *p, const pt_partial_sums *sums, polytap_dtype dtype) {
     pt_pass pass = {
         .kind = sums->parts > 1 ? PT_PASS_SUM : PT_PASS_MAP,
         .input = as_weights(p, POLYTAP_FLOAT32, sums->parts, &sums->strides, sums->in_channel),
-        .output = as_weights(p, p->dtype, 1, &p->weight, p->weight_in_channel)};
-    pass.output.data = job->args.weight.data;
+        .output = as_weights(p, dtype, 1, &p->weight, p->weight_in_channel)};
+    pass.output.data = (void *)(p->weight_aligned ? 0 : pt_dtype_bytes(dtype));
     return pass;
 }
 
@@ -118,7 +117,8 @@ static pt_pass sum_pixels(const polytap_args *args) {
     return pass;
 }
 
-/* Repeats the first partial sum, which is zero when there is nothing to sum. */
+/* Repeats the empty sum, which has a place of its own before the passes' scratch. */
+enum { ZERO_BYTES = 256 };
 static pt_pass fill_with_zeros(const polytap_tensor *result) {
     pt_pass pass = {.kind = PT_PASS_MAP, .input = *result, .output = *result};
     pass.input.data = NULL;
@@ -130,16 +130,19 @@ static pt_pass fill_with_zeros(const polytap_tensor *result) {
 polytap_status pt_prepare_gradient(const polytap_options *options, polytap_job *job) {
     const polytap_args *args = &job->args;
     if (pt_tensor_is_empty(&args->weight)) return POLYTAP_OK;
-    pt_partial_sums sums;
-    size_t sums_size, passes_size;
-    PT_TRY(job->backend->prepare_gradient(options, &job->problem, &job->work, &sums_size, &sums));
-
     const bool empty = job->problem.samples == 0, has_bias = args->bias.rank != 0;
-    pt_pass passes[2] = {empty ? fill_with_zeros(&args->weight) : add_parts(job, &sums)};
-    if (has_bias) passes[1] = empty ? fill_with_zeros(&args->bias) : sum_pixels(args);
-    PT_TRY(job->backend->prepare_passes(options, passes, 1 + has_bias, false, &job->passes,
+    size_t sums_size, passes_size;
+    PT_TRY(job->backend->prepare_gradient(options, &job->problem,
+                                          empty ? POLYTAP_FLOAT32 : args->weight.dtype, &job->work,
+                                          &sums_size));
+    job->args.workspace_size = sums_size;
+    if (!empty && !has_bias) return POLYTAP_OK;
+
+    pt_pass passes[2] = {empty ? fill_with_zeros(&args->weight) : sum_pixels(args),
+                         fill_with_zeros(&args->bias)};
+    PT_TRY(job->backend->prepare_passes(options, passes, empty + has_bias, false, &job->passes,
                                         &passes_size));
-    job->passes_offset = (size_t)pt_round_up((int64_t)sums_size, 256);
+    job->passes_offset = (size_t)pt_round_up((int64_t)sums_size, 256) + (empty ? ZERO_BYTES : 0);
     job->args.workspace_size = job->passes_offset + passes_size;
     return POLYTAP_OK;
 }
@@ -148,16 +151,19 @@ polytap_status pt_prepare_gradient(const polytap_options *options, polytap_job *
 
 polytap_status pt_run_gradient(const polytap_job *job, const polytap_args *args, void *stream) {
     const bool dual = job->operation == POLYTAP_CONV_TRANSPOSE_WEIGHT_GRADIENT;
+    const bool empty = job->problem.samples == 0;
+    char *scratch = (char *)args->workspace + job->passes_offset;
     const pt_buffers sums = {.input = dual ? args->output.data : args->input.data,
                              .output = dual ? args->input.data : args->output.data,
+                             .weight = empty ? scratch - ZERO_BYTES : args->weight.data,
                              .workspace = args->workspace};
     PT_TRY(job->backend->run(job->work, &sums, stream));
+    if (!job->passes) return POLYTAP_OK;
 
-    void *scratch = (char *)args->workspace + job->passes_offset;
     const pt_buffers passes[2] = {
-        {.input = args->workspace, .output = args->weight.data, .workspace = scratch},
-        {.input = job->problem.samples ? args->output.data : args->workspace,
+        {.input = sums.weight, .output = args->weight.data, .workspace = scratch},
+        {.input = empty ? sums.weight : args->output.data,
          .output = args->bias.data,
          .workspace = scratch}};
-    return job->backend->run(job->passes, passes, stream);
+    return job->backend->run(job->passes, passes + !empty, stream);
 }

@@ -12,14 +12,17 @@
 #ifndef PT_GRADIENT_H
 #define PT_GRADIENT_H
 
-#include "problem.h"
+#include "pass.h"
 
-/* float32 sums at the start of the workspace. With no samples there is one part, of zeros. */
+/* float32 sums at the start of the workspace. */
 typedef struct pt_partial_sums {
     int64_t parts;
     pt_strides strides; /* as a weight's; `sample` steps from one part to the next */
     int64_t in_channel;
 } pt_partial_sums;
+
+/* The pass that adds the parts, from the workspace to the gradient. */
+pt_pass pt_add_parts(const pt_problem *problem, const pt_partial_sums *sums, polytap_dtype dtype);
 
 /* The most float32 additions in a row: in registers, and again into a part's sums. Their error
  * grows as the root of their number, so this keeps the `fp32` bound however many pixels there are.

@@ -21,7 +21,8 @@ struct polytap_job {
     pt_problem problem;
     void *work; /* the back end's; null if there is nothing to write */
 
-    /* A gradient's further work, and where in the workspace that has its scratch. */
+    /* What a gradient needs for its bias or an empty batch, and where in the workspace that has its
+     * scratch. */
     void *passes;
     size_t passes_offset;
 };

@@ -181,6 +181,22 @@ PT_STEP(mish) {
     return v * (top * pt_reciprocal(top + (v > 0 ? 2 * e * e : 2.0F)));
 }
 
+PT_STEP(add_product) { return v + a * b; }
+PT_STEP(relu_gradient) { return a <= 0.0F ? 0.0F : v; }
+PT_STEP(leaky_relu_gradient) { return a > 0.0F ? v : b * v; }
+PT_STEP(elu_gradient) { return a > 0.0F ? v : v * b * pt_exp_less(-fabsf(a), 0); }
+PT_STEP(sigmoid_gradient) { return v * (a * (1 - a)); }
+PT_STEP(tanh_gradient) { return v * ((1 - a) * (1 + a)); }
+
+PT_STEP(silu_gradient) {
+    const float e = pt_exp_less(-fabsf(a), 0), share = pt_reciprocal(1 + e);
+    return v * (share * ((a < 0 ? e : 1.0F) + a * e * share));
+}
+
+PT_STEP(gelu_gradient) {
+    return v * (pt_normal_cdf(a) + a * 0.398942280F * pt_exp_less(-0.5F * a * a, 0));
+}
+
 /* How a step's result follows v, which decides whether a max-pool can be taken before it. */
 enum pt_trend { PT_RISES, PT_FOLLOWS_SIGN_OF_A, PT_WANDERS };
 
@@ -209,6 +225,14 @@ enum pt_trend { PT_RISES, PT_FOLLOWS_SIGN_OF_A, PT_WANDERS };
     X(POLYTAP_STEP_SQUARE, square, 0, PT_WANDERS, 1)                                               \
     X(POLYTAP_STEP_SQRT, sqrt, 0, PT_WANDERS, 12)                                                  \
     X(POLYTAP_STEP_EXP, exp, 0, PT_RISES, 18)                                                      \
-    X(POLYTAP_STEP_SIN, sin, 0, PT_WANDERS, 120)
+    X(POLYTAP_STEP_SIN, sin, 0, PT_WANDERS, 120)                                                   \
+    X(POLYTAP_STEP_ADD_PRODUCT, add_product, 2, PT_RISES, 1)                                       \
+    X(POLYTAP_STEP_RELU_GRADIENT, relu_gradient, 1, PT_WANDERS, 2)                                 \
+    X(POLYTAP_STEP_LEAKY_RELU_GRADIENT, leaky_relu_gradient, 2, PT_WANDERS, 3)                     \
+    X(POLYTAP_STEP_ELU_GRADIENT, elu_gradient, 2, PT_WANDERS, 19)                                  \
+    X(POLYTAP_STEP_SIGMOID_GRADIENT, sigmoid_gradient, 1, PT_WANDERS, 3)                           \
+    X(POLYTAP_STEP_TANH_GRADIENT, tanh_gradient, 1, PT_WANDERS, 4)                                 \
+    X(POLYTAP_STEP_SILU_GRADIENT, silu_gradient, 1, PT_WANDERS, 24)                                \
+    X(POLYTAP_STEP_GELU_GRADIENT, gelu_gradient, 1, PT_WANDERS, 48)
 
 #endif

@@ -75,6 +75,7 @@ static void cpu_release(void *opaque) {
     job *j = opaque;
     if (!j) return;
     free(j->passes);
+    free(j->gradient.adding);
     free(j->unit);
     pt_free_work(j->planes);
     free(j);
@@ -121,17 +122,16 @@ static polytap_status cpu_prepare_passes(const polytap_options *options, const p
 }
 
 static polytap_status cpu_prepare_gradient(const polytap_options *options,
-                                           const pt_problem *problem, void **opaque,
-                                           size_t *workspace_size, pt_partial_sums *sums) {
+                                           const pt_problem *problem, polytap_dtype dtype,
+                                           void **opaque, size_t *workspace_size) {
     const pt_kernels *kernels;
     PT_TRY(choose_kernels(&kernels));
     job *j = calloc(1, sizeof *j);
     if (!j) return pt_out_of_memory("a CPU job");
     j->gradient =
         (pt_cpu_gradient){problem, kernels, .threads = pt_count_threads(options->threads)};
-    const polytap_status status = pt_plan_cpu_gradient(&j->gradient);
+    const polytap_status status = pt_plan_cpu_gradient(&j->gradient, dtype);
     *workspace_size = j->gradient.workspace_size;
-    *sums = j->gradient.sums;
     return hand_over(j, status, opaque);
 }
 

@@ -53,10 +53,10 @@ static polytap_status prepare_passes(const polytap_options *options, const pt_pa
 }
 
 static polytap_status prepare_gradient(const polytap_options *options, const pt_problem *problem,
-                                       void **work, size_t *workspace_size, pt_partial_sums *sums) {
+                                       polytap_dtype dtype, void **work, size_t *workspace_size) {
     pt_program *program;
     PT_TRY(start_program(options, &program));
-    return end_program(program, pt_add_gradient(program, problem, sums), work, workspace_size);
+    return end_program(program, pt_add_gradient(program, problem, dtype), work, workspace_size);
 }
 
 static bool takes_unit(const polytap_options *options, const pt_problem *first,

@@ -132,6 +132,27 @@ static polytap_status prepare_layer(const polytap_network_job *job, const pt_tas
     return POLYTAP_OK;
 }
 
+/* ---- Weights' gradients ---- */
+
+static polytap_status prepare_gradient(const polytap_network_job *job, const pt_task *task,
+                                       pt_call *call) {
+    const polytap_tensor *input = &job->tensors[task->input], *result = &job->tensors[task->result];
+    polytap_plan plan;
+    plan.options = job->network->options;
+    plan.backend = job->network->backend;
+    plan.layer = pt_layer_of(&job->schedule->graph.nodes[task->operation].op, input->rank);
+    polytap_args args = {.struct_size = sizeof args,
+                         .input = *input,
+                         .weight = *result,
+                         .output = job->tensors[task->weight]};
+    args.weight.dtype = input->dtype;
+    if (!call->layer) PT_TRY(pt_describe_job(&plan, &args, &call->layer));
+    PT_TRY(plan.backend->prepare_gradient(&plan.options, &call->layer->problem, result->dtype,
+                                          &call->layer->work, &call->scratch_size));
+    call->work = call->layer->work;
+    return POLYTAP_OK;
+}
+
 /* ---- Passes ---- */
 
 /* What a pt_pass points to. */
@@ -290,8 +311,9 @@ static polytap_status prepare_call(void *context, int index) {
     const pt_task *task = p->job->pieces[call->first_piece].task;
     if (call->work) return POLYTAP_OK;
     if (task->kind == PT_TASK_HISTORY) return pt_prepare_history(p->job, task, &call->work);
-    const polytap_status status = task->kind == PT_TASK_LAYER
-                                      ? prepare_layer(p->job, task, call)
+    const polytap_status status = task->kind == PT_TASK_LAYER ? prepare_layer(p->job, task, call)
+                                  : task->kind == PT_TASK_GRADIENT
+                                      ? prepare_gradient(p->job, task, call)
                                       : prepare_passes(p->job, &p->sizing, call);
     const polytap_value chief = task->operation != PT_NO_VALUE ? task->operation : task->result;
     return pt_blame(&p->sizing.graph->nodes[chief], status);

@@ -22,6 +22,7 @@ static polytap_status check_inputs(const pt_graph *graph, const polytap_node *op
     switch (op->kind) {
     case POLYTAP_NODE_CONV:
     case POLYTAP_NODE_CONV_TRANSPOSE: least = 2, most = 3; break;
+    case POLYTAP_NODE_CONV_WEIGHT_GRADIENT:
     case POLYTAP_NODE_MATMUL: least = most = 2; break;
     case POLYTAP_NODE_CONCATENATE: most = POLYTAP_MAX_NODES; break;
     case POLYTAP_NODE_POINTWISE:
@@ -123,9 +124,12 @@ static polytap_status check_fields(const polytap_node *op, const polytap_tensor 
     switch (op->kind) {
     case POLYTAP_NODE_CONV:
     case POLYTAP_NODE_CONV_TRANSPOSE:
+    case POLYTAP_NODE_CONV_WEIGHT_GRADIENT:
     case POLYTAP_NODE_MATMUL: {
         const polytap_layer layer = pt_layer_of(op, rank);
-        return pt_check_layer(&layer);
+        PT_TRY(pt_check_layer(&layer));
+        if (op->kind != POLYTAP_NODE_CONV_WEIGHT_GRADIENT) return POLYTAP_OK;
+        return pt_check_range("the window", op->window, layer.rank, 1, PT_MAX_WINDOW);
     }
     case POLYTAP_NODE_CAST:
         PT_REQUIRE(pt_dtype_name(op->dtype), "unknown dtype %d", (int)op->dtype);
@@ -164,6 +168,7 @@ static polytap_status check_fields(const polytap_node *op, const polytap_tensor 
 static void reset_unread_fields(polytap_node *op, int rank) {
     const polytap_node_kind kind = op->kind;
     const bool windowed = kind == POLYTAP_NODE_CONV || kind == POLYTAP_NODE_CONV_TRANSPOSE ||
+                          kind == POLYTAP_NODE_CONV_WEIGHT_GRADIENT ||
                           kind == POLYTAP_NODE_MAX_POOL || kind == POLYTAP_NODE_AVG_POOL;
     const bool sized = kind == POLYTAP_NODE_RESHAPE || kind == POLYTAP_NODE_EXPAND;
     if (kind != POLYTAP_NODE_PAD && kind != POLYTAP_NODE_SLICE) op->start = op->end = 0;
@@ -177,7 +182,7 @@ static void reset_unread_fields(polytap_node *op, int rank) {
 }
 
 polytap_status pt_check_node(const pt_graph *graph, polytap_node *op) {
-    PT_REQUIRE(op->kind >= POLYTAP_NODE_CONV && op->kind <= POLYTAP_NODE_RMS_NORM,
+    PT_REQUIRE(op->kind >= POLYTAP_NODE_CONV && op->kind <= POLYTAP_NODE_CONV_WEIGHT_GRADIENT,
                "unknown kind %d", (int)op->kind);
     PT_TRY(check_inputs(graph, op));
     const polytap_tensor *x = &graph->nodes[op->inputs[0]].shape;

@@ -138,6 +138,8 @@ const char *pt_node_kind_name(const polytap_node *op) {
                                         [POLYTAP_NODE_GROUP_NORM] = "group_norm",
                                         [POLYTAP_NODE_LAYER_NORM] = "layer_norm",
                                         [POLYTAP_NODE_RMS_NORM] = "rms_norm",
+                                        [POLYTAP_NODE_CONV_WEIGHT_GRADIENT] =
+                                            "conv_weight_gradient",
                                         [PT_NODE_INPUT] = "input",
                                         [PT_NODE_CONSTANT] = "constant",
                                         [PT_NODE_OUTPUT] = "output",

@@ -27,6 +27,7 @@ static pt_order order_for(const placer *p, const pt_task *task) {
     const polytap_tensor *x = &p->job->tensors[task->input], *y = &p->job->tensors[task->result];
     if (task->kind == PT_TASK_HISTORY)
         return pt_history_order(p->job->network->backend, &p->graph->nodes[task->result], x, y);
+    if (task->kind == PT_TASK_GRADIENT) return pt_row_major(y->rank);
     if (task->kind != PT_TASK_LAYER)
         return x->rank == y->rank && task->kind != PT_TASK_VIEW ? pt_order_of(x)
                                                                 : pt_row_major(y->rank);
@@ -42,7 +43,8 @@ static void lay_out(const placer *p, const pt_task *task) {
     const pt_order order = order_for(p, task);
     const int64_t vector = 16 / pt_dtype_bytes(y->dtype);
     const bool rows = y->rank == 3 && y->sizes[order.axes[0]] > vector && task->round < 0;
-    pt_lay_out(y, order, rows && task->kind != PT_TASK_VIEW ? vector : 1);
+    const bool dense = task->kind == PT_TASK_VIEW || task->kind == PT_TASK_GRADIENT;
+    pt_lay_out(y, order, rows && !dense ? vector : 1);
 }
 
 static bool find_view(const placer *p, const pt_task *task, size_t *offset) {

@@ -39,6 +39,11 @@ void pt_bind_call(const polytap_network_job *job, const pt_call *call,
                          .output = (char *)value_start(job, args, task->result) + piece->offset,
                          .workspace = block_start(job, args, call->scratch),
                          .packed_weight = call->packed_weight};
+        if (task->kind ==
+            PT_TASK_GRADIENT) { /* it reads its layer's output, and writes the weight */
+            buffers[i].weight = buffers[i].output;
+            buffers[i].output = value_start(job, args, task->weight);
+        }
         polytap_value operands[PT_MAX_TASK_OPERANDS];
         for (int j = pt_list_operands(task, operands); j-- > 0;)
             buffers[i].operands[j] = value_start(job, args, operands[j]);

@@ -120,9 +120,10 @@ static polytap_status expand(const pt_sizing *s, const pt_node *node, polytap_te
 polytap_layer pt_layer_of(const polytap_node *op, int rank) {
     polytap_layer layer = POLYTAP_LAYER_INIT;
     layer.math = op->math;
-    layer.operation = op->kind == POLYTAP_NODE_MATMUL ? POLYTAP_MATMUL
-                      : op->kind == POLYTAP_NODE_CONV ? POLYTAP_CONV
-                                                      : POLYTAP_CONV_TRANSPOSE;
+    layer.operation = op->kind == POLYTAP_NODE_MATMUL           ? POLYTAP_MATMUL
+                      : op->kind == POLYTAP_NODE_CONV           ? POLYTAP_CONV
+                      : op->kind == POLYTAP_NODE_CONV_TRANSPOSE ? POLYTAP_CONV_TRANSPOSE
+                                                                : POLYTAP_CONV_WEIGHT_GRADIENT;
     if (op->kind == POLYTAP_NODE_MATMUL) return layer;
     layer.rank = rank - 2;
     layer.padding_mode = op->padding_mode;
@@ -166,6 +167,25 @@ static polytap_status convolution(const pt_sizing *s, const pt_node *node, polyt
         if (args.input.sizes[2 + a] != ANY)
             PT_TRY(pt_conv_axis(&layer, &args, a, &y->sizes[2 + a]));
     }
+    return POLYTAP_OK;
+}
+
+/* Each job's layer checks that the output's gradient has the convolution's sizes. */
+static polytap_status weight_gradient(const pt_sizing *s, const pt_node *node, polytap_tensor *y) {
+    const polytap_tensor *x = input_of(s, node, 0), *gradient = input_of(s, node, 1);
+    const int64_t groups = node->op.groups, channels = x->sizes[1];
+    PT_TRY(check_one_type(s, node));
+    PT_REQUIRE(gradient->rank == x->rank,
+               "the input is %s and the output's gradient %s: their ranks differ", SHAPE(x),
+               SHAPE(gradient));
+    PT_REQUIRE(channels == ANY || channels % groups == 0,
+               "%" PRId64 " groups do not divide the channels of %s", groups, SHAPE(x));
+    if (pt_tensor_is_empty(x) || pt_tensor_is_empty(gradient))
+        return pt_fail(POLYTAP_UNSUPPORTED, "it sums over an empty axis of %s or %s", SHAPE(x),
+                       SHAPE(gradient));
+    y->sizes[0] = gradient->sizes[1];
+    y->sizes[1] = channels == ANY ? ANY : channels / groups;
+    for (int a = 2; a < y->rank; a++) y->sizes[a] = node->op.window[a - 2];
     return POLYTAP_OK;
 }
 
@@ -312,6 +332,7 @@ static polytap_status infer(const pt_sizing *s, const pt_node *node, polytap_ten
     switch (pt_kind(node)) {
     case POLYTAP_NODE_CONV:
     case POLYTAP_NODE_CONV_TRANSPOSE: return convolution(s, node, y);
+    case POLYTAP_NODE_CONV_WEIGHT_GRADIENT: return weight_gradient(s, node, y);
     case POLYTAP_NODE_MATMUL: return matmul(s, node, y);
     case POLYTAP_NODE_POINTWISE: return pointwise(s, node, y);
     case POLYTAP_NODE_CAST: y->dtype = op->dtype; return POLYTAP_OK;

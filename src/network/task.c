@@ -100,6 +100,11 @@ static pt_task task_alone(const pt_graph *graph, const pt_task *tasks, polytap_v
         task.bias = node->op.input_count > 2 ? inputs[2] : none;
         break;
     }
+    case POLYTAP_NODE_CONV_WEIGHT_GRADIENT:
+        task.kind = PT_TASK_GRADIENT;
+        task.operation = value;
+        task.weight = inputs[1];
+        break;
     case POLYTAP_NODE_POINTWISE: start_chain(graph, tasks, node, &task); break;
     case POLYTAP_NODE_CAST: task.rounds = node->op.dtype != POLYTAP_FLOAT32; break;
     case POLYTAP_NODE_GROUP_NORM: /* rules/norm.c leaves only those that will join a layer */
@@ -134,8 +139,9 @@ static bool may_fuse(const pt_fusion *f) {
 
 static bool fuse_with_producer(const pt_graph *graph, pt_task *tasks, pt_task *task,
                                const pt_fusion_limits *limits) {
-    static pt_fusion_rule *const rules[] = {pt_fuse_epilogue, pt_fuse_crop, pt_fuse_pool,
-                                            pt_fuse_maps, pt_fuse_prologue};
+    static pt_fusion_rule *const rules[] = {pt_fuse_epilogue, pt_fuse_crop,
+                                            pt_fuse_pool,     pt_fuse_maps,
+                                            pt_fuse_prologue, pt_fuse_gradient_cast};
     if (task->kind == PT_TASK_NONE) return false;
     pt_task *producer = &tasks[task->input], fused;
     const pt_fusion fusion = {graph, producer, task, limits};

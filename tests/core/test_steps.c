@@ -103,7 +103,7 @@ int main(int argc, char **argv) {
         return SKIPPED;
     }
     fill_inputs();
-    for (int kind = POLYTAP_STEP_ELU; kind <= POLYTAP_STEP_SIN; kind++)
+    for (int kind = POLYTAP_STEP_ELU; kind <= POLYTAP_STEP_GELU_GRADIENT; kind++)
         test_step(kind, POLYTAP_MATH_FMA, device);
     test_step(POLYTAP_STEP_GELU, POLYTAP_MATH_TF32, device);
     return expectations_result();

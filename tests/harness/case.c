@@ -99,7 +99,15 @@ polytap_status prepare_case(const test_case *test, polytap_options options, prep
 int step_parameters(polytap_step_kind kind) {
     switch (kind) {
     case POLYTAP_STEP_CLAMP:
+    case POLYTAP_STEP_ADD_PRODUCT:
+    case POLYTAP_STEP_LEAKY_RELU_GRADIENT:
+    case POLYTAP_STEP_ELU_GRADIENT:
     case POLYTAP_STEP_SNAKE: return 2;
+    case POLYTAP_STEP_RELU_GRADIENT:
+    case POLYTAP_STEP_SIGMOID_GRADIENT:
+    case POLYTAP_STEP_TANH_GRADIENT:
+    case POLYTAP_STEP_SILU_GRADIENT:
+    case POLYTAP_STEP_GELU_GRADIENT:
     case POLYTAP_STEP_ADD:
     case POLYTAP_STEP_MULTIPLY:
     case POLYTAP_STEP_LEAKY_RELU:
@@ -140,6 +148,14 @@ static void print_step(FILE *file, const polytap_step *step, int rank) {
         [POLYTAP_STEP_SQRT] = "sqrt",
         [POLYTAP_STEP_EXP] = "exp",
         [POLYTAP_STEP_SIN] = "sin",
+        [POLYTAP_STEP_ADD_PRODUCT] = "add_product",
+        [POLYTAP_STEP_RELU_GRADIENT] = "relu_gradient",
+        [POLYTAP_STEP_LEAKY_RELU_GRADIENT] = "leaky_relu_gradient",
+        [POLYTAP_STEP_ELU_GRADIENT] = "elu_gradient",
+        [POLYTAP_STEP_SIGMOID_GRADIENT] = "sigmoid_gradient",
+        [POLYTAP_STEP_TANH_GRADIENT] = "tanh_gradient",
+        [POLYTAP_STEP_SILU_GRADIENT] = "silu_gradient",
+        [POLYTAP_STEP_GELU_GRADIENT] = "gelu_gradient",
         [POLYTAP_STEP_GROUP_NORM] = "group_norm",
         [POLYTAP_STEP_MAX_POOL] = "max_pool",
         [POLYTAP_STEP_AVG_POOL] = "avg_pool",

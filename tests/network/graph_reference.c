@@ -47,6 +47,14 @@ static bool conv_extent(const polytap_node *node, const shape *x, const shape *w
     return x->sizes[1] == (transposed ? w->sizes[0] : w->sizes[1] * node->groups);
 }
 
+static bool gradient_extent(const polytap_node *node, const shape *x, const shape *given,
+                            shape *w) {
+    shape y = *x;
+    *w = (shape){x->rank, {given->sizes[1], x->sizes[1] / node->groups}};
+    for (int a = 2; a < x->rank; a++) w->sizes[a] = node->window[a - 2];
+    return conv_extent(node, x, w, &y) && !memcmp(y.sizes, given->sizes, y.rank * sizeof(int64_t));
+}
+
 static bool broadcast(shape *y, const shape *x, int spared, bool may_repeat) {
     const shape old = *y;
     y->rank = x->rank > old.rank ? x->rank : old.rank;
@@ -94,6 +102,7 @@ static bool find_extent(const test_graph *graph, test_value *value) {
     switch (node->kind) {
     case POLYTAP_NODE_CONV:
     case POLYTAP_NODE_CONV_TRANSPOSE: return conv_extent(node, x, other, y);
+    case POLYTAP_NODE_CONV_WEIGHT_GRADIENT: return gradient_extent(node, x, other, y);
     case POLYTAP_NODE_MATMUL:
         fits = broadcast(y, other, 2, true);
         y->sizes[y->rank - 2] = x->sizes[x->rank - 2];
@@ -215,6 +224,28 @@ static estimate convolve(const evaluation *e, position y) {
             w.at[1] = transposed ? y.at[1] % outs : c;
             add_term(&sum, read_input(e, &x) * read(e, 1, taps.rank, &w));
         }
+    }
+    return sum;
+}
+
+static estimate weight_gradient(const evaluation *e, position w) {
+    const polytap_node *node = e->node;
+    shape pixels = *extent_of(e->graph, e->value, 1);
+    const int64_t group = w.at[0] / (pixels.sizes[1] / node->groups);
+    pixels.sizes[1] = 1;
+    estimate sum = {0, 0};
+    for (int64_t i = 0; i < shape_volume(pixels); i++) {
+        position y = position_of(pixels, i), x = y;
+        y.at[1] = w.at[0];
+        x.at[1] = group * e->value->extent.sizes[1] + w.at[1];
+        bool inside = true;
+        for (int a = 2; a < pixels.rank; a++) {
+            const int64_t shift = w.at[a] * node->dilation[a - 2] - node->padding[a - 2];
+            x.at[a] =
+                padded(node->padding_mode, y.at[a] * node->stride[a - 2] + shift, e->x->sizes[a]);
+            inside &= x.at[a] >= 0;
+        }
+        if (inside) add_term(&sum, read_input(e, &x) * read(e, 1, pixels.rank, &y));
     }
     return sum;
 }
@@ -345,6 +376,7 @@ static estimate node_element(const evaluation *e, int64_t ordinal) {
     switch (e->node->kind) {
     case POLYTAP_NODE_CONV:
     case POLYTAP_NODE_CONV_TRANSPOSE: return convolve(e, y);
+    case POLYTAP_NODE_CONV_WEIGHT_GRADIENT: return weight_gradient(e, y);
     case POLYTAP_NODE_MATMUL: return multiply(e, y);
     case POLYTAP_NODE_POINTWISE: return pointwise(e, y);
     case POLYTAP_NODE_UPSAMPLE: return upsample(e, y);

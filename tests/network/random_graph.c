@@ -169,6 +169,25 @@ static polytap_value merge(drawing *d, polytap_value x) {
     return y;
 }
 
+/* As in a backward pass: a convolution's result, through an activation's slope, stands for the
+ * gradient of its output. */
+static polytap_value weight_gradient(drawing *d, polytap_value x) {
+    const polytap_value y = convolution(d, x);
+    if (y < 0 || at(d, y)->node.kind != POLYTAP_NODE_CONV) return -1;
+    polytap_node node = at(d, y)->node;
+    node.kind = POLYTAP_NODE_CONV_WEIGHT_GRADIENT;
+    memcpy(node.window, at(d, at(d, y)->inputs[1])->extent.sizes + 2, sizeof node.window);
+    const polytap_step_kind kind =
+        (polytap_step_kind)between(d, POLYTAP_STEP_ADD_PRODUCT, POLYTAP_STEP_GELU_GRADIENT);
+    const polytap_value argument =
+        weights(d, at(d, y)->dtype,
+                (shape){at(d, y)->extent.rank - 1, {at(d, y)->extent.sizes[1], 1, 1, 1}}, 0, 1);
+    const polytap_value sloped = ADD_NODE(d->graph, step_node(kind, 0, 0.3), y, argument);
+    const polytap_value gradient = ADD_NODE(d->graph, node, x, sloped);
+    const polytap_value wide = one_in(d, 2) ? cast(d->graph, gradient, POLYTAP_FLOAT32) : gradient;
+    return step(d->graph, POLYTAP_STEP_MULTIPLY, wide, 0.0625);
+}
+
 static polytap_value casting(drawing *d, polytap_value x) {
     return cast(d->graph, x, one_in(d, 2) ? POLYTAP_FLOAT32 : d->dtype);
 }
@@ -296,10 +315,12 @@ static void draw_input(drawing *d) {
 
 void random_graph(uint64_t seed, int operations, test_graph *graph) {
     static polytap_value (*const draw[])(drawing *, polytap_value) = {
-        convolution, convolution, convolution, convolution, activation, activation,  activation,
-        scaling,     scaling,     merge,       merge,       merge,      snake,       matmul,
-        casting,     pad,         pad,         slice,       slice,      concatenate, upsample,
-        permute,     reshape,     pool,        reduction,   norm,       norm};
+        convolution, convolution, convolution,    convolution, activation,
+        activation,  activation,  scaling,        scaling,     merge,
+        merge,       merge,       snake,          matmul,      casting,
+        pad,         pad,         slice,          slice,       concatenate,
+        upsample,    permute,     reshape,        pool,        reduction,
+        norm,        norm,        weight_gradient};
     enum { KINDS = sizeof draw / sizeof *draw, LARGEST = 2500 };
     memset(graph, 0, sizeof *graph);
     graph->seed = seed;

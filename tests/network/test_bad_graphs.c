@@ -52,6 +52,9 @@ static void bad_nodes(polytap_value x, polytap_value w) {
     INVALID(TRY_NODE(NODE(CONV, n.groups = 2), x, w), "has 6 channels, but the weight (4x6x3)");
     INVALID(TRY_NODE(NODE(CONV, n.stride[0] = 0), x, w), "stride is 0");
     INVALID(TRY_NODE(NODE(CONV, n.struct_size = 8), x, w), "struct_size 8");
+    INVALID(TRY_NODE(NODE(CONV_WEIGHT_GRADIENT, n.window[0] = 0), x, x), "the window is 0");
+    INVALID(TRY_NODE(NODE(CONV_WEIGHT_GRADIENT, n.groups = 4), x, x), "4 groups do not divide");
+    INVALID(TRY_NODE(NODE(CONV_WEIGHT_GRADIENT, n.groups = 1), x, five), "their ranks differ");
     INVALID(TRY_NODE(NODE(MATMUL, n.groups = 1), w, five), "cannot multiply 4x6x3 by 5x1");
     INVALID(TRY_NODE(step_node(POLYTAP_STEP_ADD, 0, 0), x, five),
             "(add \"here\"): ?x6x? and 5x1 do not broadcast");

@@ -10,6 +10,18 @@ static polytap_value residual_unit(test_graph *g) {
     return binary(g, POLYTAP_STEP_SUBTRACT, x, conv(g, step(g, POLYTAP_STEP_ELU, h, 1), 8, 1));
 }
 
+/* The slope joins the convolution, and the cast the gradient. */
+static polytap_value backward_pass(test_graph *g) {
+    const polytap_value x = input(g, bf16, SHAPE(2, 16, 37));
+    const polytap_value sloped =
+        ADD_NODE(g, step_node(POLYTAP_STEP_LEAKY_RELU_GRADIENT, 0, 0.1), conv(g, x, 16, 1), x);
+    g->values[sloped].broadcasts = false;
+    polytap_node gradient = node_of_kind(POLYTAP_NODE_CONV_WEIGHT_GRADIENT);
+    gradient.window[0] = 5;
+    gradient.padding[0] = 4;
+    return cast(g, ADD_NODE(g, gradient, x, sloped), f32);
+}
+
 static polytap_value mean_of_branches(test_graph *g) {
     const polytap_value x = input(g, bf16, SHAPE(1, 16, 50));
     polytap_value sum = conv(g, x, 16, 1);
@@ -183,6 +195,7 @@ static const struct {
     CASE(nearly_a_norm, 1, 3),
     CASE(written_as_2d, 1, 0),
     CASE(adaptive_norm, 0, 4),
+    CASE(backward_pass, 2, 0),
 };
 
 int main(int argc, char **argv) {

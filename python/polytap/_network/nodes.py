@@ -45,6 +45,7 @@ class Kind(IntEnum):
     GROUP_NORM = 17
     LAYER_NORM = 18
     RMS_NORM = 19
+    CONV_WEIGHT_GRADIENT = 20
 
 
 class Interpolation(IntEnum):

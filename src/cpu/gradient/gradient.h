@@ -1,4 +1,4 @@
-/* The partial sums of a weight's gradient; see core/gradient.h.
+/* A weight's gradient; see core/gradient.h.
  *
  * It is a GEMM whose depth is the pixels, whose rows are an input channel and a tap, and whose
  * columns are the output channels. A task takes a block of the channels through one part of the
@@ -11,6 +11,7 @@
 
 #include "core/strands.h"
 #include "cpu/panel/panels.h"
+#include "cpu/pass/passes.h"
 
 enum { PT_GROUPS, PT_INS, PT_OUTS, PT_CHANNEL_DIMS };
 
@@ -33,6 +34,7 @@ typedef struct pt_cpu_gradient {
     int64_t size[PT_CHANNEL_DIMS], block[PT_CHANNEL_DIMS], blocks[PT_CHANNEL_DIMS];
     pt_grid grid;
     pt_partial_sums sums;
+    pt_cpu_passes *adding; /* of the parts; the planner's caller frees it */
 
     /* The loaded input is [group][channel][strand on each axis][sample][pixel of the strands]. */
     pt_strands strands[3];
@@ -44,7 +46,7 @@ typedef struct pt_cpu_gradient {
 } pt_cpu_gradient;
 
 /* Given the first three fields, sets the others. */
-polytap_status pt_plan_cpu_gradient(pt_cpu_gradient *gradient);
+polytap_status pt_plan_cpu_gradient(pt_cpu_gradient *gradient, polytap_dtype dtype);
 void pt_explain_cpu_gradient(const pt_cpu_gradient *gradient, pt_text *lines);
 void pt_run_cpu_gradient(const pt_cpu_gradient *gradient, const pt_buffers *tensors);
 

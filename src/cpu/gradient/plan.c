@@ -95,7 +95,7 @@ static void lay_out_workspace(pt_cpu_gradient *g) {
     g->workspace_size = pt_workspace_bytes(used);
 }
 
-polytap_status pt_plan_cpu_gradient(pt_cpu_gradient *g) {
+polytap_status pt_plan_cpu_gradient(pt_cpu_gradient *g, polytap_dtype dtype) {
     const pt_problem *p = g->problem;
     const int64_t width = g->kernels->panel->width;
     g->taps = p->axes[0].kernel * p->axes[1].kernel * p->axes[2].kernel;
@@ -109,6 +109,13 @@ polytap_status pt_plan_cpu_gradient(pt_cpu_gradient *g) {
     cut_channels(g);
     lay_out_sums(g);
     lay_out_workspace(g);
+
+    /* By the time that the parts are added, all that lies after them is free again. */
+    const pt_pass adding = pt_add_parts(p, &g->sums, dtype);
+    size_t scratch;
+    PT_TRY(pt_cpu_plan_passes(g->kernels, g->threads, &adding, 1, &g->adding, &scratch));
+    g->workspace_size =
+        (size_t)pt_greater((int64_t)g->workspace_size, 4 * g->queues + (int64_t)scratch);
     return POLYTAP_OK;
 }
 

@@ -195,4 +195,8 @@ void pt_run_cpu_gradient(const pt_cpu_gradient *g, const pt_buffers *tensors) {
     pt_share_tasks(g->threads, g->sums.parts * pt_volume(g->blocks),
                    (pt_queue *)(pt_aligned_workspace(tensors) + g->queues), take_tasks,
                    &(task){.gradient = g, .tensors = tensors});
+    pt_cpu_run_passes(g->adding,
+                      &(pt_buffers){.input = tensors->workspace,
+                                    .output = (void *)tensors->weight,
+                                    .workspace = (float *)tensors->workspace + g->queues});
 }

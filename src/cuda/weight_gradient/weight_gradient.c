@@ -2,6 +2,7 @@
 #include "weight_gradient.h"
 
 #include "core/error.h"
+#include "cuda/pass/pass.h"
 
 #include <inttypes.h>
 
@@ -36,7 +37,18 @@ static pt_partial_sums lay_out_sums(const pt_problem *p, int64_t parts) {
     return sums;
 }
 
-polytap_status pt_add_gradient(pt_program *program, const pt_problem *p, pt_partial_sums *sums) {
+/* A pass goes from a run's input to its output, and this one from the workspace to the weight. */
+static polytap_status add_parts(pt_program *program, const pt_pass *pass) {
+    PT_TRY(pt_add_passes(program, pass, 1, false));
+    for (pt_launch *l = program->launches->next; l; l = l->next)
+        for (pt_pointer *p = l->pointers; p < l->pointers + l->pointer_count; p++) {
+            if (p->to.memory == PT_THE_INPUT) p->to.memory = PT_IN_WORKSPACE;
+            if (p->to.memory == PT_THE_OUTPUT) p->to.memory = PT_THE_WEIGHT;
+        }
+    return POLYTAP_OK;
+}
+
+polytap_status pt_add_gradient(pt_program *program, const pt_problem *p, polytap_dtype dtype) {
     pt_gradient_launch g;
     pt_gradient_args *args = &g.args;
     g.program = program, g.problem = p;
@@ -55,10 +67,12 @@ polytap_status pt_add_gradient(pt_program *program, const pt_problem *p, pt_part
                        "the gradient of %" PRId64 " by %" PRId64 " channels in %" PRId64
                        " groups would take over 2^31 blocks",
                        p->out_channels, p->in_channels, p->groups);
-    *sums = lay_out_sums(p, args->parts);
-    const size_t offset = pt_reserve(program, 4 * sums->parts * sums->strides.sample);
+    const pt_partial_sums sums = lay_out_sums(p, args->parts);
+    const size_t offset = pt_reserve(program, 4 * sums.parts * sums.strides.sample);
     pt_point(g.launch, (const void *)&args->sums, (pt_address){PT_IN_WORKSPACE, .offset = offset});
     pt_write(&program->explanation, "parts: %" PRId64 ", in %" PRId64 " blocks\n", args->parts,
              g.launch->blocks);
-    return pt_add_launch(program, g.launch, &g.prelude, kernel);
+    PT_TRY(pt_add_launch(program, g.launch, &g.prelude, kernel));
+    const pt_pass adding = pt_add_parts(p, &sums, dtype);
+    return add_parts(program, &adding);
 }

@@ -1,4 +1,4 @@
-/* The partial sums of a weight's gradient; see core/gradient.h.
+/* A weight's gradient; see core/gradient.h.
  *
  *   gemm.c     a GEMM whose depth is the pixels, on tensor cores or with FMAs
  *   direct.c   a thread sums all the taps of one pair of channels; for depthwise layers, and for
@@ -10,8 +10,7 @@
 #include "cuda/family.h"
 #include "kernels/arguments.h"
 
-polytap_status pt_add_gradient(pt_program *program, const pt_problem *problem,
-                               pt_partial_sums *sums);
+polytap_status pt_add_gradient(pt_program *program, const pt_problem *problem, polytap_dtype dtype);
 
 /* A launch of either kernel. It points into itself, so it cannot be copied. */
 typedef struct pt_gradient_launch {
