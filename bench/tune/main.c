@@ -5,6 +5,7 @@
 
 static const char usage[] =
     "usage: tune draw tf32|fp32|bf16 COUNT FILE|LAYER... > trials   likely tilings of each layer\n"
+    "       tune compile < trials   into the cache, so that timing need not wait\n"
     "       tune time < trials > times\n"
     "       tune score < times   the cost model's error on them\n"
     "       tune fit < times     new lines for src/cuda/tap_gemm/cost_terms.h";
@@ -25,6 +26,7 @@ int main(int count, char **words) {
     const char *command = count > 1 ? words[1] : "";
     if (count > 4 && strcmp(command, "draw") == 0) draw(words[2], words[3], words + 4);
     else if (count == 2 && strcmp(command, "score") == 0) score_terms();
+    else if (count == 2 && strcmp(command, "compile") == 0) compile_trials();
     else if (count == 2 && strcmp(command, "time") == 0) time_trials();
     else if (count == 2 && strcmp(command, "fit") == 0) fit_terms();
     else errx(EXIT_BAD_INPUT, "%s", usage);

@@ -61,6 +61,15 @@ static double least_seconds(const task *work, char *flush) {
     return least;
 }
 
+void compile_trials(void) {
+    for (trial t = {0}; read_trial(stdin, &t);) {
+        task work;
+        prepare_trial(&t, (steering){.forced = &t.key, .load_kernels = true}, &work);
+        polytap_job_destroy(work.job);
+        print_trial(&t);
+    }
+}
+
 void time_trials(void) {
     need(gpu_meter.open(gpu));
     char *sources = random_arena(), *results = allocate(arena_bytes),

@@ -59,6 +59,7 @@ void prepare_trial(const trial *t, steering how, task *work);
 /* ---- The commands; all but the first read trials from standard input ---- */
 
 void draw_trials(const char *mode, int count, const char *layer);
+void compile_trials(void);
 void time_trials(void);
 void score_terms(void);
 void fit_terms(void);
