@@ -75,12 +75,32 @@ static const path paths[] = {
      "bias",
      "groups\nboxes"},
 
+    /* Panels of groups: an interior in place between its borders, on three axes; lines of each
+     * tile's length, with taps left over; a strided row that slides; and pixels that collide. */
+    {"conv input=2x32x4x5x21 out=32 kernel=3 padding=1 groups=32 bias layout=channels_last",
+     "groups\nboxes"},
+    {"conv input=1x48x9x43 out=48 kernel=3x7 padding=1x6 padding_mode=reflect groups=48 "
+     "layout=channels_last",
+     "groups\nboxes"},
+    {"conv input=3x19x3x13 out=19 kernel=2x5 padding=2 groups=19 bias layout=channels_last",
+     "groups\nboxes"},
+    {"conv input=1x16x5x37 out=16 kernel=3 stride=2 dilation=2 padding=2 groups=16 "
+     "layout=channels_last then=residual",
+     "groups\nboxes"},
+    {"conv input=1x128x3x6 out=128 kernel=3 padding=1 groups=128 bias layout=channels_last",
+     "groups\nboxes"},
+
     /* Panels: on few row-major pixels, a weight for each sample, and among holes. */
     {"conv input=2x34x7x7 out=48 kernel=3 padding=1 bias", "by a panel"},
     {"matmul batch=3 m=300 k=32 n=16 then=relu", "by a panel"},
     {"conv_transpose input=2x3x4x9 out=5 kernel=2x3 stride=9x7 dilation=2x1 padding=1x4 "
      "output_padding=3x0 bias then=scale,tanh",
      "filling the holes"},
+
+    /* Holes in long runs, of zeros and of a bias; and sums that go straight to the output. */
+    {"conv_transpose input=1x2x3x3 out=2 kernel=2 stride=40", "filling the holes"},
+    {"conv_transpose input=1x2x3x3 out=2 kernel=2 stride=40 bias", "filling the holes"},
+    {"conv input=2x20x5x9 out=80 kernel=1 bias layout=channels_last", "by a panel"},
 
     /* Dot products: of a convolution's taps, in a long sum, in a batch, and with the sides swapped.
      */
@@ -91,8 +111,11 @@ static const path paths[] = {
     {"matmul batch=3 m=7 k=45 n=2 then=residual", "with 2 columns"},
     {"matmul batch=2 m=601 k=50 n=4 then=residual", "with 4 columns"},
 
-    /* Batches of small products. */
-    {"matmul batch=700 m=3 k=3 n=3", "small products"},
+    /* Batches of small products, and of tiny ones. */
+    {"matmul batch=700 m=3 k=3 n=3", "tiny products"},
+    {"matmul batch=211 m=4 k=5 n=1 then=residual", "tiny products"},
+    {"matmul batch=37 m=13 k=2 n=4 before=relu", "tiny products"},
+    {"matmul batch=700 m=3 k=3 n=9", "small products"},
     {"matmul batch=9 m=17 k=20 n=41 before=relu then=residual", "small products"},
 
     /* Wide windows. */

@@ -74,6 +74,21 @@ static plane_copier *elementwise(polytap_dtype to, polytap_dtype from) {
     return to == POLYTAP_FLOAT16 ? narrow_float16 : narrow_bfloat16;
 }
 
+PT_INLINE int64_t bytes_of(polytap_dtype dtype) { return dtype == POLYTAP_FLOAT32 ? 4 : 2; }
+
+/* memset() writes whole cache lines without reading them first, which vector stores cannot. */
+static void fill_long_rows(const pt_copy *copy, char *to, const char *from, pt_span rows,
+                           pt_span row) {
+    static const float zero = 0;
+    const int64_t to_bytes = bytes_of(copy->to_dtype), from_bytes = bytes_of(copy->from_dtype);
+    for (int64_t r = 0; r < rows.size; r++) {
+        char *y = to + r * rows.to * to_bytes;
+        const char *x = from + r * rows.from * from_bytes;
+        if (memcmp(x, &zero, (size_t)from_bytes) == 0) memset(y, 0, (size_t)(row.size * to_bytes));
+        else elementwise(copy->to_dtype, copy->from_dtype)(y, x, (pt_span){1, 0, 0}, row);
+    }
+}
+
 /* A 16-bit side is converted a block at a time, in the direction in which it is contiguous. */
 static void transpose_halves(const pt_copy *copy, void *to, const void *from, pt_span rows,
                              pt_span row) {
@@ -159,14 +174,18 @@ static void copy_strided(const pt_copy *copy) {
     const int rank = simplify(copy, spans);
     plane_copier *copier = choose_copier(copy, spans, rank);
 
-    const int64_t to_bytes = copy->to_dtype == POLYTAP_FLOAT32 ? 4 : 2;
-    const int64_t from_bytes = copy->from_dtype == POLYTAP_FLOAT32 ? 4 : 2;
+    enum { LONG_ROW = 4096 };
+    const pt_span row = spans[rank - 1];
+    const bool fills = row.to == 1 && row.from == 0 && row.size >= LONG_ROW;
+
+    const int64_t to_bytes = bytes_of(copy->to_dtype), from_bytes = bytes_of(copy->from_dtype);
     int64_t index[PT_MAX_COPY_RANK] = {0}, to = 0, from = 0;
     for (;;) {
         char *y = (char *)copy->to + to * to_bytes;
         const char *x = (const char *)copy->from + from * from_bytes;
-        if (copier) copier(y, x, spans[rank - 2], spans[rank - 1]);
-        else transpose_halves(copy, y, x, spans[rank - 2], spans[rank - 1]);
+        if (fills) fill_long_rows(copy, y, x, spans[rank - 2], row);
+        else if (copier) copier(y, x, spans[rank - 2], row);
+        else transpose_halves(copy, y, x, spans[rank - 2], row);
         int i = rank - 3;
         for (; i >= 0 && ++index[i] == spans[i].size; i--) {
             index[i] = 0;

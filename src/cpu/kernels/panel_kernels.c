@@ -1,4 +1,5 @@
 /* Compiled once for each instruction set, which PT_ISA names. */
+#include "depthwise.h"
 #include "dots.h"
 #include "fourier.h"
 #include "panel_multiply.h"
@@ -13,6 +14,7 @@ const pt_panel_kernels TABLE(PT_ISA) = {
     .rows = PANEL_ROWS,
     .multiply = multiply_panel,
     .multiply_depthwise = multiply_depthwise,
+    .slide_lines = slide_lines,
 #if LANES != 8
     .multiply_pairs = multiply_pairs,
 #endif

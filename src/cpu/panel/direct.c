@@ -53,7 +53,7 @@ static bool can_read_in_place(const pt_panels *panels, const pt_view *input,
         reach += length * input->stride[i];
     }
     return reach <= INT32_MAX &&
-           !pt_rows_collide(input->stride[PT_WIDTH] * p->axes[2].in_stride / in_a_float);
+           !pt_pixels_collide(panels, input->stride[PT_WIDTH] * p->axes[2].in_stride / in_a_float);
 }
 
 static pt_lattice inputs_of(const pt_panels *panels, const task *t, pt_box box) {
@@ -125,11 +125,32 @@ static pt_panel_product start_product(pt_panel_worker *worker, const task *t,
 static const float *find_panel(const pt_panel_worker *worker, const task *t, int64_t panel) {
     const pt_panels *panels = worker->panels;
     if (panels->packed) return pt_packed_panel(worker, t->group, panel);
-    const bool reused = panels->direct.grid.count > 1 || panels->phases > 1;
+    const bool reused = panels->direct.grid.count > 1 || panels->phases > 1 || panels->depthwise;
     float *own = worker->buffers[PT_PANEL_WEIGHTS] + (reused ? panel - t->first : 0) * panels->size;
     if (t->packs)
         pt_pack_panel(panels, worker->tensors, t->box.start[PT_SAMPLE], t->group, panel, own);
     return own;
+}
+
+/* Whether the next tap along a depthwise layer's row reads what the next pixel does. */
+static bool can_slide(const pt_panels *panels, const pt_box *box) {
+    const pt_axis *row = &panels->problem->axes[2];
+    return panels->depthwise && row->shift_stride == row->in_stride &&
+           box->size[PT_WIDTH] >= PT_SHORTEST_LINE && panels->kernel <= panels->chunk;
+}
+
+/* Products write the output itself, if it needs nothing more done and they can reach it with one
+ * pitch, from the dimension `finest` outwards. A sum of several chunks would read it back. */
+static bool can_write_in_place(const pt_panels *panels, const pt_view *output,
+                               const int64_t size[PT_DIMS], int finest) {
+    if (panels->problem->then.count > 0 || output->dtype != POLYTAP_FLOAT32 ||
+        output->stride[PT_CHANNEL] != 1 || size[PT_CHANNEL] % (panels->width / 2) != 0 ||
+        panels->kernel * panels->depth > panels->chunk)
+        return false;
+    int64_t next = output->stride[finest];
+    for (int i = finest; i >= PT_SAMPLE; next *= size[i--])
+        if (size[i] > 1 && output->stride[i] != next) return false;
+    return true;
 }
 
 static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
@@ -141,6 +162,9 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
     pt_lattice outputs = pt_outputs_of(panels, &phases, &box);
     if (pt_cells(box.size) == 0) return;
     pt_panel_product product = start_product(worker, t, &phases, &box);
+    const bool slides = can_slide(panels, &box);
+    const pt_view output =
+        pt_tensor_view(panels, worker->tensors->output, &panels->problem->output);
 
     outputs.start[PT_GROUP] = t->group;
     for (int64_t band = t->first * width; band < end; band += PT_BAND) {
@@ -149,8 +173,12 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
         float bias[PT_BAND];
         pt_load_bias(worker, t->group, band, bias);
         pt_view sums = {worker->buffers[PT_PANEL_SUMS], POLYTAP_FLOAT32, {0}};
-        product.pitch = pt_round_up(outputs.size[PT_CHANNEL], width);
-        pt_lay_out_pixels(box.size, product.pitch, sums.stride);
+        pt_lay_out_pixels(box.size, pt_round_up(outputs.size[PT_CHANNEL], width), sums.stride);
+        const pt_view target = pt_view_on(&output, &outputs);
+        const bool in_place =
+            can_write_in_place(panels, &target, outputs.size, slides ? PT_HEIGHT : PT_WIDTH);
+        if (in_place) sums = target;
+        product.pitch = sums.stride[PT_WIDTH];
         for (int64_t c = 0; c < outputs.size[PT_CHANNEL]; c += width) {
             product.weight = find_panel(worker, t, (band + c) / width);
             product.columns = pt_lesser(width, end - band - c);
@@ -158,11 +186,17 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
             if (panels->depthwise) product.input = t->input + (band + c - t->first * width);
             product.sums = (float *)sums.data + c;
             const bool has_next = band + c + width < end && !t->packs && product.stretch_count > 0;
-            pt_sum_panel(panels, product,
-                         has_next ? product.weight + panels->size + product.stretches->weight
-                                  : NULL);
+            if (slides)
+                panels->kernels->panel->slide_lines(
+                    &product,
+                    &(pt_lines){box.size[PT_WIDTH], phases.at[2].taps,
+                                product.rows[1] - product.rows[0], sums.stride[PT_HEIGHT]});
+            else
+                pt_sum_panel(panels, product,
+                             has_next ? product.weight + panels->size + product.stretches->weight
+                                      : NULL);
         }
-        pt_store_pixels(worker, &outputs, &sums);
+        if (!in_place) pt_store_pixels(worker, &outputs, &sums);
     }
     t->packs = false;
 }
@@ -210,6 +244,56 @@ static void look_ahead(pt_panel_worker *worker, const task *t, int64_t index) {
     pt_prefetch_input(worker, &next);
 }
 
+static void run_phases(pt_panel_worker *worker, task *t) {
+    for (int64_t phase = 0; phase < worker->panels->phases; phase++) run_phase(worker, t, phase);
+}
+
+/* The q's of a box that read no padding. */
+static pt_box interior_of(const pt_panels *panels, pt_box box) {
+    for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
+        const pt_axis *axis = &panels->problem->axes[a];
+        const int64_t first = pt_ceil_div(pt_greater(-panels->first_shift[a], 0), axis->in_stride);
+        const int64_t room = axis->in_size - panels->first_shift[a] - panels->span[a];
+        const int64_t end = pt_lesser(pt_ceil_div(pt_greater(room, 0), axis->in_stride),
+                                      box.start[dim] + box.size[dim]);
+        box.start[dim] = pt_greater(box.start[dim], first);
+        box.size[dim] = pt_greater(end - box.start[dim], 0);
+    }
+    return box;
+}
+
+static void run_part(pt_panel_worker *worker, task *t, const pt_box *part) {
+    if (pt_cells(part->size) == 0) return;
+    t->box = *part;
+    find_input(worker, t);
+    run_phases(worker, t);
+}
+
+/* Copying a depthwise layer's input takes as long as multiplying it. So only the borders that read
+ * padding are copied, if the rest can then be read in place. */
+static void run_depthwise(pt_panel_worker *worker, task *t) {
+    enum { SHORTEST_INTERIOR = 16 }; /* pixels along the row, which repay starting each border */
+    const pt_panels *panels = worker->panels;
+    const pt_view input = pt_tensor_view(panels, worker->tensors->input, &panels->problem->input);
+    const pt_box interior = interior_of(panels, t->box);
+    const pt_lattice inputs = inputs_of(panels, t, interior);
+    pt_box rest = t->box;
+    const bool splits = pt_cells(interior.size) > 0 &&
+                        interior.size[PT_WIDTH] >= SHORTEST_INTERIOR &&
+                        can_read_in_place(panels, &input, &inputs);
+    for (int dim = PT_DEPTH; splits && dim < PT_DIMS; dim++) {
+        pt_box before = rest, after = rest;
+        before.size[dim] = interior.start[dim] - rest.start[dim];
+        after.start[dim] = interior.start[dim] + interior.size[dim];
+        after.size[dim] -= before.size[dim] + interior.size[dim];
+        run_part(worker, t, &before);
+        run_part(worker, t, &after);
+        rest.start[dim] = interior.start[dim];
+        rest.size[dim] = interior.size[dim];
+    }
+    run_part(worker, t, &rest);
+}
+
 /* Consecutive tasks have the same panels or, if there is only one box, the same input. */
 static void run_tasks(const void *first, pt_tasks *tasks) {
     pt_panel_worker worker = pt_worker_for(first, tasks);
@@ -227,7 +311,7 @@ static void run_tasks(const void *first, pt_tasks *tasks) {
         const int64_t group = share / direct->shares;
         const int64_t panel = share % direct->shares * direct->share;
         const pt_box box = pt_grid_box(&direct->grid, index);
-        const bool same_input = group == t.group && index == last_index && !panels->depthwise;
+        const bool same_input = group == t.group && index == last_index;
         const bool same_weights =
             group == t.group && panel == t.first &&
             (panels->problem->weight.sample == 0 || box.start[PT_SAMPLE] == t.box.start[PT_SAMPLE]);
@@ -237,10 +321,11 @@ static void run_tasks(const void *first, pt_tasks *tasks) {
         t.end = pt_lesser(panel + direct->share, panels->count);
         t.box = box;
         last_index = index;
-        if (!same_input) find_input(&worker, &t);
+        if (!same_input && !panels->depthwise) find_input(&worker, &t);
         look_ahead(&worker, &t, index);
         if (panels->fills_holes) fill_holes(&worker, &t);
-        for (int64_t phase = 0; phase < panels->phases; phase++) run_phase(&worker, &t, phase);
+        if (panels->depthwise) run_depthwise(&worker, &t);
+        else run_phases(&worker, &t);
     }
 }
 

@@ -39,6 +39,13 @@ typedef struct pt_panel_product {
     pt_prefetch *prefetch;
 } pt_panel_product;
 
+/* A product's rows come in lines of `length`, and its stretches in runs of `taps`. Within either,
+ * the inputs are `spacing` apart. The sums of one line start `pitch` after those of the last. */
+enum { PT_SHORTEST_LINE = 5 };
+typedef struct pt_lines {
+    int64_t length, taps, spacing, pitch;
+} pt_lines;
+
 /* sums[c * sum_pitch + r] += the dot product of row r and column c, which both lie along k. */
 typedef struct pt_dots {
     const void *rows;
@@ -99,6 +106,8 @@ typedef struct pt_panel_kernels {
     void (*multiply_pairs)(const pt_panel_product *product);
     /* The same, where stretches have one term, and column c takes input[rows[r] + s.input + c]. */
     void (*multiply_depthwise)(const pt_panel_product *product);
+    /* The same sums, sooner. The addend is one row, which all the rows share. */
+    void (*slide_lines)(const pt_panel_product *product, const pt_lines *lines);
     void (*dots)(const pt_dots *dots);
     void (*place_rows)(const pt_placement *placement);
     void (*mix_taps)(const pt_tap_mix *mix);

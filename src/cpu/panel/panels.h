@@ -3,12 +3,13 @@
  *
  * A panel is the weights of a few output channels, as float32: [tap][input channel][panel's width].
  * A packed weight is all the panels of a layer, so it does not depend on the input's size. A layer
- * runs in one of four ways:
+ * runs in one of five ways:
  *
  *     direct.c        a GEMM whose rows are pixels, and whose depth is taps times input channels
  *     transformed.c   Winograd or overlap-save: a GEMM for each point, whose rows are tiles
  *     dots.c          so few pixels that the weight is best read as it lies, without panels
  *     batched.c       many small matrix products, where each right operand is the panel
+ *     tiny.c          many that are smaller still, one in each lane
  *
  * All read and write tensors through pixels.c, where padding, layouts, types and steps end. */
 #ifndef PT_CPU_PANELS_H
@@ -107,7 +108,7 @@ typedef struct pt_way {
     void (*explain)(const pt_panels *panels, pt_text *lines);
 } pt_way;
 
-extern const pt_way pt_direct_way, pt_transformed_way, pt_dots_way, pt_batched_way;
+extern const pt_way pt_direct_way, pt_transformed_way, pt_dots_way, pt_batched_way, pt_tiny_way;
 
 struct pt_panels {
     const pt_problem *problem;
@@ -138,7 +139,7 @@ struct pt_panels {
 
     pt_direct direct;
     pt_transformed transformed;
-    int64_t batch; /* samples in a task of batched.c; rows in one of dots.c */
+    int64_t batch; /* samples in a task of batched.c or tiny.c; rows in one of dots.c */
 
     /* The workspace, in floats. */
     int64_t queues, scratch, buffers[PT_PANEL_BUFFERS + 1];
@@ -253,6 +254,11 @@ static inline pt_range pt_range_at(const float *data, int64_t first, int64_t cou
 /* Rows that are a multiple of 4 KB apart share one set of the L1 cache, which has too few ways for
  * a register tile. */
 static inline bool pt_rows_collide(int64_t pitch) { return pitch > 0 && pitch % 1024 == 0; }
+
+/* A depthwise tile comes back to each cache line of its window, so it needs more of the sets. */
+static inline bool pt_pixels_collide(const pt_panels *panels, int64_t pitch) {
+    return pt_rows_collide(panels->depthwise ? 8 * pitch : pitch);
+}
 
 static inline int64_t pt_cells(const int64_t size[PT_DIMS]) {
     return size[PT_SAMPLE] * pt_volume(size + PT_DEPTH);

@@ -96,8 +96,8 @@ void pt_plan_panels(pt_panels *panels) {
     panels->count = pt_ceil_div(panels->outputs, panels->width);
     pt_shape_panels(panels, false);
 
-    static const pt_way *const ways[] = {&pt_dots_way, &pt_batched_way, &pt_transformed_way,
-                                         &pt_direct_way, NULL};
+    static const pt_way *const ways[] = {&pt_dots_way,        &pt_tiny_way,   &pt_batched_way,
+                                         &pt_transformed_way, &pt_direct_way, NULL};
     for (int i = 0; ways[i]; i++) {
         pt_needs needs = {{0}, 0};
         if (!ways[i]->plan(panels, &needs)) continue;

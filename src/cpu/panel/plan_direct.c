@@ -5,8 +5,9 @@
 
 enum {
     MOST_ROWS = 384,
-    GOOD_ROWS = 96,  /* enough to hide fetching a panel from memory */
-    LEAST_ROWS = 24, /* that a box is cut down to for the sake of more threads */
+    GOOD_ROWS = 96,            /* enough to hide fetching a panel from memory */
+    GOOD_DEPTHWISE_ROWS = 192, /* with fewer, too much of a box's input is halo */
+    LEAST_ROWS = 24,           /* that a box is cut down to for the sake of more threads */
     MOST_INPUT = 384 << 10,
     TASKS_A_THREAD = 4,
     DEPTHWISE_SHARE = 256, /* channels */
@@ -38,7 +39,7 @@ static int64_t cut(pt_panels *panels, int64_t rows) {
     const pt_lattice inputs = pt_inputs_of(panels, &box);
     const int64_t apart = problem->axes[2].in_stride / panels->sparsity[2];
     const int64_t floats = panels->depthwise ? direct->share * panels->width : panels->depth;
-    const int64_t pitch = floats + (pt_rows_collide(floats * apart) ? PT_LINE : 0);
+    const int64_t pitch = floats + (pt_pixels_collide(panels, floats * apart) ? PT_LINE : 0);
     double size = (double)pitch;
     for (int i = PT_SAMPLE; i < PT_DIMS; i++) size *= (double)inputs.size[i];
     return size > MOST_INPUT ? INT32_MAX : pt_lay_out_pixels(inputs.size, pitch, direct->input);
@@ -83,7 +84,8 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     if (panels->depthwise) most = pt_lesser(most, DEPTHWISE_SHARE / panels->width);
     direct->share = pt_even_out(panels->count, most);
     int64_t rows = panels->fills_holes ? LEAST_ROWS : MOST_ROWS, input = cut(panels, rows);
-    while (rows > 1 && input > (rows > GOOD_ROWS ? panels->cache / 2 : MOST_INPUT))
+    const int64_t good = panels->depthwise ? GOOD_DEPTHWISE_ROWS : GOOD_ROWS;
+    while (rows > 1 && input > (rows > good ? panels->cache / 2 : MOST_INPUT))
         input = cut(panels, rows /= 2);
 
     /* Dilation may leave most of a box's input unread. This is settled before the threads have a
