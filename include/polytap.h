@@ -460,6 +460,10 @@ POLYTAP_API polytap_status polytap_network_describe(const polytap_network *netwo
 /* Ends the description. It may compile, allocate and wait for the device. */
 POLYTAP_API polytap_status polytap_network_finish(polytap_network *network);
 
+/* As an output's rank, for polytap_network_prepare(): it is absent, and gets the strides that it
+ * would have had inside the network. That suits a value that only another network will read. */
+#define POLYTAP_ANY_LAYOUT (-1)
+
 /* No output overlaps an input, another output or the workspace. */
 typedef struct polytap_network_args {
     size_t struct_size;

@@ -71,7 +71,7 @@ polytap_status pt_prepare_job(polytap_network *network, const pt_schedule *sched
 
 /* Given the sizes of all values and the strides of the given ones, sets the other strides, the
  * places and the pieces. */
-polytap_status pt_place_values(polytap_network_job *job, const int64_t *symbols);
+polytap_status pt_place_values(polytap_network_job *job, const polytap_network_args *args);
 
 /* Groups the pieces into calls, and prepares those. */
 polytap_status pt_prepare_calls(polytap_network_job *job, const int64_t *symbols);

@@ -162,10 +162,10 @@ static void settle(placer *p, const pt_task *task) {
     else if (writes) add_piece(p, (pt_piece){task, task->input, 0});
 }
 
-polytap_status pt_place_values(polytap_network_job *job, const int64_t *symbols) {
+polytap_status pt_place_values(polytap_network_job *job, const polytap_network_args *args) {
     const pt_graph *graph = &job->schedule->graph;
     const pt_task *first = job->schedule->tasks, *end = first + job->schedule->count;
-    placer p = {job, graph, {graph, job->tensors, symbols}, calloc((size_t)graph->count, 1)};
+    placer p = {job, graph, {graph, job->tensors, args->symbols}, calloc((size_t)graph->count, 1)};
     if (!p.statuses) return pt_out_of_memory("a job");
     for (polytap_value v = 0; v < graph->count; v++) {
         job->places[v] = (pt_place){PT_NO_BLOCK, 0};
@@ -181,6 +181,11 @@ polytap_status pt_place_values(polytap_network_job *job, const int64_t *symbols)
     for (const pt_task *task = first; task < end; task++)
         if (p.statuses[task->result] == UNPLACED && !find_view(&p, task, &offset))
             lay_out(&p, task);
+    for (int i = 0, block = graph->inputs; i < graph->outputs; i++, block++) {
+        if (args->outputs[i].rank != POLYTAP_ANY_LAYOUT) continue;
+        lay_out(&p, pt_task_of(job->schedule, job->given[block]));
+        job->blocks[block].bytes = polytap_tensor_bytes(&job->tensors[job->given[block]]);
+    }
     for (const pt_task *task = end; task-- > first;)
         if (task->kind == PT_TASK_JOIN) move_parts(&p, task);
     for (const pt_task *task = first; task < end; task++) settle(&p, task);

@@ -29,7 +29,7 @@ static polytap_status take_input(const polytap_tensor *declared, const polytap_t
 /* `tensor` has the type and sizes that the network gives. */
 static polytap_status take_output(const polytap_network_args *args, const polytap_tensor *given,
                                   polytap_tensor *tensor) {
-    if (given->rank == 0) {
+    if (given->rank == 0 || given->rank == POLYTAP_ANY_LAYOUT) {
         *tensor = polytap_dense_tensor(given->data, tensor->dtype, tensor->rank, tensor->sizes);
         if (args->input_count > 0 && args->inputs->rank == tensor->rank &&
             pt_looks_channels_last(args->inputs))
@@ -136,7 +136,7 @@ static polytap_status prepare(polytap_network_job *job, const polytap_network_ar
         PT_TRY(pt_blame(&graph->nodes[v], find_size(job, args, v)));
     for (int b = 0; b < job->given_count; b++)
         job->blocks[b].bytes = polytap_tensor_bytes(&job->tensors[job->given[b]]);
-    PT_TRY(pt_place_values(job, args->symbols));
+    PT_TRY(pt_place_values(job, args));
     PT_TRY(pt_prepare_calls(job, args->symbols));
     PT_TRY(pt_find_branches(job));
     find_lifetimes(job);

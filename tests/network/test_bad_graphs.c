@@ -121,6 +121,13 @@ static void bad_jobs(void) {
                "0 symbols were given, but the network uses 1");
     UNPREPARED(out = in, out.rank = 0, "is float32 2x6x9, but the network gives float32 2x4x6");
     EXPECT(!job && args.workspace_size == 0);
+
+    /* Inside a network, a signal's rows start on 16 bytes. */
+    out.rank = POLYTAP_ANY_LAYOUT;
+    EXPECT_OK(polytap_network_prepare(net, &args, &job));
+    EXPECT(out.rank == 3 && out.sizes[2] == 6 && out.strides[2] == 1 && out.strides[1] == 8);
+    polytap_network_job_destroy(job);
+    out.rank = 0;
     EXPECT_OK(polytap_network_prepare(net, &args, &job));
     bad_runs(job, args);
     polytap_network_job_destroy(job);

@@ -22,6 +22,14 @@ static polytap_value backward_pass(test_graph *g) {
     return cast(g, ADD_NODE(g, gradient, x, sloped), f32);
 }
 
+static polytap_value added_product(test_graph *g) {
+    const polytap_value x = input(g, bf16, SHAPE(2, 5, 37));
+    const polytap_value chain = step(g, POLYTAP_STEP_TANH, x, 0);
+    const polytap_value product =
+        binary(g, POLYTAP_STEP_MULTIPLY, x, per_channel(g, POLYTAP_PARAMETER, x));
+    return binary(g, POLYTAP_STEP_ADD, chain, product);
+}
+
 static polytap_value mean_of_branches(test_graph *g) {
     const polytap_value x = input(g, bf16, SHAPE(1, 16, 50));
     polytap_value sum = conv(g, x, 16, 1);
@@ -196,6 +204,7 @@ static const struct {
     CASE(written_as_2d, 1, 0),
     CASE(adaptive_norm, 0, 4),
     CASE(backward_pass, 2, 0),
+    CASE(added_product, 0, 1),
 };
 
 int main(int argc, char **argv) {
