@@ -107,6 +107,16 @@ typedef struct pt_backend {
      */
     bool (*unit_pads)(const pt_problem *first, const pt_problem *second);
 
+    /* Optional. A statistic is a pass that reduces all of a convolution's output for a norm: the
+     * moments of each sample's groups of channels, which are axes 0 and 1 of the pass, or the sum
+     * or mean of the squares along axis 1. If takes_statistic(), the layer's epilogue can gather
+     * it. run() then takes the layer's buffers and the pass's, with one workspace. */
+    bool (*takes_statistic)(const polytap_options *options, const pt_problem *problem,
+                            const pt_pass *pass);
+    polytap_status (*prepare_with_statistic)(const polytap_options *options,
+                                             const pt_problem *problem, const pt_pass *pass,
+                                             void **work, size_t *workspace_size);
+
     /* Optional. wait() returns once the null stream is idle. */
     polytap_status (*wait)(int index);
     const pt_recorder *recorder;

@@ -71,6 +71,7 @@ PT_INLINE float pt_exp_less(float x, float less) {
 }
 
 PT_INLINE float pt_sigmoid(float x) {
+    if (PT_ROUGH) return pt_reciprocal(1 + pt_rough_exp2(x * -1.44269502F));
     const float e = pt_exp_less(-fabsf(x), 0);
     return (x < 0 ? e : 1.0F) * pt_reciprocal(1 + e);
 }
@@ -138,6 +139,12 @@ PT_INLINE float pt_sine_squared(float x) {
 
 /* ---- Steps ---- */
 
+/* Says that every leaky ReLU's slope is above 0 and at most 1. Then the step needs no predicate, of
+ * which a GPU has too few to overlap many. */
+#ifndef PT_GENTLE_SLOPES
+#define PT_GENTLE_SLOPES 0
+#endif
+
 #define PT_STEP(name)                                                                              \
     PT_INLINE float pt_step_##name(float v, __attribute__((unused)) float a,                       \
                                    __attribute__((unused)) float b)
@@ -146,7 +153,7 @@ PT_STEP(add) { return v + a; }
 PT_STEP(multiply) { return v * a; }
 PT_STEP(clamp) { return pt_min(pt_max(v, a), b); }
 PT_STEP(relu) { return pt_max(v, 0.0F); }
-PT_STEP(leaky_relu) { return v > 0.0F ? v : a * v; }
+PT_STEP(leaky_relu) { return PT_GENTLE_SLOPES ? pt_max(v, a * v) : v > 0.0F ? v : a * v; }
 PT_STEP(elu) { return v > 0.0F ? v : a * pt_exp_less(-fabsf(v), 1); }
 PT_STEP(sigmoid) { return pt_sigmoid(v); }
 PT_STEP(silu) { return v * pt_sigmoid(v); }

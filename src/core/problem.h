@@ -60,6 +60,7 @@ typedef struct pt_problem {
     bool has_bias;
     pt_strides bias;
     bool input_aligned, weight_aligned, output_aligned; /* their pointers will be multiples of 16 */
+    unsigned aligned_operands; /* a bit for each such operand; only a network knows any */
 
     int rank;           /* the layer's own; 0 for a matmul */
     bool sides_swapped; /* the caller's input is the weight here, and the weight the input */

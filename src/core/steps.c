@@ -41,6 +41,22 @@ bool pt_steps_are_per_channel(const pt_steps *steps, int count) {
     return true;
 }
 
+int pt_rough_instructions(polytap_step_kind kind) {
+    switch (kind) {
+    case POLYTAP_STEP_DIVIDE:
+    case POLYTAP_STEP_DIVIDE_INTO:
+    case POLYTAP_STEP_SIGMOID: return 4;
+    case POLYTAP_STEP_SILU:
+    case POLYTAP_STEP_GLU:
+    case POLYTAP_STEP_SNAKE:
+    case POLYTAP_STEP_EXP: return 5;
+    case POLYTAP_STEP_GELU_TANH: return 8;
+    case POLYTAP_STEP_GELU:
+    case POLYTAP_STEP_MISH: return 13;
+    default: return pt_pointwise_by_kind(kind)->instructions;
+    }
+}
+
 int pt_step_instructions(const pt_step *steps, int count) {
     enum { LOAD = 12 }; /* with its address */
     int total = 0;

@@ -24,4 +24,7 @@ static inline bool pt_is_pool(polytap_step_kind kind) {
     return kind == POLYTAP_STEP_MAX_POOL || kind == POLYTAP_STEP_AVG_POOL;
 }
 
+/* A pointwise step's instructions with PT_ROUGH. */
+int pt_rough_instructions(polytap_step_kind kind);
+
 #endif

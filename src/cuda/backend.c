@@ -76,6 +76,22 @@ static polytap_status prepare_unit(const polytap_options *options, const pt_prob
     return end_program(program, status, work, workspace_size);
 }
 
+static bool takes_statistic(const polytap_options *options, const pt_problem *problem,
+                            const pt_pass *pass) {
+    const pt_gpu *gpu;
+    return pt_gpu_open(options->device.index, &gpu) == POLYTAP_OK &&
+           pt_statistic_pays(gpu, problem, pass);
+}
+
+static polytap_status prepare_with_statistic(const polytap_options *options,
+                                             const pt_problem *problem, const pt_pass *pass,
+                                             void **work, size_t *workspace_size) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_with_statistic(program, problem, pass), work,
+                       workspace_size);
+}
+
 static polytap_status prepare_history(const polytap_options *options, const pt_history *history,
                                       void **work) {
     pt_program *program;
@@ -169,11 +185,13 @@ const pt_backend pt_cuda_backend = {
     .copy = copy,
     .locate = pt_gpu_locate,
     .compiles = true,
-    .fusion = {.loader_instructions = 12, .tiled_channels = 128, .norm_pool_channels = INT64_MAX},
+    .fusion = {.loader_instructions = 12, .tiled_channels = 256, .norm_pool_channels = INT64_MAX},
     .prefers_channels_last = prefers_channels_last,
     .takes_unit = takes_unit,
     .prepare_unit = prepare_unit,
     .unit_pads = pt_is_depthwise_unit,
+    .takes_statistic = takes_statistic,
+    .prepare_with_statistic = prepare_with_statistic,
     .wait = wait_for_null_stream,
     .recorder = &pt_graph_recorder,
     .prepare_history = prepare_history,

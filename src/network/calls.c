@@ -4,6 +4,7 @@
 #include "core/job.h"
 #include "core/packed.h"
 #include "job.h"
+#include "rules/statistic.h"
 #include "rules/unit.h"
 #include "side_by_side.h"
 #include "stream/history.h"
@@ -108,28 +109,22 @@ static polytap_status describe_layer(const polytap_network_job *job, const pt_ta
     if (task->bias != PT_NO_VALUE) args.bias = tensors[task->bias];
     fit_padding(&plan.layer, &args, task, &tensors[task->sum]);
     if (task->linear) make_convolution(&plan.layer, &args, &operands);
-    return pt_describe_job(&plan, &args, layer);
+    PT_TRY(pt_describe_job(&plan, &args, layer));
+    for (int i = 0; i < operands.count; i++)
+        (*layer)->problem.aligned_operands |= (unsigned)((uintptr_t)operands.at[i].data % 16 == 0)
+                                              << i;
+    return POLYTAP_OK;
 }
 
-static polytap_status prepare_layer(const polytap_network_job *job, const pt_task *task,
-                                    pt_call *call) {
-    const polytap_options *options = &job->network->options;
-    polytap_job *layer = call->layer, *second = call->second_layer;
-    size_t *scratch_size = &layer->args.workspace_size;
-    if (!layer->work)
-        PT_TRY(second
-                   ? layer->backend->prepare_unit(options, &layer->problem, &second->problem,
-                                                  &layer->work, scratch_size)
-                   : layer->backend->prepare(options, &layer->problem, &layer->work, scratch_size));
-    call->scratch_size = *scratch_size;
-    if (task->packed && job->pieces[call->first_piece + call->piece_count - 1].task->packed) {
-        const polytap_tensor *weight = &layer->args.weight;
-        PT_TRY(pt_pack_weights(task->packed, layer, weight,
-                               second ? second->args.weight.data : NULL, NULL));
-        PT_TRY(pt_find_packed(task->packed, layer, weight, &call->packed_weight));
-    }
-    call->work = layer->work;
-    return POLYTAP_OK;
+static polytap_status pack_ahead(const polytap_network_job *job, pt_call *call) {
+    const pt_piece *first = &job->pieces[call->first_piece];
+    polytap_packed_weight *packed = first->task->packed;
+    const polytap_job *second = call->second_layer;
+    if (!packed || (second && !first[1].task->packed)) return POLYTAP_OK;
+    const polytap_tensor *weight = &call->layer->args.weight;
+    PT_TRY(pt_pack_weights(packed, call->layer, weight, second ? second->args.weight.data : NULL,
+                           NULL));
+    return pt_find_packed(packed, call->layer, weight, &call->packed_weight);
 }
 
 /* ---- Weights' gradients ---- */
@@ -243,6 +238,32 @@ static polytap_status prepare_passes(const polytap_network_job *job, const pt_si
 
 /* ---- Calls ---- */
 
+static polytap_status prepare_work(const polytap_network_job *job, const pt_sizing *sizing,
+                                   const pt_call *call) {
+    const polytap_options *options = &job->network->options;
+    polytap_job *layer = call->layer;
+    size_t *scratch_size = &layer->args.workspace_size;
+    if (call->second_layer)
+        return layer->backend->prepare_unit(options, &layer->problem, &call->second_layer->problem,
+                                            &layer->work, scratch_size);
+    if (call->piece_count == 1)
+        return layer->backend->prepare(options, &layer->problem, &layer->work, scratch_size);
+    pt_pass pass;
+    pass_lists lists;
+    describe_pass(job, sizing, &job->pieces[call->first_piece + 1], &pass, &lists);
+    return layer->backend->prepare_with_statistic(options, &layer->problem, &pass, &layer->work,
+                                                  scratch_size);
+}
+
+static polytap_status prepare_layer(const polytap_network_job *job, const pt_sizing *sizing,
+                                    pt_call *call) {
+    if (!call->layer->work) PT_TRY(prepare_work(job, sizing, call));
+    call->scratch_size = call->layer->args.workspace_size;
+    PT_TRY(pack_ahead(job, call));
+    call->work = call->layer->work;
+    return POLYTAP_OK;
+}
+
 /* Work on weights is batched wherever the pieces cannot depend on each other: the passes of one
  * round, and the parts of one join. */
 static bool may_batch(const pt_task *a, const pt_task *b) {
@@ -256,6 +277,25 @@ static bool forms_unit(const polytap_network_job *job, const pt_call *call, cons
     return backend->takes_unit && call->piece_count == 1 &&
            pt_may_form_unit(&job->schedule->graph, job->pieces[call->first_piece].task, task) &&
            backend->takes_unit(&job->network->options, &call->layer->problem, &layer->problem);
+}
+
+/* Whether the piece joins the call before it as a statistic. Lowering may have turned the layer's
+ * samples or pixels into something else, and then it cannot. */
+static bool is_gathered(const polytap_network_job *job, const pt_sizing *sizing,
+                        const pt_call *call, const pt_piece *piece) {
+    const pt_backend *backend = job->network->backend;
+    const pt_task *layer = job->pieces[call->first_piece].task;
+    if (!backend->takes_statistic || call->piece_count > 1 || layer->kind != PT_TASK_LAYER ||
+        !pt_is_convolution(&sizing->graph->nodes[layer->operation]) ||
+        pt_statistic_source(sizing->graph, piece->task) != layer->result)
+        return false;
+    const pt_problem *problem = &call->layer->problem;
+    const int64_t *sizes = job->tensors[layer->result].sizes;
+    pt_pass pass;
+    pass_lists lists;
+    describe_pass(job, sizing, piece, &pass, &lists);
+    return problem->samples == sizes[0] && problem->out_channels == sizes[1] &&
+           backend->takes_statistic(&job->network->options, problem, &pass);
 }
 
 /* A transposed layer has no padding modes, so a pad before it is a call of its own. The unit that
@@ -280,7 +320,7 @@ static void absorb_padding(polytap_network_job *job) {
     job->call_count--;
 }
 
-static polytap_status add_to_calls(polytap_network_job *job, int piece) {
+static polytap_status add_to_calls(polytap_network_job *job, const pt_sizing *sizing, int piece) {
     const pt_task *task = job->pieces[piece].task;
     polytap_job *layer = NULL;
     if (task->kind == PT_TASK_LAYER)
@@ -292,7 +332,8 @@ static polytap_status add_to_calls(polytap_network_job *job, int piece) {
         last->piece_count++;
         absorb_padding(job);
     } else if (last && last->piece_count < PT_MAX_BATCH &&
-               may_batch(job->pieces[piece - 1].task, task)) {
+               (may_batch(job->pieces[piece - 1].task, task) ||
+                is_gathered(job, sizing, last, &job->pieces[piece]))) {
         last->piece_count++;
     } else {
         job->calls[job->call_count++] = (pt_call){piece, 1, .layer = layer};
@@ -311,10 +352,10 @@ static polytap_status prepare_call(void *context, int index) {
     const pt_task *task = p->job->pieces[call->first_piece].task;
     if (call->work) return POLYTAP_OK;
     if (task->kind == PT_TASK_HISTORY) return pt_prepare_history(p->job, task, &call->work);
-    const polytap_status status = task->kind == PT_TASK_LAYER ? prepare_layer(p->job, task, call)
-                                  : task->kind == PT_TASK_GRADIENT
-                                      ? prepare_gradient(p->job, task, call)
-                                      : prepare_passes(p->job, &p->sizing, call);
+    const polytap_status status =
+        task->kind == PT_TASK_LAYER      ? prepare_layer(p->job, &p->sizing, call)
+        : task->kind == PT_TASK_GRADIENT ? prepare_gradient(p->job, task, call)
+                                         : prepare_passes(p->job, &p->sizing, call);
     const polytap_value chief = task->operation != PT_NO_VALUE ? task->operation : task->result;
     return pt_blame(&p->sizing.graph->nodes[chief], status);
 }
@@ -322,7 +363,7 @@ static polytap_status prepare_call(void *context, int index) {
 polytap_status pt_prepare_calls(polytap_network_job *job, const int64_t *symbols) {
     job->calls = calloc((size_t)job->piece_count + 1, sizeof *job->calls);
     if (!job->calls) return pt_out_of_memory("a job");
-    for (int i = 0; i < job->piece_count; i++) PT_TRY(add_to_calls(job, i));
     preparation p = {job, {&job->schedule->graph, job->tensors, symbols}};
+    for (int i = 0; i < job->piece_count; i++) PT_TRY(add_to_calls(job, &p.sizing, i));
     return pt_do_side_by_side(job->call_count, job->network->backend->compiles, prepare_call, &p);
 }

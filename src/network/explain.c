@@ -66,7 +66,7 @@ static void describe_call(const polytap_network_job *job, int index, pt_text *te
     if (call->piece_count > 1 && !call->layer)
         pt_append(text, "%d passes over parameters\n", call->piece_count);
     else {
-        const polytap_tensor output = pt_piece_output(job, piece + call->piece_count - 1);
+        const polytap_tensor output = pt_piece_output(job, piece + (call->second_layer != NULL));
         for (int i = 0; i < call->piece_count; i++) {
             if (i > 0) pt_append(text, ", ");
             list_nodes(&job->schedule->graph, piece[i].task, text);

@@ -20,7 +20,8 @@ typedef struct pt_piece {
     size_t offset; /* of a join's part, in the result */
 } pt_piece;
 
-/* What the back end runs at once: a layer, a unit of two, a pass, or a batch of passes. */
+/* What the back end runs at once: a layer, perhaps with a statistic of its output; a unit of two
+ * layers; a pass; or a batch of passes. */
 typedef struct pt_call {
     int first_piece, piece_count;
     polytap_job *layer, *second_layer; /* a unit's work belongs to its first */

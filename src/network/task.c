@@ -4,6 +4,7 @@
 #include "core/arithmetic.h"
 #include "core/error.h"
 #include "rules/fusion.h"
+#include "rules/statistic.h"
 #include "views.h"
 
 #include <stdlib.h>
@@ -177,10 +178,18 @@ static int round_of(const pt_graph *graph, const pt_task *tasks, const pt_task *
                                         : latest | 1;
 }
 
+/* A statistic, and the view that it reads, come straight after their layer. */
+static void find_place(const pt_graph *graph, pt_task *tasks, pt_task *task) {
+    const polytap_value source = pt_statistic_source(graph, task);
+    task->follows = task->result;
+    if (source != PT_NO_VALUE && tasks[source].kind == PT_TASK_LAYER)
+        task->follows = tasks[task->input].follows = source;
+}
+
 static int by_round(const void *a, const void *b) {
     const pt_task *x = a, *y = b; /* as unsigned, -1 comes last */
     if (x->round != y->round) return (unsigned)x->round < (unsigned)y->round ? -1 : 1;
-    return x->result - y->result;
+    return x->follows != y->follows ? x->follows - y->follows : x->result - y->result;
 }
 
 polytap_status pt_make_tasks(pt_schedule *schedule, const pt_fusion_limits *limits) {
@@ -193,6 +202,7 @@ polytap_status pt_make_tasks(pt_schedule *schedule, const pt_fusion_limits *limi
         while (fuse_with_producer(graph, tasks, &tasks[v], limits)) continue;
         tasks[v].round = round_of(graph, tasks, &tasks[v]);
     }
+    for (polytap_value v = 0; v < graph->count; v++) find_place(graph, tasks, &tasks[v]);
     for (polytap_value v = 0; v < graph->count; v++)
         if (tasks[v].kind != PT_TASK_NONE) tasks[schedule->count++] = tasks[v];
     qsort(tasks, (size_t)schedule->count, sizeof *tasks, by_round);

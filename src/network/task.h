@@ -47,6 +47,8 @@ typedef struct pt_task {
     /* Tasks that depend on no input run first, in rounds of passes that are launched together.
      * It is -1 for the others. */
     int round;
+    polytap_value
+        follows; /* within a round: its own result, or a layer's that it must come next to */
     polytap_packed_weight *packed; /* if the weight is a constant */
 } pt_task;
 

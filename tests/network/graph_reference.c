@@ -162,12 +162,20 @@ bool reference_extent(const test_graph *graph, test_value *value) {
 
 /* ---- Elements ---- */
 
+/* Of a box of a node's input. */
+typedef struct totals {
+    estimate sum;
+    double squares;
+    bool known;
+} totals;
+
 typedef struct evaluation {
     const test_graph *graph;
     const test_value *value;
     const polytap_node *node;
     const shape *x;
     double *const *elements;
+    totals *of_boxes; /* so that a norm adds each box once */
 } evaluation;
 
 /* The element of an input at a position among `rank` axes, against which it broadcasts. */
@@ -322,25 +330,28 @@ static estimate reduce(const evaluation *e, position y) {
     const bool grouped = node->kind == POLYTAP_NODE_GROUP_NORM;
     shape box = *e->x;
     position corner = y;
+    int64_t number = 0;
     for (int a = 0; a < box.rank; a++) {
         bool reduced = grouped && a > 0;
         for (int i = 0; !grouped && i < node->axis_count; i++) reduced |= node->axes[i] == a;
         box.sizes[a] = !reduced ? 1 : box.sizes[a] / (grouped && a == 1 ? node->groups : 1);
         corner.at[a] -= corner.at[a] % box.sizes[a];
+        number = number * (e->x->sizes[a] / box.sizes[a]) + corner.at[a] / box.sizes[a];
     }
     const double cells = (double)shape_volume(box);
-    estimate sum = {0, 0};
-    double squares = 0;
-    for (int64_t i = 0; i < shape_volume(box); i++) {
+    totals *all = &e->of_boxes[number];
+    for (int64_t i = 0; !all->known && i < shape_volume(box); i++) {
         position x = position_of(box, i);
         for (int a = 0; a < box.rank; a++) x.at[a] += corner.at[a];
-        add_term(&sum, read_input(e, &x));
-        squares += read_input(e, &x) * read_input(e, &x);
+        add_term(&all->sum, read_input(e, &x));
+        all->squares += read_input(e, &x) * read_input(e, &x);
     }
+    all->known = true;
+    const estimate sum = all->sum;
     if (node->kind == POLYTAP_NODE_SUM) return sum;
     if (node->kind == POLYTAP_NODE_MEAN) return (estimate){sum.value / cells, sum.scale / cells};
     const double mean = node->kind == POLYTAP_NODE_RMS_NORM ? 0 : sum.value / cells;
-    const double deviation = sqrt(fmax(squares / cells - mean * mean, 0) + node->values[0]);
+    const double deviation = sqrt(fmax(all->squares / cells - mean * mean, 0) + node->values[0]);
     return (estimate){(read_input(e, &y) - mean) / deviation,
                       (fabs(read_input(e, &y)) + sum.scale / cells) / deviation};
 }
@@ -399,10 +410,12 @@ void reference_graph(const test_graph *graph, generator *noise, graph_elements *
     for (int v = 0; v < graph->count; v++) {
         const test_value *value = &graph->values[v];
         const int64_t volume = shape_volume(value->extent);
-        const evaluation e = {graph, value, &value->node, extent_of(graph, value, 0), elements->of};
+        const evaluation e = {graph,        value,
+                              &value->node, extent_of(graph, value, 0),
+                              elements->of, calloc((size_t)volume, sizeof(totals))};
         generator random = {graph->seed * MOST_VALUES + (uint64_t)v};
         double *result = elements->of[v] = calloc((size_t)volume, sizeof(double));
-        if (!result) abort();
+        if (!result || !e.of_boxes) abort();
         for (int64_t i = 0; i < volume; i++) {
             if (value->is_tensor)
                 result[i] =
@@ -410,6 +423,7 @@ void reference_graph(const test_graph *graph, generator *noise, graph_elements *
             else if (noise) result[i] = disturb(noise, value->dtype, node_element(&e, i));
             else result[i] = node_element(&e, i).value;
         }
+        free(e.of_boxes);
     }
 }
 

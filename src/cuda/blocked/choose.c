@@ -1,10 +1,13 @@
 /* Where the blocked kernel is the fastest that we have. */
+#include "choose.h"
+
 #include "blocked.h"
 #include "core/arithmetic.h"
 #include "core/lower.h"
 #include "launch.h"
 
 enum { FEWEST_CHANNELS = 16 };
+static const pt_blocked_statistic none = {PT_NO_STATISTIC, 0};
 
 /* The share of the products that is not spent on a tile's overhang. */
 static double useful_share(const pt_blocked_tiling *t) {
@@ -14,31 +17,25 @@ static double useful_share(const pt_blocked_tiling *t) {
     return share;
 }
 
-static bool adds_a_tensor(const pt_steps *steps) {
-    return !pt_steps_are_per_channel(steps, steps->count);
-}
-
 /* Tap GEMM runs `before` steps again for each tap of the outer axes, in the warps that should be
  * loading. When they are costly, that outweighs all else. */
 static bool wins_by_steps(const pt_problem *p, const pt_blocked_tiling *t) {
-    enum { COSTLY = 12 };
-    if (pt_step_instructions(p->before.at, p->before.count) < COSTLY) return false;
+    if (!pt_has_costly_loader(p)) return false;
     if (t->gathers ? !t->stores_runs : !t->stores_runs && pt_blocked_taps(t->convs) <= 3)
         return false;
     return useful_share(t) > 0.5;
 }
 
-/* Tap GEMM is as good or better at wide sums without steps, at wide strided and transposed layers,
- * which it takes in tiles of 256 columns, and at small ones, where it splits the sum. */
+/* Tap GEMM is as good or better at wide strided layers and at wide transposed ones in TF32, which
+ * it takes in tiles of 256 columns, and at small ones, where it splits the sum. */
 static bool wins_by_tiles(const pt_problem *p, const pt_blocked_tiling *t) {
     const pt_blocked_conv *conv = t->convs;
     if (t->gathers || !t->stores_runs || !t->plenty || useful_share(t) < 0.8) return false;
     if (conv->chunks > 1 && conv->chunk_planes < 4) return false;
     if (t->columns * conv->column_tiles <= 64) return true;
     for (const pt_blocked_axis *a = conv->axes; a < conv->axes + 3; a++)
-        if (a->stride > 1 || a->phases > 1) return false;
-    if (pt_blocked_taps(conv) == 1) return t->columns > 64;
-    return conv->chunk_planes == 8 && (p->before.count > 0 || adds_a_tensor(&p->then));
+        if (a->stride > 1 || (a->phases > 1 && p->dtype == POLYTAP_FLOAT32)) return false;
+    return true;
 }
 
 static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, void *plan) {
@@ -46,16 +43,26 @@ static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, v
     if (sum->input.where != PT_THE_INPUT || sum->output.where != PT_THE_OUTPUT) return false;
     if (p->rank == 0 || p->in_channels < FEWEST_CHANNELS || !pt_sum_is_plain(sum)) return false;
     if (p->input.channel != 1 && p->output.channel != 1) return false;
-    return pt_tile_blocked(gpu, p, NULL, plan) &&
+    return pt_tile_blocked(gpu, p, NULL, none, plan) &&
            (wins_by_steps(p, plan) || wins_by_tiles(p, plan));
 }
 
 static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *plan) {
     (void)sum;
-    return pt_add_blocked(builder->program, plan);
+    return pt_add_blocked(builder->program, plan, NULL);
 }
 
 const pt_family pt_blocked_family = {applies, emit};
+
+/* ---- Statistics ---- */
+
+bool pt_gathering_pays(const pt_gpu *gpu, const pt_problem *p, pt_blocked_statistic statistic,
+                       pt_blocked_tiling *t) {
+    if (p->in_channels < FEWEST_CHANNELS || !pt_tile_blocked(gpu, p, NULL, statistic, t))
+        return false;
+    return t->stores_runs &&
+           (wins_by_steps(p, t) || (!t->gathers && t->plenty && useful_share(t) > 0.7));
+}
 
 /* ---- Units ---- */
 
@@ -87,22 +94,29 @@ bool pt_unit_pays(const pt_gpu *gpu, const pt_problem *first, const pt_problem *
     pt_problem split;
     pt_blocked_tiling t;
     if (first->input.channel != 1 || first->in_channels < FEWEST_CHANNELS ||
-        !pt_tile_blocked(gpu, first, match_axes(first, second, &split), &t))
+        !pt_tile_blocked(gpu, first, match_axes(first, second, &split), none, &t))
         return false;
 
-    /* The second's halo is computed twice, and the middle tile may crowd out the chunks. */
+    if (t.gathers || !t.stores_runs || 2 * t.work < gpu->multiprocessors) return false;
+
+    /* The second's halo is computed twice, and the middle may crowd out the chunks. */
     const double kept = (double)t.tile_strides[0] * t.tile_strides[1] * t.tile_strides[2] /
                         (t.tile_size[0] * t.tile_size[1] * t.tile_size[2]);
-    const int planes = t.convs->chunks * t.convs->chunk_planes;
-    return !t.gathers && t.stores_runs && kept > 0.84 && useful_share(&t) > 0.6 &&
-           t.blocks_per_sm > 1 && t.convs->chunk_planes == pt_gcd(planes, 8) &&
-           (t.convs->chunks == 1 || t.convs->chunk_planes >= 4) &&
-           2 * t.blocks >= gpu->multiprocessors;
+    const pt_blocked_conv *conv = t.convs;
+    const bool crowded = conv->chunk_planes < pt_gcd(conv->chunks * conv->chunk_planes, 8);
+    if (kept < (crowded ? 0.97 : 0.84) || useful_share(&t) < 0.6 ||
+        (conv->chunks > 1 && conv->chunk_planes < 4))
+        return false;
+
+    /* With wgmma a lone block has nothing to hide its steps behind. That is worth it only for a
+     * middle too wide for two blocks, and if almost no product is lost. */
+    if (t.columns <= 128) return t.blocks_per_sm > 1 || !gpu->wgmma;
+    return gpu->wgmma && kept > 0.97 && useful_share(&t) > 0.9 && t.convs[1].column_tiles == 1;
 }
 
 polytap_status pt_add_unit(pt_program *program, const pt_problem *first, const pt_problem *second) {
     pt_problem split;
     pt_blocked_tiling t;
-    pt_tile_blocked(program->gpu, first, match_axes(first, second, &split), &t);
-    return pt_add_blocked(program, &t);
+    pt_tile_blocked(program->gpu, first, match_axes(first, second, &split), none, &t);
+    return pt_add_blocked(program, &t, NULL);
 }

@@ -3,8 +3,8 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
-#include "core/steps.h"
 #include "cuda/runtime/memo.h"
+#include "steps.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -72,75 +72,6 @@ static polytap_status add_packing(pt_program *program, const pt_blocked_tiling *
     return pt_add_launch(program, launch, &prelude, "pt_pack_blocked");
 }
 
-/* ---- Steps ---- */
-
-enum { MOST_LINKS = 2 * (PT_BLOCKED_STEPS + 1) };
-
-/* The steps at one place in the kernel, and which layer's buffers each takes its operands from. */
-typedef struct chain {
-    int count, sets[MOST_LINKS];
-    pt_step steps[MOST_LINKS];
-    bool has_bias; /* as its first step */
-} chain;
-
-static void append_steps(chain *to, const pt_step *steps, int count, int set) {
-    for (int i = 0; i < count; i++, to->count++) {
-        to->steps[to->count] = steps[i];
-        to->sets[to->count] = set;
-    }
-}
-
-static void list_chain(const pt_blocked_tiling *t, int place, chain *c) {
-    const int set = place == PT_AFTER ? t->count - 1 : 0;
-    const pt_problem *p = t->problems[set];
-    c->count = 0;
-    c->has_bias = false;
-    if (place == PT_BEFORE) append_steps(c, p->before.at, p->before.count, 0);
-    if (place == PT_BEFORE || (place == PT_BETWEEN && t->count == 1)) return;
-    const pt_step bias = {POLYTAP_STEP_ADD,
-                          .parameters = {{.dtype = p->dtype, .strides = p->bias}}};
-    c->has_bias = p->has_bias;
-    append_steps(c, &bias, p->has_bias, set);
-    append_steps(c, p->then.at, p->then.count, set);
-    if (place == PT_BETWEEN)
-        append_steps(c, t->problems[1]->before.at, t->problems[1]->before.count, 1);
-}
-
-static void define_chain(pt_step_writer *writer, const pt_blocked_tiling *t, int place,
-                         pt_blocked_parameter *kinds) {
-    static const char *const names[] = {"BEFORE_STEPS", "BETWEEN_STEPS", "AFTER_STEPS"};
-    chain c;
-    list_chain(t, place, &c);
-    int slot = writer->count;
-    pt_pointer *pointer = &writer->launch->pointers[writer->launch->pointer_count];
-    pt_define_steps(writer, names[place], c.steps, c.count, 0);
-    for (int i = 0; i < c.count; i++)
-        for (int j = 0; j < pt_pointwise_by_kind(c.steps[i].kind)->parameters; j++, slot++) {
-            const pt_parameter *parameter = &c.steps[i].parameters[j];
-            pt_strides *strides = &writer->parameters[slot].operand.strides;
-            *strides = pt_blocked_strides(t, *strides);
-            kinds[slot] = (pt_blocked_parameter){place, pt_blocked_kind(parameter, strides),
-                                                 parameter->dtype};
-            if (parameter->operand < 0) continue;
-            if (i == 0 && c.has_bias) pointer->to.memory = PT_THE_BIAS;
-            pointer++->to.set = c.sets[i];
-        }
-}
-
-static void define_steps(pt_step_writer *writer, const pt_blocked_tiling *t) {
-    pt_blocked_parameter kinds[MOST_LINKS * PT_STEP_PARAMETERS];
-    kinds[0] = (pt_blocked_parameter){0};
-    for (int place = PT_BEFORE; place <= PT_AFTER; place++) define_chain(writer, t, place, kinds);
-    pt_end_steps(writer);
-    pt_draft *text = &writer->prelude->text;
-    pt_write(text, "#define PARAMETER_KINDS");
-    for (const pt_blocked_parameter *k = kinds; k < kinds + writer->count; k++)
-        pt_write(text, " {%d, %d, %d},", k->chain, k->kind, k->type);
-    pt_write(text, "\n");
-    pt_define(writer->prelude, "HAS_BEFORE_STEPS", t->problems[0]->before.count > 0);
-    pt_define(writer->prelude, "PT_ROUGH", 1);
-}
-
 /* ---- The kernel ---- */
 
 static void define_tiles(pt_prelude *prelude, const pt_blocked_tiling *t) {
@@ -152,7 +83,7 @@ static void define_tiles(pt_prelude *prelude, const pt_blocked_tiling *t) {
                      a->dilation, a->first_shift, a->strands, a->length, a->phases, a->origin);
         pt_write(&prelude->text, "}, %d, %d, %d, %d, %d, %d, %d, %d},", c->in_channels,
                  c->out_channels, c->phase_columns, c->column_tiles, c->chunks, c->chunk_planes,
-                 c->chunk_vectors, c->stage_taps);
+                 c->slabs, c->stage_taps);
     }
     pt_write(&prelude->text, "\n");
     pt_define(prelude, "UNIT", t->count == 2);
@@ -165,10 +96,15 @@ static void define_tiles(pt_prelude *prelude, const pt_blocked_tiling *t) {
     pt_define(prelude, "WARPGROUP_AXIS", t->warpgroup_axis);
     pt_define_list(prelude, "TILE_STRIDES", t->tile_strides, 3);
     pt_define(prelude, "BUFFERS", t->buffers);
-    pt_define(prelude, "RESIDENT", t->buffers == t->convs->chunks);
+    pt_define(prelude, "BUFFER_BYTES", t->buffer_bytes);
+    pt_define(prelude, "HOLDS_INPUT", t->holds_input);
+    pt_define(prelude, "LATER_CHUNKS", t->later_chunks);
+    pt_define(prelude, "IN_FLIGHT", t->in_flight);
+    pt_define(prelude, "STATISTIC", t->statistic.kind);
+    pt_define(prelude, "FOLD", pt_blocked_fold(t));
     pt_define(prelude, "SLOTS", t->slots);
     pt_define(prelude, "SLOT_BYTES", t->slot_bytes);
-    pt_define(prelude, "TILE_BYTES", t->tile_bytes);
+    pt_define(prelude, "KEEPS_WEIGHTS", t->keeps_weights);
     pt_define(prelude, "BLOCKS_PER_SM", t->blocks_per_sm);
     pt_write(&prelude->text, "#define UNROLL_STAGES %s\n", t->unrolls ? "UNROLL" : "NO_UNROLL");
     pt_define(prelude, "GATHERS", t->gathers);
@@ -176,21 +112,24 @@ static void define_tiles(pt_prelude *prelude, const pt_blocked_tiling *t) {
 }
 
 static void explain(pt_program *program, const pt_blocked_tiling *t) {
+    static const char *const statistics[] = {"", ", gathers moments", ", sums squares"};
     pt_draft *lines = &program->explanation;
-    pt_write(lines, "kernel: blocked%s on %s, %s, stores %s\n", t->count == 2 ? " unit" : "",
+    pt_write(lines, "kernel: blocked%s on %s, %s, stores %s%s\n", t->count == 2 ? " unit" : "",
              program->gpu->wgmma ? "wgmma" : "mma.sync",
              t->gathers ? "gathers channels" : "copies vectors",
-             t->stores_runs ? "channel vectors" : "single elements");
+             t->stores_runs ? "channel vectors" : "single elements", statistics[t->statistic.kind]);
     pt_write(lines,
              "tiles: %dx%dx%d pixels by %d columns; %" PRId64 " blocks of %d warps, %d at once\n",
-             t->tile_size[0], t->tile_size[1], t->tile_size[2], t->columns, t->blocks,
+             t->tile_size[0], t->tile_size[1], t->tile_size[2], t->columns, pt_blocked_blocks(t),
              4 * t->warpgroups, t->blocks_per_sm);
-    pt_write(
-        lines, "sum: %d chunks of %d planes in %d buffers; %d rounds; a ring of %d x %d bytes\n",
-        t->convs->chunks, t->convs->chunk_planes, t->buffers, t->rounds, t->slots, t->slot_bytes);
+    pt_write(lines,
+             "sum: %d chunks of %d planes in %d buffers; %d rounds; weights %s %d x %d bytes\n",
+             t->convs->chunks, t->convs->chunk_planes, t->buffers, t->rounds,
+             t->keeps_weights ? "kept in" : "in a ring of", t->slots, t->slot_bytes);
 }
 
-polytap_status pt_add_blocked(pt_program *program, const pt_blocked_tiling *t) {
+polytap_status pt_add_blocked(pt_program *program, const pt_blocked_tiling *t,
+                              const pt_gathered *gathered) {
     pt_address packed;
     PT_TRY(add_packing(program, t, &packed));
 
@@ -209,13 +148,20 @@ polytap_status pt_add_blocked(pt_program *program, const pt_blocked_tiling *t) {
     }
     args.rounds = t->rounds;
     args.column_blocks = pt_divisor_of(t->convs->column_tiles / t->rounds);
-    launch->blocks = t->blocks;
+    args.section_tiles = (int32_t)(t->tile_count / t->sections);
+    if (gathered) {
+        args.statistic.strides = pt_blocked_strides(t, gathered->strides);
+        args.statistic_scale = gathered->scale;
+        pt_point(launch, &args.statistic.data, gathered->place);
+    }
+    args.walkers = pt_divisor_of(t->walkers);
+    launch->blocks = pt_blocked_blocks(t);
     launch->threads = 128 * t->warpgroups;
     launch->shared_bytes = t->shared_bytes;
 
     pt_prelude prelude;
     begin_prelude(&prelude, program->gpu, t, launch->threads);
-    define_steps(&(pt_step_writer){&prelude, launch, args.parameters, 0}, t);
+    pt_define_blocked_steps(&(pt_step_writer){&prelude, launch, args.parameters, 0}, t);
     define_tiles(&prelude, t);
     pt_define_mma(&prelude, program->gpu, t->columns);
     pt_end_prelude(&prelude, "cuda/blocked/kernels/blocked.cu");

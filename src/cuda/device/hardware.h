@@ -15,6 +15,7 @@
 
 #include "cuda/device/memory.h"
 #include "cuda/device/numbers.h"
+#include "cuda/device/predicated.h"
 #include "cuda/device/threads.h"
 
 #include "cuda/device/bulk_copy.h"

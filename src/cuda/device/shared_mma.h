@@ -24,9 +24,11 @@ DEVICE int swizzled(int vector, int row) { return vector ^ (vector >> 3 & (row -
 DEVICE int vector_address(const void *shared) { return (int)(shared_address(shared) / 16); }
 
 /* The shuffles show the compiler that a warp agrees on these. They also keep it from reading the
- * address of shared memory from a special register again in every loop. */
+ * address of shared memory from a special register again in every loop. That address is where the
+ * widest swizzle starts. */
 DEVICE char *held_shared_memory(void) {
-    return (char *)__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(shared_memory()), 0));
+    extern __shared__ __align__(1024) char aligned[];
+    return (char *)__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(aligned), 0));
 }
 DEVICE int warpgroup_index(void) {
     return THREADS == 128 ? 0 : __shfl_sync(~0U, thread_index() / 128, 0);

@@ -180,3 +180,14 @@ polytap_status pt_add_passes(pt_program *program, const pt_pass *passes, int cou
     }
     return POLYTAP_OK;
 }
+
+polytap_status pt_add_pass_over(pt_program *program, const pt_pass *pass, int set,
+                                pt_address input) {
+    pt_nest nest;
+    pt_lower_pass(pass, &nest);
+    PT_TRY(add_alone(program, &nest, set));
+    for (pt_launch *launch = program->launches; launch; launch = launch->next)
+        for (pt_pointer *p = launch->pointers; p < launch->pointers + launch->pointer_count; p++)
+            if (p->to.memory == PT_THE_INPUT && p->to.set == set) p->to = input;
+    return POLYTAP_OK;
+}

@@ -16,6 +16,10 @@
 /* Pass i takes the run's i'th pt_buffers. */
 polytap_status pt_add_passes(pt_program *program, const pt_pass *passes, int count, bool batch);
 
+/* One pass, which takes that set of buffers but reads its input at `input`. */
+polytap_status pt_add_pass_over(pt_program *program, const pt_pass *pass, int set,
+                                pt_address input);
+
 /* `set` is the pass's number. */
 polytap_status pt_add_map(pt_program *program, const pt_nest *nest, int set);
 polytap_status pt_add_reduction(pt_program *program, const pt_nest *nest, int set);

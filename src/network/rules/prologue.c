@@ -1,19 +1,14 @@
 /* Pointwise steps join the start of the layer or pass after them. That saves writing and reading
  * their result, but they run again each time that an input is read. */
 #include "core/arithmetic.h"
+#include "core/steps.h"
 #include "fusion.h"
 #include "network/shapes.h"
-
-static bool loads_tiles(const pt_fusion *f, const pt_node *conv, const polytap_tensor *weight) {
-    return pt_kind(conv) == POLYTAP_NODE_CONV && conv->op.groups == 1 &&
-           weight->sizes[0] <= f->limits->tiled_channels && weight->sizes[0] % 8 == 0 &&
-           weight->sizes[1] % 16 == 0 &&
-           (weight->dtype != POLYTAP_FLOAT32 || conv->op.math == POLYTAP_MATH_TF32);
-}
+#include "tiles.h"
 
 /* A block of a layer reads its input once for each tap of the outer axes, or else a halo around its
  * tile. It takes at most this many columns of output channels and phases. */
-static double layer_readings(const pt_fusion *f, const pt_task *layer) {
+static double layer_readings(const pt_fusion *f, const pt_task *layer, bool tiled) {
     enum { COLUMNS = 256 };
     const pt_node *conv = pt_node_of(f, layer->operation);
     const polytap_tensor *weight = &pt_node_of(f, layer->weight)->shape;
@@ -28,15 +23,27 @@ static double layer_readings(const pt_fusion *f, const pt_task *layer) {
     for (int a = 0; a < row; a++) {
         const int64_t taps =
             pt_ceil_div(pt_greater(weight->sizes[2 + a], 1), transposed ? 1 : conv->op.stride[a]);
-        readings *= loads_tiles(f, conv, weight) ? 1 + (double)(taps - 1) / 4 : (double)taps;
+        readings *= tiled ? 1 + (double)(taps - 1) / 4 : (double)taps;
     }
     return readings;
 }
 
+/* A tile goes through its steps in shared memory, with their operands in registers, and with the
+ * GPU's own exponential and sine. */
+static int tile_instructions(const pt_chain *chain, int axes) {
+    enum { THERE_AND_BACK = 2 };
+    int instructions = THERE_AND_BACK + axes;
+    for (int i = 0; i < chain->count; i++)
+        instructions += pt_rough_instructions(chain->links[i].kind);
+    return instructions;
+}
+
 static bool layer_gains(const pt_fusion *f, const pt_task *layer) {
     const pt_node *operation = pt_node_of(f, layer->operation);
-    const double instructions = pt_chain_instructions(&layer->before) * layer_readings(f, layer);
-    return instructions <=
+    const bool tiled = pt_loads_tiles(f->graph, operation, f->limits);
+    const int each = tiled ? tile_instructions(&layer->before, operation->shape.rank - 2)
+                           : pt_chain_instructions(&layer->before);
+    return each * layer_readings(f, layer, tiled) <=
            f->limits->loader_instructions * (double)pt_dtype_bytes(operation->shape.dtype);
 }
 

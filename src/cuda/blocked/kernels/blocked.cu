@@ -6,22 +6,20 @@
  * so that cp.async moves whole lines; it is far slower at scattering vectors.
  *
  * In a unit, the first convolution's results take the place of its input in the tile, and never
- * reach memory. Several blocks share a multiprocessor, so that one's loads, steps and stores hide
- * behind another's products. */
+ * reach memory.
+ *
+ * A block takes many tiles, and the next one's input and weights arrive during this one. Several
+ * blocks share a multiprocessor, so that one's steps and stores hide behind another's products. */
 #include "cuda/blocked/kernels/output.h"
 #include "cuda/blocked/kernels/ring.h"
 
-DEVICE tile locate_tile(arguments args) {
-    tile t = {block_index(), {0, 0, 0}, 0, UNIT ? LAST->column_tiles : 1, held_shared_memory()};
-    if (!UNIT && LAST->column_tiles > 1) {
-        if (RESIDENT) t.rounds = args->rounds;
-        t.column_tile = peel(&t.sample, &args->column_blocks) * t.rounds;
-    }
-    UNROLL
-    for (int a = 2; a >= FIRST_AXIS; a--)
-        t.first[a] = peel(&t.sample, &args->tiles[a]) * tile_strides[a];
-    return t;
-}
+/* What lasts from tile to tile. */
+typedef struct pipeline {
+    walk w;
+    ring weights;
+    unsigned requested_chunks;
+    statistics gathered;
+} pipeline;
 
 /* In pixels, from the inputs of the first tap. */
 DEVICE int tap_offset(convolution conv, unsigned tap) {
@@ -37,21 +35,23 @@ DEVICE int tap_offset(convolution conv, unsigned tap) {
     return offset;
 }
 
-/* The rows of this warpgroup's patches, for the first tap of a chunk. */
-DEVICE shared_rows rows_of(convolution conv, const tile *t, int chunk, int warpgroup) {
+/* The rows of this warpgroup's patches, for the first tap of the chunk at `offset`. */
+DEVICE shared_rows rows_of(convolution conv, const walk *w, int offset, int warpgroup) {
     const int row = conv->chunk_planes;
     const int first = patch_start(WARPGROUP_AXIS, warpgroup, 0) * pitch_of(conv, WARPGROUP_AXIS);
-    const shared_rows rows = {vector_address(t->shared) + chunk_start(conv, chunk) + first * row,
-                              row, (FLAT ? 8 : pitch_of(conv, 1)) * row,
+    const shared_rows rows = {vector_address(w->shared) + offset / 16 + first * row, row,
+                              (FLAT ? 8 : pitch_of(conv, 1)) * row,
                               patch_size(PATCH_AXIS) * pitch_of(conv, PATCH_AXIS) * row};
     return rows;
 }
 
 DEVICE void multiply_stage(convolution conv, shared_rows rows, int first_tap, int weights,
                            accumulators sums) {
+    const int taps = pt_blocked_slab_taps(conv);
     begin_mmas();
     UNROLL
     for (int tap = 0; tap < conv->stage_taps; tap++) {
+        if (taps % conv->stage_taps && first_tap + tap >= taps) break;
         UNROLL
         for (int plane = 0; plane < conv->chunk_planes; plane += 2) {
             shared_rows shifted = rows;
@@ -72,53 +72,84 @@ DEVICE void pin_sums(accumulators sums, bool clear) {
     }
 }
 
-/* One tile of columns. If it `loads`, the chunks are still on their way. */
-DEVICE void convolve(arguments args, convolution conv, const tile *t, ring *r, bool loads,
-                     accumulators sums) {
-    const int warpgroup = warpgroup_index();
+/* A stage's products are only waited for before the barrier of the next stage but one. So the
+ * tensor cores have work while a chunk's steps run, and while the operands are fetched. The first
+ * stage of all has no wait: with one, ptxas runs every product by itself. */
+DEVICE void run_stage(arguments args, pipeline *p, convolution conv, shared_rows rows, int stage,
+                      bool is_first, accumulators sums) {
+    const walk *w = &p->w;
+    expect_stage();
+    if (!is_first) WAIT_FOR_MMAS(IN_FLIGHT);
+    sync_block();
+    if (!HAS_WGMMA) refill_ring(args, w, &p->weights, 0);
+    const int weights = vector_address(w->shared) + take_stage(w, &p->weights) / 16;
+    multiply_stage(conv, rows, stage * conv->stage_taps, opaque_int(weights), sums);
+    if (HAS_WGMMA) refill_ring(args, w, &p->weights, IN_FLIGHT + 1);
+}
+
+/* From the products to the stores. A tile's first round `loads` its chunks, and its last `frees`
+ * their buffers. */
+DEVICE void run_round(arguments args, pipeline *p, const round_t *of, bool loads, bool frees) {
+    const walk *w = &p->w;
+    const convolution conv = of->conv;
+    const int warpgroup = warpgroup_index(), stages = pt_blocked_stages(conv);
+    const int earlier_chunks = of->t->number * TILE_CHUNKS;
+    const span slabs = slabs_of(args, conv, of->t);
+    round_operands operands;
+    ask_for_operands(args, of, &operands);
+    accumulators sums;
     pin_sums(sums, true);
+
     NO_UNROLL
     for (int chunk = 0; chunk < conv->chunks; chunk++) {
-        if (loads) {
-            finish_chunk(args, t, chunk);
-            if (!RESIDENT) WAIT_FOR_MMAS(0); /* the last chunk's buffer is the next to be filled */
-            sync_block();
-        }
-        const shared_rows rows = rows_of(conv, t, chunk, warpgroup);
-        UNROLL_STAGES
-        for (int tap = 0; tap < pt_blocked_taps(conv); tap += conv->stage_taps) {
-            wait_for_stage(t, r);
-            const int weights = vector_address(t->shared) + r->slot * (SLOT_BYTES / 16);
-            multiply_stage(conv, rows, tap, weights, sums);
-            if (loads && tap == 0) start_chunk(args, t, chunk + CHUNKS_AHEAD);
-            next_stage(t, r);
+        if (loads) finish_chunk(args, w, of->t, chunk);
+        NO_UNROLL
+        for (int slab = slabs.first; slab < slabs.end; slab++) {
+            shared_rows rows = rows_of(conv, w, buffer_offset(of->t, chunk), warpgroup);
+            rows.start += tap_offset(conv, slab * pt_blocked_slab_taps(conv)) * rows.row;
+            const bool opens = slab == slabs.first;
+            UNROLL_STAGES
+            for (int stage = 0; stage < stages; stage++) {
+                run_stage(args, p, conv, rows, stage, chunk == 0 && opens && stage == 0, sums);
+                if (frees && conv->chunks > 1 && opens && stage == LESSER(IN_FLIGHT, stages - 1))
+                    refill_buffers(args, w, &p->requested_chunks,
+                                   earlier_chunks + GREATER(chunk - (stage < IN_FLIGHT), 0));
+            }
         }
     }
+    fetch_operands(args, w, of, &operands);
     WAIT_FOR_MMAS(0);
     pin_sums(sums, false);
+    sync_block();
+    NO_UNROLL
+    for (int i = 0; i <= IN_FLIGHT; i++) refill_ring(args, w, &p->weights, 0);
+    if (frees) refill_buffers(args, w, &p->requested_chunks, earlier_chunks + TILE_CHUNKS);
+    store_sums(args, w, of, &operands, sums, &p->gathered);
 }
 
 DEVICE void blocked(arguments args) {
-    const tile t = locate_tile(args);
-    ring r = start_ring(args, &t);
-    find_sources(args, &t);
-    sync_block();
-    NO_UNROLL
-    for (int chunk = 0; chunk < CHUNKS_AHEAD; chunk++) start_chunk(args, &t, chunk);
+    pipeline p;
+    p.w = plan_walk(args);
+    p.weights = start_ring(args, &p.w);
+    p.requested_chunks = 0;
+    refill_buffers(args, &p.w, &p.requested_chunks, 0);
+    start_statistics(&p.gathered);
 
-    accumulators sums;
-    if (UNIT) {
-        convolve(args, FIRST, &t, &r, true, sums);
-        sync_block();
-        store_sums(args, FIRST, &t, 0, sums);
-        fence_async_proxy();
-        sync_block();
-    }
     NO_UNROLL
-    for (int round = 0; round < t.rounds; round++) {
-        convolve(args, LAST, &t, &r, !UNIT && round == 0, sums);
-        store_sums(args, LAST, &t, t.column_tile + round, sums);
+    for (int number = 0; number < p.w.tiles; number++) {
+        const tile t = locate_tile(args, &p.w, number);
+        if (UNIT) {
+            const round_t first = {FIRST, &t, 0};
+            run_round(args, &p, &first, true, false);
+            fence_async_proxy();
+        }
+        NO_UNROLL
+        for (int i = 0; i < p.w.rounds; i++) {
+            const round_t last = {LAST, &t, p.w.column_tile + i};
+            run_round(args, &p, &last, !UNIT && i == 0, i == p.w.rounds - 1);
+        }
     }
+    if (STATISTIC == PT_MOMENTS) store_moments(args, &p.w, &p.gathered);
 }
 
 KERNEL(blocked, pt_blocked_args, THREADS, BLOCKS_PER_SM)

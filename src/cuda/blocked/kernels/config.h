@@ -9,12 +9,19 @@
  * FLAT                a patch, which is the 64 rows of one product, is 1 x 64 positions, not 8 x 8
  * PATCHES             of one warpgroup; they follow each other along PATCH_AXIS
  * WARPGROUP_AXIS      and the warpgroups along this one
- * TILE_STRIDES          from one tile to the next on each axis: its size, less a unit's overlap
- * BUFFERS             chunks of the input that shared memory holds; RESIDENT if that is all
+ * TILE_STRIDES        from one tile to the next on each axis: its size, less a unit's overlap
+ * BUFFERS, BUFFER_BYTES   the ring of the input's chunks
+ * HOLDS_INPUT         a tile's chunks stay until it ends, for a unit or for several rounds
+ * LATER_CHUNKS        the fewest that have been asked for after one that is needed; see input.h
  * SLOTS, SLOT_BYTES   the ring of weights
- * TILE_BYTES          the room for the input's chunks, and later for a unit's middle tensor
- * UNROLL_STAGES       UNROLL or NO_UNROLL, for the loop over a chunk's stages
+ * KEEPS_WEIGHTS       it has a slot for every stage, so it is filled only once
+ * IN_FLIGHT           the earlier stages that may still be multiplied when one starts: 0 or 1
+ * TABLE_ROWS          the most parameters of one chain that vary with the output channel alone
+ * UNROLL_STAGES, UNROLL_PASSES   how the loops over a chunk's stages and vectors are unrolled
  * BLOCKS_PER_SM       which limits the registers
+ * FETCH_BATCH         the runs whose operands the epilogue asks for together
+ * PASSES_AT_ONCE      the vectors that a thread takes through the `before` steps together
+ * STATISTIC, FOLD     what the epilogue gathers for a norm
  * GATHERS             the input is not channels-last and aligned, so it is read element by element
  * STORES_RUNS         the output is channels-last and aligned, so a run is one store
  * PARAMETER_KINDS     a pt_blocked_parameter for each of the steps' parameters
@@ -36,24 +43,23 @@ TABLE int tile_strides[3] = {TILE_STRIDES};
 #define VECTOR (16 / BYTES_OF(TYPE)) /* channels */
 #define OPERANDS (TYPE == FLOAT32 ? OF_TF32 : TYPE == FLOAT16 ? OF_FLOAT16 : OF_BFLOAT16)
 
-/* Shared memory holds the ring, the tile, the ring's mbarriers and the tile's sources. */
-#define TILE_OFFSET (SLOTS * SLOT_BYTES)
-#define MBARRIER_OFFSET (TILE_OFFSET + TILE_BYTES)
-#define SOURCES_OFFSET (MBARRIER_OFFSET + 16 * SLOTS)
-
-/* What one block computes. */
-typedef struct tile {
-    index_t sample, first[3]; /* position */
-    int column_tile, rounds;
-    char *shared; /* memory */
-} tile;
+/* Shared memory holds the buffers, the slots, the table of parameters and the slots' mbarriers. */
+#define SLOT_OFFSET (BUFFERS * BUFFER_BYTES)
+#define TABLE_OFFSET (SLOT_OFFSET + SLOTS * SLOT_BYTES)
+#define MBARRIER_OFFSET (TABLE_OFFSET + TABLE_ROWS * MMA_COLUMNS * 4)
 
 STATIC_ASSERT(THREADS % 128 == 0, "a block is whole warpgroups");
 STATIC_ASSERT(MMA_COLUMNS == 8 || MMA_COLUMNS % 16 == 0, "ldmatrix takes 16 columns");
+STATIC_ASSERT(MMA_COLUMNS <= THREADS, "each column of the table has a thread");
 STATIC_ASSERT(RUN >= 2 && VECTOR % RUN == 0 && MMA_COLUMNS % (4 * RUN) == 0,
               "a quad's runs divide the columns, and none crosses a vector");
 STATIC_ASSERT(256 >= (PATCHES) * (MMA_COLUMNS), "the accumulators stay in registers");
-STATIC_ASSERT(HAS_WGMMA == HAS_BULK_COPY, "only the ring of bulk copies waits for products");
-STATIC_ASSERT(SLOT_BYTES % 128 == 0 && TILE_BYTES % 128 == 0, "a swizzle stays within its buffer");
+STATIC_ASSERT(HAS_WGMMA == HAS_BULK_COPY, "wgmma cannot see weights that threads have copied");
+STATIC_ASSERT(KEEPS_WEIGHTS || SLOTS > IN_FLIGHT + 1, "a slot is filled while others are read");
+STATIC_ASSERT(IN_FLIGHT <= HAS_WGMMA, "mma.sync is not asynchronous");
+STATIC_ASSERT((PATCHES) * (MMA_COLUMNS) / (2 * RUN) % FETCH_BATCH == 0, "batches are whole");
+STATIC_ASSERT(RUN % FOLD == 0 && (STATISTIC != PT_MOMENTS || !HOLDS_INPUT) && !(STATISTIC && UNIT),
+              "a thread's moments are of the same channels in every round");
+STATIC_ASSERT(HOLDS_INPUT || !UNIT, "a unit's middle takes the place of its input");
 
 #endif

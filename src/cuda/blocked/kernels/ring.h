@@ -1,127 +1,132 @@
 /* Weights stream through a ring of SLOTS slots, a stage in each. A block's stages run straight
- * through its chunks, its convolutions and its rounds:
+ * through its chunks, its convolutions and its rounds, and start again with each tile:
  *
- *     start_ring();  a barrier;  for each stage { wait_for_stage();  ...  next_stage(); }
+ *     start_ring();
+ *     for each stage { expect_stage();  a barrier;  refill_ring();  take_stage();  multiply; }
  *
- * A narrow tile's stage is a few hundred cycles of products, so all this must take fewer. */
+ * It is that barrier which says that all warps have done with a slot. */
 #ifndef PT_BLOCKED_RING_H
 #define PT_BLOCKED_RING_H
 
-#include "cuda/blocked/kernels/config.h"
+#include "cuda/blocked/kernels/walk.h"
 
 typedef struct ring {
-    int slot, turn;   /* of the stage to multiply; a turn is one lap of the ring */
-    const char *from; /* the next stage to request */
-    int unrequested;
+    unsigned taken, requested; /* stages, since the walk began */
+
+    /* The next stage to request: its tile's number and slabs, and its place in that tile's weights.
+     */
+    int tile;
+    span slabs;
+    int next; /* bytes */
 } ring;
 
-DEVICE char *slot_memory(const tile *t, int slot) { return t->shared + slot * SLOT_BYTES; }
-
-DEVICE int stage_bytes(convolution conv) {
-    return conv->stage_taps * conv->chunk_planes * MMA_COLUMNS * 16;
+/* The weights of a chunk, for so many taps. */
+DEVICE int bytes_of_taps(convolution conv, int taps) {
+    return taps * conv->chunk_planes * MMA_COLUMNS * 16;
 }
 
-DEVICE int stage_count(const tile *t) {
-    return UNIT * pt_blocked_stages(FIRST) + t->rounds * pt_blocked_stages(LAST);
+DEVICE int bytes_of_round(convolution conv) {
+    return conv->chunks * bytes_of_taps(conv, pt_blocked_taps(conv));
 }
 
-DEVICE ring empty_ring(arguments args, const tile *t) {
-    const int64_t skipped = (int64_t)t->column_tile * pt_blocked_stages(LAST) * stage_bytes(LAST);
-    const ring r = {0, 0, (const char *)args->weights + skipped, stage_count(t)};
-    return r;
+/* Of the stage that starts so far into a convolution's weights. */
+DEVICE int bytes_of_stage(convolution conv, unsigned start) {
+    const int whole = bytes_of_taps(conv, conv->stage_taps);
+    const int slab = bytes_of_taps(conv, pt_blocked_slab_taps(conv));
+    return slab % whole == 0 ? whole : LESSER(whole, slab - (int)(start % slab));
 }
 
-/* Of the next stage to request. */
-DEVICE int request_bytes(const tile *t, const ring *r) {
-    return stage_bytes(r->unrequested > t->rounds * pt_blocked_stages(LAST) ? FIRST : LAST);
-}
-
-DEVICE void pass_request(const tile *t, ring *r) {
-    r->from += request_bytes(t, r);
-    r->unrequested--;
-}
-
-DEVICE int slot_before(const ring *r) { return (r->slot == 0 ? SLOTS : r->slot) - 1; }
-
-DEVICE void advance(ring *r) {
-    r->turn += r->slot == SLOTS - 1;
-    r->slot = r->slot == SLOTS - 1 ? 0 : r->slot + 1;
-}
+DEVICE int slot_offset(unsigned slot) { return SLOT_OFFSET + (int)slot * SLOT_BYTES; }
 
 #if HAS_BULK_COPY
-/* The first thread refills a slot with one bulk copy, once every warp has released it. */
-DEVICE uint64_t *filled(const tile *t, int slot) {
-    return (uint64_t *)(t->shared + MBARRIER_OFFSET) + slot;
-}
-DEVICE uint64_t *released(const tile *t, int slot) { return filled(t, slot) + SLOTS; }
-
-DEVICE void request_stage(const tile *t, const ring *r, int slot) {
-    start_bulk_copy(request_bytes(t, r), slot_memory(t, slot), r->from, filled(t, slot));
+DEVICE uint64_t *filled(const walk *w, unsigned slot) {
+    return (uint64_t *)(w->shared + MBARRIER_OFFSET) + slot;
 }
 
-DEVICE ring start_ring(arguments args, const tile *t) {
-    ring r = empty_ring(args, t);
-    if (thread_index() == 0) {
-        UNROLL
-        for (int slot = 0; slot < SLOTS; slot++) {
-            mbarrier_init(filled(t, slot), 1);
-            mbarrier_init(released(t, slot), THREADS / 32);
-        }
-        fence_async_proxy();
-    }
+DEVICE void prepare_slots(const walk *w) {
+    if (thread_index() != 0) return;
     UNROLL
-    for (int slot = 0; slot < SLOTS; slot++) {
-        if (thread_index() == 0 && r.unrequested > 0) request_stage(t, &r, slot);
-        pass_request(t, &r);
-    }
-    return r;
+    for (int slot = 0; slot < SLOTS; slot++) mbarrier_init(filled(w, slot), 1);
+    fence_async_proxy();
 }
 
-DEVICE void wait_for_stage(const tile *t, ring *r) { mbarrier_wait(filled(t, r->slot), r->turn); }
+DEVICE void fill_slot(const walk *w, unsigned slot, const char *from, int bytes, bool needed) {
+    if (needed && thread_index() == 0)
+        start_bulk_copy(bytes, w->shared + slot_offset(slot), from, filled(w, slot));
+    sync_warp();
+}
 
-/* This stage's products are in flight, and it is the one before whose slot is released. */
-DEVICE void next_stage(const tile *t, ring *r) {
-    const int slot = slot_before(r), turn = r->turn - (r->slot == 0);
-    WAIT_FOR_MMAS(1);
-    if (turn >= 0 && r->unrequested > 0) {
-        if (lane_index() == 0) mbarrier_arrive(released(t, slot));
-        if (thread_index() == 0) {
-            mbarrier_wait(released(t, slot), turn);
-            request_stage(t, r, slot);
-        }
-        sync_warp();
-        pass_request(t, r);
-    }
-    advance(r);
+DEVICE void expect_stage(void) {}
+
+DEVICE void wait_for_slot(const walk *w, unsigned slot, unsigned turn) {
+    mbarrier_wait(filled(w, slot), (int)turn);
 }
 
 #else
-/* All threads copy. The barrier that shows them a stage also says that the one before is free. */
-DEVICE void request_stage(const tile *t, ring *r, int slot) {
+/* All threads copy, and each stage is a group of copies, even past the end. */
+DEVICE void prepare_slots(UNUSED const walk *w) {}
+
+DEVICE void fill_slot(const walk *w, unsigned slot, const char *from, int bytes, bool needed) {
     UNROLL
     for (int pass = 0; pass < CEIL_DIV(SLOT_BYTES, 16 * THREADS); pass++) {
         const int at = 16 * (pass * THREADS + thread_index());
-        if (r->unrequested > 0 && at < request_bytes(t, r))
-            start_copy(16, slot_memory(t, slot) + at, r->from + at, true);
+        if (needed && at < bytes)
+            start_copy(16, w->shared + slot_offset(slot) + at, from + at, true);
     }
     commit_copies();
-    if (r->unrequested > 0) pass_request(t, r);
 }
 
-DEVICE ring start_ring(arguments args, const tile *t) {
-    ring r = empty_ring(args, t);
+/* Weights that are kept arrive before the first chunk of the input does. */
+DEVICE void expect_stage(void) {
+    if (!KEEPS_WEIGHTS) WAIT_FOR_COPIES(GREATER(SLOTS - 2, 0));
+}
+
+DEVICE void wait_for_slot(UNUSED const walk *w, UNUSED unsigned slot, UNUSED unsigned turn) {}
+#endif
+
+DEVICE void turn_to_tile(arguments args, const walk *w, ring *r, int number) {
+    const tile t = locate_tile(args, w, number);
+    r->tile = number;
+    r->slabs = slabs_of(args, FIRST, &t);
+    r->next = r->slabs.first * bytes_of_taps(FIRST, pt_blocked_slab_taps(FIRST));
+}
+
+DEVICE void request_stage(arguments args, const walk *w, ring *r) {
+    const int of_first = UNIT * bytes_of_round(FIRST), of_round = bytes_of_round(LAST);
+    const char *first = (const char *)args->weights + (int64_t)w->column_tile * of_round;
+    const int bytes = UNIT && r->next < of_first ? bytes_of_stage(FIRST, r->next)
+                                                 : bytes_of_stage(LAST, r->next - of_first);
+    fill_slot(w, r->requested % SLOTS, first + (unsigned)r->next, bytes, r->tile < w->tiles);
+    r->requested++;
+    r->next += bytes;
+
+    const int slab = bytes_of_taps(FIRST, pt_blocked_slab_taps(FIRST)), slabs = FIRST->slabs;
+    if (slabs > 1 && (unsigned)(r->next - r->slabs.end * slab + slabs * slab) % (slabs * slab) == 0)
+        r->next += (slabs - r->slabs.end + r->slabs.first) * slab;
+    if (r->next >= of_first + w->rounds * of_round) turn_to_tile(args, w, r, r->tile + 1);
+}
+
+DEVICE ring start_ring(arguments args, const walk *w) {
+    ring r;
+    r.taken = r.requested = 0;
+    turn_to_tile(args, w, &r, 0);
+    prepare_slots(w);
     NO_UNROLL
-    for (int slot = 0; slot < SLOTS - 1; slot++) request_stage(t, &r, slot);
+    while (r.requested < SLOTS) request_stage(args, w, &r);
     return r;
 }
 
-DEVICE void wait_for_stage(const tile *t, ring *r) {
-    WAIT_FOR_COPIES(SLOTS - 2);
-    sync_block();
-    request_stage(t, r, slot_before(r));
+/* Refills the oldest slot, unless it is one of the last `busy` to have been taken. */
+DEVICE void refill_ring(arguments args, const walk *w, ring *r, unsigned busy) {
+    if (!KEEPS_WEIGHTS && r->requested + busy < r->taken + SLOTS) request_stage(args, w, r);
 }
 
-DEVICE void next_stage(UNUSED const tile *t, ring *r) { advance(r); }
-#endif
+/* Returns the offset of its weights in shared memory. */
+DEVICE int take_stage(const walk *w, ring *r) {
+    const unsigned slot = r->taken % SLOTS;
+    wait_for_slot(w, slot, KEEPS_WEIGHTS ? 0 : r->taken / SLOTS);
+    r->taken++;
+    return slot_offset(slot);
+}
 
 #endif

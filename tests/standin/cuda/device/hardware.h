@@ -33,6 +33,9 @@ typedef union word {
 DEVICE uint32_t bits_of(float v) { return (word){.number = v}.bits; }
 DEVICE float float_of(uint32_t bits) { return (word){.bits = bits}.number; }
 DEVICE uint32_t multiply_high(uint32_t a, uint32_t b) { return (uint32_t)((uint64_t)a * b >> 32); }
+DEVICE uint64_t add_wide_product(uint64_t sum, int32_t a, int32_t b) {
+    return sum + (int64_t)a * b;
+}
 DEVICE uint32_t low_halves(uint32_t a, uint32_t b) { return (a & 0xFFFFU) | b << 16; }
 DEVICE uint32_t high_halves(uint32_t a, uint32_t b) { return a >> 16 | (b & 0xFFFF0000U); }
 
@@ -54,6 +57,21 @@ DEVICE uint32_t load_if(bool real, int bytes, const void *from) {
 #define start_copy lanes_start_copy
 #define commit_copies lanes_commit_copies
 #define WAIT_FOR_COPIES lanes_wait_for_copies
+
+DEVICE void copy_if(bool real, int bytes, uint64_t to, uint64_t from, uint64_t memory) {
+    if (real && memory % (unsigned)bytes != 0) __builtin_trap();
+    if (real) __builtin_memcpy((void *)to, (const void *)from, (size_t)bytes);
+}
+DEVICE void load_words_if(bool real, int bytes, uint32_t *words, uint64_t from) {
+    for (int i = 0; 4 * i < bytes; i++) words[i] = 0;
+    copy_if(real, bytes, (uint64_t)words, from, from);
+}
+DEVICE void store_words_if(bool real, int bytes, uint64_t to, const uint32_t words[4]) {
+    copy_if(real, bytes, to, (uint64_t)words, to);
+}
+#define load_shared_if(real, words, from) load_words_if(real, 16, words, (uint64_t)(from))
+#define store_shared_if(real, bytes, to, words) store_words_if(real, bytes, (uint64_t)(to), words)
+#define prefetch_if(real, from) ((real) ? prefetch((const void *)(from)) : (void)0)
 
 #define opaque_pointer(pointer) (pointer)
 #define opaque_int(v) (v)
