@@ -1,4 +1,4 @@
-/* The linker puts these functions in the place of three of the library's, so that an ordinary
+/* The linker puts these in the place of the library's own, so that an ordinary
  * polytap_prepare() can be steered to any tiling, and tells which it took. */
 #include "cuda/runtime/cache.h"
 #include "cuda/runtime/module.h"
@@ -31,7 +31,7 @@ static double steered_rating(const pt_gpu *gpu, const pt_problem *p, const pt_su
     const tiling_key key = key_of(p, t);
     /* A trial names the kernel that stores, and not one that only gathers moments before it. */
     if (sum->output.where == PT_NOWHERE) return pt_rate_tiling(gpu, p, sum, t, size);
-    if (next_job.forced) return memcmp(&key, next_job.forced, sizeof key) == 0 ? 0 : 1;
+    if (next_job.forced) return same_key(&key, next_job.forced) ? 0 : 1;
     return pt_rate_tiling(gpu, p, sum, t, size) * (next_job.seed ? handicap(&key) : 1);
 }
 
@@ -46,6 +46,13 @@ bool __wrap_pt_choose_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_su
     pt_cut_strips(gpu, p, sum, best);
     return true;
 }
+
+/* Trials of tap GEMM stay valid wherever the line between it and the blocked kernel is drawn. */
+static bool never_applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, void *plan) {
+    (void)gpu, (void)p, (void)sum, (void)plan;
+    return false;
+}
+const pt_family __wrap_pt_blocked_family = {.applies = never_applies};
 
 __typeof__(pt_add_tap_gemm) __real_pt_add_tap_gemm;
 polytap_status __wrap_pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_tiling *t) {

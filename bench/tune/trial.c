@@ -46,10 +46,17 @@ void prepare_trial(const trial *t, steering how, task *work) {
     layer_list layers = {0};
     if (!layer_list_add(&layers, t->layer, dtype)) exit(EXIT_BAD_INPUT);
     next_job = how;
-    last_job.is_tap_gemm = false;
+    last_job = (outcome){0};
     if (task_prepare(work, &chosen, layers.at[0].workload) != POLYTAP_OK)
         errx(EXIT_FAILURE, "%s: %s", t->layer, polytap_error_message());
     layer_list_free(&layers);
+}
+
+const outcome *choose(const trial *t, const tiling_key *forced) {
+    task work;
+    prepare_trial(t, (steering){.forced = forced}, &work);
+    polytap_job_destroy(work.job);
+    return &last_job;
 }
 
 /* The first is the model's own choice, and the others are what it chooses under handicaps. */
@@ -67,7 +74,7 @@ void draw_trials(const char *mode, int count, const char *layer) {
         polytap_job_destroy(work.job);
         if (!last_job.is_tap_gemm) break;
         int i = 0;
-        while (i < found && memcmp(&drawn[i], &last_job.key, sizeof *drawn) != 0) i++;
+        while (i < found && !same_key(&drawn[i], &last_job.key)) i++;
         if (i < found) continue;
         t.key = drawn[found++] = last_job.key;
         print_trial(&t);

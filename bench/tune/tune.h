@@ -8,12 +8,17 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 /* What names a tiling: the row's choices and then the tiles'. */
 enum { KEY_LENGTH = 13 };
 typedef struct tiling_key {
     int of[KEY_LENGTH];
 } tiling_key;
+
+static inline bool same_key(const tiling_key *a, const tiling_key *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
 
 /* A file of trials has a line for each layer,  mode layer text,  and under it an indented line for
  * each of its trials,  microseconds key...  A line that starts with # is a comment. */
@@ -55,6 +60,10 @@ void print_trial(const trial *t);
 
 /* Leaves the result in last_job. Free the task's job. */
 void prepare_trial(const trial *t, steering how, task *work);
+
+/* What the library chooses for the trial's layer, with this key forced unless it is null. If tap
+ * GEMM does not take the layer, the key is zeros. */
+const outcome *choose(const trial *t, const tiling_key *forced);
 
 /* ---- The commands; all but the first read trials from standard input ---- */
 
