@@ -67,19 +67,38 @@ typedef struct thread_moments {
     float count;
 } thread_moments;
 
-/* Every real pixel counts, those that the pool drops too. */
+typedef struct thread_windows {
+    place at[WINDOWS];
+} thread_windows;
+
+/* A pool's sweeps share these. They are kept in registers, or each sweep would divide again just
+ * after its last MMA, with nothing to hide that. */
+DEVICE thread_windows find_windows(arguments args, int tile) {
+    thread_windows w;
+    UNROLL
+    for (int i = 0; i < WINDOWS; i++) {
+        w.at[i] = thread_window(args, tile, i);
+        UNROLL
+        for (int a = FIRST_AXIS; a < 3; a++) w.at[i].pixel[a] = opaque_int(w.at[i].pixel[a]);
+    }
+    return w;
+}
+
+/* Every real pixel counts, those that the pool drops too. `pooled` is read only with a pool. */
 DEVICE void add_to_moments(arguments args, thread_moments *t, accumulators *acc, int tile,
-                           int sweep) {
+                           const thread_windows *pooled, int sweep) {
     const int32_t *size = args->grid.sum_size;
     UNROLL
     for (int window = 0; window < WINDOWS; window++) {
-        const place at = thread_window(args, tile, window);
+        const place at = HAS_POOL ? pooled->at[window] : thread_window(args, tile, window);
         int real = LESSER(size[2] - at.pixel[2], POOL_W); /* the window's first so many pixels */
         UNROLL
         for (int a = FIRST_AXIS; a < 2; a++)
             real = row_in_sweep(args, a, at.pixel[a], sweep) < size[a] ? real : 0;
         if (real <= 0) continue;
-        if (t->count == 0.0F) {
+        /* With a pool in TF32, the hint makes ptxas find a schedule that is 1% faster. */
+        const bool hinted = HAS_POOL && TYPE == FLOAT32 && !TF32_CORRECTION;
+        if (hinted ? __builtin_expect(t->count == 0.0F, 0) : t->count == 0.0F) {
             UNROLL
             for (int i = 0; i < THREAD_CHANNELS; i++)
                 t->of[i].pivot = *accumulator(acc, window * POOL_W, 0, i);

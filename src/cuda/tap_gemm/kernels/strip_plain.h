@@ -13,12 +13,14 @@ DEVICE void walk_strip(arguments args, const block *b, ring *stages) {
     for (int tile = first_tile(args, b); tile < end_tile(args, b); tile += tile_stride(args)) {
         results r;
         prefetch_operands(args, b, tile);
+        thread_windows windows;
+        if (HAS_MOMENTS && HAS_POOL) windows = find_windows(args, tile);
         NO_UNROLL
         for (int sweep = 0; sweep < sweeps_of(args); sweep++) {
             accumulators acc;
             start_accumulators(&acc);
             multiply_sweep(args, b, stages, &acc);
-            if (HAS_MOMENTS) add_to_moments(args, &moments, &acc, tile, sweep);
+            if (HAS_MOMENTS) add_to_moments(args, &moments, &acc, tile, &windows, sweep);
             take_results(&r, &acc, 0, sweep);
         }
         if (HAS_POOL) flip_back(&r, flipped);
