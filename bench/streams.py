@@ -93,18 +93,20 @@ class Windows(nn.Module):
         return y
 
 
-def replayed(step: Step, chunk: Tensor) -> Step:
-    given = chunk.clone()
-    for _ in range(3):
-        step(given)
-    graph, output = captured(lambda: step(given))
+class Replayed:
+    """A step as a CUDA graph."""
 
-    def replay(x: Tensor) -> Tensor:
-        given.copy_(x)
-        graph.replay()
-        return output
+    def __init__(self, step: Step, chunk: Tensor) -> None:
+        self.step = step  # the graph reads its weights and its history, but does not keep them
+        self.input = chunk.clone()
+        for _ in range(3):
+            step(self.input)
+        self.graph, self.output = captured(lambda: step(self.input))
 
-    return replay
+    def __call__(self, x: Tensor) -> Tensor:
+        self.input.copy_(x)
+        self.graph.replay()
+        return self.output
 
 
 def error(step: Step, chunks: tuple[Tensor, ...], delay: int, whole: Tensor) -> float:
@@ -149,7 +151,7 @@ def compare(name: str, slots: int, device: torch.device, peers: list[str], small
         if way == "inductor":
             step = torch.compile(step, fullgraph=True, dynamic=False)
         if device.type == "cuda":
-            step = replayed(step, chunks[0])
+            step = Replayed(step, chunks[0])
         times.append(report(way, step, context * stream.ratio))
     if times:
         print(f"{name}, {slots} slots: {min(times) / ours:.2f} times the best peer")

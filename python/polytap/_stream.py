@@ -55,6 +55,7 @@ class Stream:
             )
         axis = time_axis % len(example)
         self._dtype, self._device, _ = form.tensors[0]
+        self._gpu = self._device.index if self._device.type == "cuda" else None
         self._jobs: dict[Hashable, _Job] = {}
         self.slots = slots
 
@@ -149,13 +150,21 @@ class Stream:
         return job
 
     def _run(self, job: _Job, address: int, slots: Sizes | int) -> Tensor:
-        device = self._device
-        y = torch.empty_strided(job.sizes, job.strides, dtype=_TYPES[job.dtype], device=device)
-        workspace = torch.empty(job.workspace_size, dtype=torch.uint8, device=device)
+        gpu = self._gpu
+        # The quick allocators know only the current device, and do not fill new tensors.
+        if HOOKS.is_deterministic() or (gpu is not None and gpu != HOOKS.gpu_current()):
+            empty: Any = self._empty
+        else:
+            empty = HOOKS.cpu_empty if gpu is None else HOOKS.gpu_empty
+        y: Tensor = empty(job.sizes, job.strides, _TYPES[job.dtype])
+        workspace = empty((job.workspace_size,), (1,), torch.uint8)
         _C.run_stream(
             job.handle, address, y.data_ptr(), workspace.data_ptr(), slots, self._cuda_stream()
         )
         return y
 
+    def _empty(self, sizes: Sizes, strides: Sizes, dtype: torch.dtype) -> Tensor:
+        return torch.empty_strided(sizes, strides, dtype=dtype, device=self._device)
+
     def _cuda_stream(self) -> int:
-        return HOOKS.gpu_stream(self._device.index) if self._device.type == "cuda" else 0
+        return 0 if self._gpu is None else HOOKS.gpu_stream(self._gpu)

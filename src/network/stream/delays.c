@@ -48,7 +48,9 @@ static polytap_status keep(const pt_timing *t, pt_window *w) {
     if (x->batch_axis == PT_NO_AXIS || x->batch_axis == x->time_axis)
         return pt_cannot_stream("it must remember a value that has no axis for the batch alone");
     if (w->kept > PT_MAX_PADDING) return pt_cannot_stream("it must remember over 2^30 cells");
-    if (pt_shares_history(w)) x->shared_kept = pt_greater(x->shared_kept, w->kept);
+    if (!pt_shares_history(w)) return POLYTAP_OK;
+    x->shared_kept = pt_greater(x->shared_kept, w->kept);
+    x->sharers++;
     return POLYTAP_OK;
 }
 

@@ -34,6 +34,7 @@ typedef struct pt_track {
     int64_t rate, extra, delay;
     pt_window window;
     int64_t shared_kept; /* by the history that serves all who pad this value with zeros */
+    int sharers;         /* the windows that read that history */
 } pt_track;
 
 typedef struct pt_timing {

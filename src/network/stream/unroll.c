@@ -1,6 +1,7 @@
 /* The graph for one chunk has the network's nodes, but each window reads a history and pads nothing
  * along time, and every value is exactly rate * frames cells long. */
 #include "core/history.h"
+#include "core/steps.h"
 #include "network/rules/rewrite.h"
 #include "timing.h"
 
@@ -37,11 +38,21 @@ static polytap_value emit_history(unroller *u, const pt_window *w, int64_t kept,
                                          .output_padding = {x->extra}});
 }
 
+/* A chunk's layer has few blocks, and each would apply the step to all that it loads. So a costly
+ * step is better off in a pass before the history, unless a residual shares that history. */
+static bool applies_step_first(const pt_timing *t, const pt_window *w) {
+    enum { COSTLY = 12 }; /* instructions */
+    return w->source != w->input && t->tracks[w->source].sharers == 1 &&
+           pt_pointwise_by_kind(t->graph->nodes[w->input].op.step)->instructions >= COSTLY;
+}
+
 /* The window's input, with *kept cells before the chunk. */
 static polytap_value extend(unroller *u, const pt_window *w, int64_t *kept) {
     *kept = w->kept;
     if (w->source == PT_NO_VALUE) return u->renamed[w->input];
     if (!pt_shares_history(w)) return emit_history(u, w, *kept, 0);
+    if (applies_step_first(u->timing, w))
+        return emit_history(u, &(pt_window){.source = w->input}, *kept, 0);
     *kept = u->timing->tracks[w->source].shared_kept;
     polytap_value *history = &u->histories[w->source];
     if (!*history) *history = emit_history(u, w, *kept, 0);

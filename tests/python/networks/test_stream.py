@@ -63,6 +63,11 @@ class ConvNeXt(nn.Module):
         return x.view(x.shape[0], 4, 2, -1).transpose(2, 3).flatten(2)  # a pixel shuffle
 
 
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
 class VideoDecoder(nn.Module):
     def __init__(self):
         super().__init__()
@@ -128,6 +133,22 @@ def test_an_encoder_takes_whole_frames_and_a_long_first_chunk():
     with pytest.raises(RuntimeError, match="first chunk of at least 2"):
         stream(x[..., :6])
     assert_close(streamed(stream, x), reference(model, x))
+
+
+@pytest.mark.parametrize(
+    ("step", "window", "in_loader"),
+    [
+        (nn.ELU(), causal(8, 8, 3), False),
+        (nn.ReLU(), causal(8, 8, 3), True),
+        (nn.ELU(), nn.Conv1d(8, 8, 3, padding=1), True),  # its residual shares the history
+    ],
+)
+def test_a_costly_step_runs_once_before_its_history(step, window, in_loader, device):
+    model = nn.Sequential(causal(4, 8, 2), Residual(step, window)).to(device)
+    x = random(2, 4, 14, device=device)
+    stream = polytap.trace(model, x).stream(2)
+    assert_close(streamed(stream, x), reference(model, x))
+    assert ("elu, conv" in stream.explain(x)) == in_loader
 
 
 def test_time_may_move_between_axes(device):
@@ -202,7 +223,7 @@ def test_public_models(name, device):
 
 @slow
 @pytest.mark.parametrize("name", ["mimi", "hifigan"])
-def test_the_benchmark_and_its_peers(name, capsys):
+def test_the_benchmark_and_its_peers(name, device, capsys):
     pytest.importorskip("transformers")
-    streams.main([name, "--small", "--slots", "2", "--device", "cpu", "--peers", "eager"])
+    streams.main([name, "--small", "--slots", "2", "--device", device, "--peers", "eager"])
     assert "times the best peer" in capsys.readouterr().out
