@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The widest that the processor has, unless POLYTAP_CPU_ISA names another. */
+/* The fastest that the processor has, unless POLYTAP_CPU_ISA names another. */
 static polytap_status choose_kernels(const pt_kernels **kernels) {
     const pt_kernels *usable[5] = {&pt_kernels_generic_bf16, &pt_kernels_generic};
     int count = 2;
@@ -28,6 +28,11 @@ static polytap_status choose_kernels(const pt_kernels **kernels) {
     }
 #endif
     *kernels = usable[count - 1];
+#ifdef PT_X86_KERNELS
+    /* A Xeon's bfloat16 products came at half the rate of its float32 ones. */
+    if (*kernels == &pt_kernels_avx512_bf16 && __builtin_cpu_is("intel"))
+        *kernels = &pt_kernels_avx512;
+#endif
     const char *wanted = getenv("POLYTAP_CPU_ISA");
     if (!wanted || !*wanted) return POLYTAP_OK;
 

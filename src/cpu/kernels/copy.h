@@ -16,6 +16,8 @@ typedef void plane_copier(void *to, const void *from, pt_span rows, pt_span row)
             const from_type *restrict x = (const from_type *)from + r * rows.from;                 \
             if (row.to == 1 && row.from == 1)                                                      \
                 for (int64_t i = 0; i < row.size; i++) y[i] = convert(x[i]);                       \
+            else if (row.to == 1 && row.from == 2)                                                 \
+                for (int64_t i = 0; i < row.size; i++) y[i] = convert(x[2 * i]);                   \
             else if (row.to == 1 && row.from == 0)                                                 \
                 for (int64_t i = 0; i < row.size; i++) y[i] = convert(x[0]);                       \
             else                                                                                   \

@@ -119,8 +119,11 @@ static void interleave(const pt_work *work, const pt_box *band, const float *sum
     }
 }
 
+/* Phases and groups are put in order quickly only in float32. */
 static void finish_band(const pt_worker *worker, const pt_box *band, const float *sums) {
-    const bool direct = worker->sweep->count == 0 && worker->target.dtype == POLYTAP_FLOAT32;
+    const bool in_order = worker->work->phases == 1 && !worker->work->blocking.groups_last;
+    const bool direct =
+        worker->sweep->count == 0 && (worker->target.dtype == POLYTAP_FLOAT32 || in_order);
     const pt_view to = direct ? pt_view_from(&worker->target, band->start)
                               : pt_values_view(worker->buffers[PT_VALUES], band);
     interleave(worker->work, band, sums, &to);
