@@ -13,20 +13,24 @@
         for (int64_t i = 0; i < all.width; i++) to[i] = (value);                                   \
     }
 
-static void step_rows(polytap_step_kind kind, const pt_arguments *arguments, const pt_rows *rows) {
-    const pt_rows all = *rows;
-    const float a = arguments->all[0], b = arguments->all[1];
-    const float *each_a = arguments->each[0], *each_b = arguments->each[1];
-    switch (kind) {
-#define STEP_CASE(kind, name, ...)                                                                 \
-    case kind:                                                                                     \
+#define STEP_ROWS(kind, name, ...)                                                                 \
+    static void rows_of_##name(const pt_arguments *arguments, const pt_rows *rows) {               \
+        const pt_rows all = *rows;                                                                 \
+        const float a = arguments->all[0], b = arguments->all[1];                                  \
+        const float *each_a = arguments->each[0], *each_b = arguments->each[1];                    \
         if (each_a) {                                                                              \
             EACH_VALUE(pt_step_##name(from[i], each_a[r * all.each_pitch[0] + i],                  \
                                       each_b[r * all.each_pitch[1] + i]))                          \
         } else {                                                                                   \
             EACH_VALUE(pt_step_##name(from[i], a, b))                                              \
         }                                                                                          \
-        break;
+    }
+PT_POINTWISE_STEPS(STEP_ROWS)
+
+static void step_rows(polytap_step_kind kind, const pt_arguments *arguments, const pt_rows *rows) {
+    switch (kind) {
+#define STEP_CASE(kind, name, ...)                                                                 \
+    case kind: rows_of_##name(arguments, rows); break;
         PT_POINTWISE_STEPS(STEP_CASE)
     default: break;
     }
