@@ -4,9 +4,11 @@
  *  2. Backward, the parts of each concatenation and output are moved to where they would have been
  *     copied, so that their producers write them there.
  *  3. Forward, views follow their inputs, and all that is left gets a block. */
+#include "core/arithmetic.h"
 #include "core/error.h"
 #include "core/tensor.h"
 #include "job.h"
+#include "rules/tiles.h"
 #include "stream/history.h"
 #include "views.h"
 
@@ -23,11 +25,24 @@ typedef struct placer {
 
 /* ---- Strides ---- */
 
+static bool loads_tiles(const placer *p, polytap_value value) {
+    return pt_loads_tiles(p->graph, &p->graph->nodes[value], &p->job->network->backend->fusion);
+}
+
+/* A pass changes an image's layout for nothing, and a convolution reads tiles channels-last. */
+static bool feeds_tiles(const placer *p, const pt_task *pass) {
+    const pt_node *result = &p->graph->nodes[pass->result];
+    return pass->kind == PT_TASK_PASS && pass->round < 0 && result->shape.rank > 3 &&
+           result->users == 1 && loads_tiles(p, result->last_user) &&
+           p->graph->nodes[result->last_user].op.inputs[0] == pass->result;
+}
+
 static pt_order order_for(const placer *p, const pt_task *task) {
     const polytap_tensor *x = &p->job->tensors[task->input], *y = &p->job->tensors[task->result];
     if (task->kind == PT_TASK_HISTORY)
         return pt_history_order(p->job->network->backend, &p->graph->nodes[task->result], x, y);
     if (task->kind == PT_TASK_GRADIENT) return pt_row_major(y->rank);
+    if (feeds_tiles(p, task)) return pt_channels_last(y->rank);
     if (task->kind != PT_TASK_LAYER)
         return x->rank == y->rank && task->kind != PT_TASK_VIEW ? pt_order_of(x)
                                                                 : pt_row_major(y->rank);
@@ -64,12 +79,22 @@ static void give_block(placer *p, const pt_task *task) {
     p->statuses[task->result] = PLACED;
 }
 
+/* A convolution of 3-D tiles loses more by storing rows than a copy that transposes costs. */
+static bool is_better_copied(const placer *p, const pt_task *task, const polytap_tensor *to) {
+    enum { MANY_TAPS = 27 };
+    if (task->kind != PT_TASK_LAYER || to->rank != 5 || !loads_tiles(p, task->operation))
+        return false;
+    const polytap_tensor *tensors = p->job->tensors;
+    return pt_volume(tensors[task->weight].sizes + 2) >= MANY_TAPS && to->strides[1] != 1 &&
+           tensors[task->input].strides[1] == 1 && tensors[task->result].strides[1] == 1;
+}
+
 /* Has `value` written as `tensor` at `place`, if its producer can do that. */
 // NOLINTNEXTLINE(misc-no-recursion): through at most `views` views
 static bool move(placer *p, polytap_value value, const polytap_tensor *tensor, pt_place place,
                  int views) {
     const pt_task *task = pt_task_of(p->job->schedule, value);
-    if (p->statuses[value] != UNPLACED) return false;
+    if (p->statuses[value] != UNPLACED || is_better_copied(p, task, tensor)) return false;
     char moved = PLACED;
     if (task->kind == PT_TASK_VIEW) {
         const pt_node *view = &p->graph->nodes[value];

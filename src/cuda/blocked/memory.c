@@ -38,7 +38,8 @@ static void cut_sums(pt_blocked_tiling *t, const pt_gpu *gpu, cut most) {
                  pt_blocked_slab_taps(second) <= MOST_UNROLLED;
 
     int64_t swizzle = 128; /* bytes, after which it repeats */
-    t->slot_bytes = t->buffer_bytes = t->tile_stages = 0;
+    t->slot_bytes = t->tile_stages = 0;
+    t->buffer_bytes = 1;
     for (int c = 0; c < t->count; c++) {
         cut_sum(t, gpu, c, most);
         const pt_blocked_conv *conv = &t->convs[c];
