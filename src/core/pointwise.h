@@ -70,6 +70,13 @@ PT_INLINE float pt_exp_less(float x, float less) {
     return power.value * ((p + 0.49999997F) * r * r + r) + (power.value - less);
 }
 
+/* exp(x) - 1 for x <= 0, within 1e-5 of its value. Both estimates are too low, the series far from
+ * 0 and the difference near it, so the greater is the better. */
+PT_INLINE float pt_rough_expm1(float x) {
+    return pt_max(x + x * x * (0.5F + x * (1.0F / 6)),
+                  pt_rough_exp2(x * 1.44269502F) - (1 + 0x1p-22F));
+}
+
 PT_INLINE float pt_sigmoid(float x) {
     if (PT_ROUGH) return pt_reciprocal(1 + pt_rough_exp2(x * -1.44269502F));
     const float e = pt_exp_less(-fabsf(x), 0);
@@ -154,7 +161,13 @@ PT_STEP(multiply) { return v * a; }
 PT_STEP(clamp) { return pt_min(pt_max(v, a), b); }
 PT_STEP(relu) { return pt_max(v, 0.0F); }
 PT_STEP(leaky_relu) { return PT_GENTLE_SLOPES ? pt_max(v, a * v) : v > 0.0F ? v : a * v; }
-PT_STEP(elu) { return v > 0.0F ? v : a * pt_exp_less(-fabsf(v), 1); }
+
+/* Given a choice, a GPU's compiler branches around the exponential for each element. */
+PT_STEP(elu) {
+    if (PT_ROUGH) return pt_max(v, 0.0F) + a * pt_rough_expm1(pt_min(v, 0.0F));
+    return v > 0.0F ? v : a * pt_exp_less(-fabsf(v), 1);
+}
+
 PT_STEP(sigmoid) { return pt_sigmoid(v); }
 PT_STEP(silu) { return v * pt_sigmoid(v); }
 PT_STEP(gelu) { return v * pt_normal_cdf(v); }

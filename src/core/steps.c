@@ -51,6 +51,7 @@ int pt_rough_instructions(polytap_step_kind kind) {
     case POLYTAP_STEP_SNAKE:
     case POLYTAP_STEP_EXP: return 5;
     case POLYTAP_STEP_GELU_TANH: return 8;
+    case POLYTAP_STEP_ELU: return 10;
     case POLYTAP_STEP_GELU:
     case POLYTAP_STEP_MISH: return 13;
     default: return pt_pointwise_by_kind(kind)->instructions;

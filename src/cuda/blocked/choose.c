@@ -108,10 +108,12 @@ bool pt_unit_pays(const pt_gpu *gpu, const pt_problem *first, const pt_problem *
         (conv->chunks > 1 && conv->chunk_planes < 4))
         return false;
 
-    /* With wgmma a lone block has nothing to hide its steps behind. That is worth it only for a
-     * middle too wide for two blocks, and if almost no product is lost. */
-    if (t.columns <= 128) return t.blocks_per_sm > 1 || !gpu->wgmma;
-    return gpu->wgmma && kept > 0.97 && useful_share(&t) > 0.9 && t.convs[1].column_tiles == 1;
+    /* mma.sync needs two patches to share each fragment of the weights. With wgmma, a lone block
+     * has nothing to hide its steps behind. That is worth it only for a middle too wide for two
+     * blocks, and if almost no product is lost. */
+    if (!gpu->wgmma) return t.columns <= 128 && (t.patches > 1 || !t.plenty);
+    if (t.columns <= 128) return t.blocks_per_sm > 1;
+    return kept > 0.97 && useful_share(&t) > 0.9 && t.convs[1].column_tiles == 1;
 }
 
 polytap_status pt_add_unit(pt_program *program, const pt_problem *first, const pt_problem *second) {

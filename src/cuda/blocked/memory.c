@@ -6,6 +6,13 @@ typedef struct cut {
     int planes, stage_bytes; /* at most */
 } cut;
 
+/* Whether one tap of a row is work enough for a stage. Unrolling the stages would then gain
+ * nothing, and take the compiler up to twice as long. */
+static bool is_long_tap(const pt_blocked_tiling *t) {
+    enum { LONG = 2048 }; /* 512 cycles of wgmma */
+    return t->flat && !t->keeps_weights && t->patches * t->columns * t->convs->chunk_planes >= LONG;
+}
+
 /* With wgmma, a slab's stages may differ in length only if their loop is unrolled. With mma.sync a
  * stage is too much code to unroll, and is kept short. */
 static void cut_sum(pt_blocked_tiling *t, const pt_gpu *gpu, int c, cut most) {
@@ -20,6 +27,7 @@ static void cut_sum(pt_blocked_tiling *t, const pt_gpu *gpu, int c, cut most) {
     const int fitting = most.stage_bytes / (16 * t->columns * conv->chunk_planes);
     const int64_t longest =
         pt_greater(pt_lesser(fitting, gpu->wgmma ? WGMMA_TAPS : MMA_SYNC_TAPS), 1);
+    if (c == 0 && is_long_tap(t)) t->unrolls = false;
     conv->stage_taps = t->unrolls || !gpu->wgmma
                            ? (int)pt_ceil_div(taps, pt_ceil_div(taps, longest))
                            : pt_largest_divisor(taps, longest);

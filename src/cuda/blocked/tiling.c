@@ -195,22 +195,32 @@ typedef struct tile_class {
     int warpgroups, patches, columns;
 } tile_class;
 
-static bool try_class(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class c, bool must_fill) {
+static bool fills_gpu(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class c) {
     if (!shape_tile(t, c.warpgroups, c.patches, c.columns)) return false;
     const bool overhangs = t->plenty && t->tile_size[2] >= 2 * t->positions[2];
-    const bool fills = 4 * t->work >= 3 * (int64_t)gpu->multiprocessors && !overhangs;
-    return (fills || !must_fill) && pt_plan_blocks(t, gpu);
+    return 4 * t->work >= 3 * (int64_t)gpu->multiprocessors && !overhangs;
+}
+
+static bool try_class(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class c) {
+    return fills_gpu(t, gpu, c) && pt_plan_blocks(t, gpu);
+}
+
+static bool settle_for(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class c) {
+    return shape_tile(t, c.warpgroups, c.patches, c.columns) && pt_plan_blocks(t, gpu);
 }
 
 /* The widest tile of columns. A unit's holds all of its middle. With wgmma, two warpgroups share
  * 256 columns in long sums that have many such tiles for each multiprocessor. mma.sync is bound by
- * shared memory, which it reads least for a square share of the tile. */
+ * shared memory, which it reads least for a square share of the tile; but past four such tiles,
+ * loading the input again costs more. */
 static int widest_tile(const pt_blocked_tiling *t, const pt_gpu *gpu, int64_t taps) {
     enum { MANY = 7, SQUARE = 64 };
     const pt_problem *p = t->problems[0];
     const int64_t all = all_columns(p);
     if (t->count == 2) return WIDEST;
-    if (!gpu->wgmma) return all > USUAL && taps >= 3 && !pt_has_costly_loader(p) ? SQUARE : USUAL;
+    if (!gpu->wgmma)
+        return all > USUAL && all <= WIDEST && taps >= 3 && !pt_has_costly_loader(p) ? SQUARE
+                                                                                     : USUAL;
     const double sums = (double)t->samples * (double)pt_volume(t->positions) * (double)all;
     const bool many = sums >= (double)MANY * gpu->multiprocessors * 2 * PATCH * WIDEST;
     return many && taps > 1 && all == p->out_channels && all % WIDEST == 0 ? WIDEST : USUAL;
@@ -230,29 +240,31 @@ static tile_class best_class(const pt_blocked_tiling *t, const pt_gpu *gpu) {
     return (tile_class){1, inputs > 4 ? 1 : narrow && taps >= 3 && inputs == 1 ? 4 : 2, columns};
 }
 
-/* The size classes. After the best, they give up rows and columns until every multiprocessor has a
- * block. */
+/* The best class, or one like it that shared memory holds. A lone block needs two warpgroups. */
+static bool choose_large_tile(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class best) {
+    const tile_class shorter = {1, 2, best.columns};
+    if (try_class(t, gpu, best)) {
+        if (t->blocks_per_sm * t->warpgroups > 1) return true;
+        if (best.patches == 4 && gpu->wgmma && try_class(t, gpu, shorter) && t->blocks_per_sm > 1)
+            return true;
+        for (int patches = best.patches; patches > 0; patches /= 2)
+            if (try_class(t, gpu, (tile_class){2, patches, best.columns})) return true;
+    }
+    return best.patches == 4 && try_class(t, gpu, shorter);
+}
+
+/* After the large tiles, the size classes give up rows and columns until every multiprocessor has a
+ * block. A large unit in small tiles would be far slower than two kernels. */
 static bool choose_tile(pt_blocked_tiling *t, const pt_gpu *gpu) {
     const tile_class best = best_class(t, gpu);
     t->plenty = true;
-    if (try_class(t, gpu, best, true)) {
-        if (t->blocks_per_sm * t->warpgroups > 1) return true;
-
-        /* A lone block needs more warps. */
-        const tile_class shorter = {1, best.patches / 2, best.columns};
-        if (best.patches == 4 && gpu->wgmma && try_class(t, gpu, shorter, true) &&
-            t->blocks_per_sm > 1)
-            return true;
-        for (int patches = best.patches; patches > 0; patches /= 2)
-            if (try_class(t, gpu, (tile_class){2, patches, best.columns}, true)) return true;
-    }
-    if (best.patches == 4 && try_class(t, gpu, (tile_class){1, 2, best.columns}, true)) return true;
+    if (choose_large_tile(t, gpu, best)) return true;
+    if (t->count == 2 && fills_gpu(t, gpu, best)) return false;
     t->plenty = false;
-    if (t->count == 2)
-        return try_class(t, gpu, (tile_class){best.warpgroups, 1, best.columns}, false);
+    if (t->count == 2) return settle_for(t, gpu, (tile_class){best.warpgroups, 1, best.columns});
     const int64_t all = all_columns(t->problems[0]);
-    return try_class(t, gpu, (tile_class){1, 1, tile_columns(all, 64)}, true) ||
-           try_class(t, gpu, (tile_class){1, 1, tile_columns(all, 16)}, false);
+    return try_class(t, gpu, (tile_class){1, 1, tile_columns(all, 64)}) ||
+           settle_for(t, gpu, (tile_class){1, 1, tile_columns(all, 16)});
 }
 
 /* The middle tile must hold all of its channels, and be read with stride 1 and zeros around it. */
