@@ -32,6 +32,11 @@ class Figures:
         )
         self.models = model_figures.latest(row for row in rows if "model" in row)
 
+    def models_headline(self) -> list[str]:
+        gains = model_figures.headline(self.models)
+        title = f"Whole models on {self.device}, over the fastest peer that was timed:"
+        return [title, gains] if gains else []
+
     def headline(self) -> list[str]:
         compared = [row for row in self.layers if _speed_up(row)]
         means = [
@@ -43,8 +48,6 @@ class Figures:
         if means:
             title = f"Speed-up over eager PyTorch on {self.device}, as geometric means:"
             blocks += [title, table(means), _losses(compared)]
-        if gains := model_figures.headline(self.models):
-            blocks += ["Whole models, over the fastest peer that was timed:", gains]
         if failed := sum("failure" in row for row in self.layers + self.models):
             blocks.append(f"Measurements that failed, and are left out here: {failed}.")
         return blocks

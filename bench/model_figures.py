@@ -36,9 +36,11 @@ def latest(rows: Iterable[Record]) -> list[Record]:
 
 
 def headline(rows: list[Record]) -> str:
+    """Leaves out a model if a peer has no time, since that one might be the fastest."""
     summaries = [each for each in map(_summary, _cases(rows)) if each["speed-up"]]
-    keys = ("model", "mode", "speed-up", _GAPS)
-    return table(({key: each[key] for key in keys} for each in summaries), text_columns=2)
+    keys = ("model", "mode", "speed-up")
+    whole = (each for each in summaries if not each[_GAPS])
+    return table(({key: each[key] for key in keys} for each in whole), text_columns=2)
 
 
 def beside(rows: list[Record], earlier: list[Record]) -> str:

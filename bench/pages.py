@@ -19,6 +19,8 @@ def redraw(root: Path) -> None:
     # The first gives the headline: the GPU that was measured most, if there is one.
     devices.sort(key=lambda each: (each.runs[0]["on_gpu"], len(each.layers)), reverse=True)
     headline = [*_chart(root / _CHART, devices[0]), *devices[0].headline()] if devices else []
+    if devices:  # whole models come first, from the device that ran the most
+        headline[:0] = max(devices, key=lambda each: len(each.models)).models_headline()
     _fill(root / "README.md", headline)
     _fill(root / "docs/performance.md", [block for each in devices for block in each.in_full()])
 
