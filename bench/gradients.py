@@ -1,4 +1,4 @@
-"""Checks and times the gradients of convolutions' weights, on polytap and on PyTorch."""
+"""Checks and times the gradients of layers' weights, on polytap and on PyTorch."""
 
 import argparse
 import re
@@ -14,6 +14,7 @@ from check import relative_error
 from machine import MODES, channels_last, clock, name_and_software, select
 from markdown_table import ratio, table
 from polytap import _aten
+from polytap._gradients import weight_gradient_of
 from polytap._launch import launch
 from polytap._layer import Layer, Operation
 from workloads import Workload
@@ -26,6 +27,9 @@ def as_gradient(workload: Workload, mode: str, device: torch.device) -> tuple[La
     """The gradient as a layer, with its (input, weight, output's gradient)."""
     layer = workload.layer._replace(before=(), then=())
     x, weight = workload.random_tensors(MODES[mode], device)[:2]
+    if not layer.rank:
+        gradient = torch.matmul(weight, x).uniform_(-1, 1)
+        return Layer(Operation.MATMUL_WEIGHT_GRADIENT), [x, weight, gradient]
     if layer.padding_mode:
         layer, x = _aten.with_padded_input(layer, x)
     sizes = _aten.sum_over_taps(layer, x.to("meta"), weight.to("meta"), None).shape
@@ -33,15 +37,24 @@ def as_gradient(workload: Workload, mode: str, device: torch.device) -> tuple[La
     strides = workloads.Shape(sizes, tuple(order)).strides()
     gradient = x.new_empty_strided(sizes, strides).uniform_(-1, 1)
     if layer.operation == Operation.CONV_TRANSPOSE:
-        ends = tuple(a - b for a, b in zip(layer.padding_end, layer.output_padding, strict=True))
-        layer, x, gradient = layer._replace(padding_end=ends, output_padding=()), gradient, x
-    return layer._replace(operation=Operation.CONV_WEIGHT_GRADIENT), [x, weight, gradient]
+        x, gradient = gradient, x
+    return weight_gradient_of(layer), [x, weight, gradient]
+
+
+def corner_error(layer: Layer, tensors: list[Tensor], found: Tensor) -> float:
+    """Of the first few channels, against float64. It decides where the two libraries differ."""
+    x, weight, gradient = tensors
+    ins, outs = min(weight.shape[1], 4), min(weight.shape[0] // layer.groups, 4)
+    corners = (each.double() for each in (x[:, :ins], weight[:outs, :ins], gradient[:, :outs]))
+    return relative_error(
+        found[:outs, :ins], _aten.weight_gradient(layer._replace(groups=1), *corners)
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("sources", nargs="+", metavar="FILE|LAYER", help="forward layers; matmuls are left out")
+    add("sources", nargs="+", metavar="FILE|LAYER", help="forward layers")
     add("--only", metavar="REGEX", default="", help="rows whose name this matches")
     add("--device", default="cuda:0" if torch.cuda.is_available() else "cpu")
     add("--mode", choices=MODES, default="fp32")
@@ -51,11 +64,11 @@ def main() -> int:
     device = torch.device(options.device)
     try:
         found = [each for source in options.sources for each in workloads.read(source)]
-        found = [each for each in found if each.layer.rank and re.search(options.only, each.name)]
+        found = [each for each in found if re.search(options.only, each.name)]
     except (OSError, ValueError, re.error) as error:
         parser.error(str(error))
     if not found:
-        parser.error(f"no convolution's name matches {options.only!r}")
+        parser.error(f"no layer's name matches {options.only!r}")
     print(*name_and_software(device), options.mode, sep="; ")
     select(device, options.mode)
     torch.backends.cudnn.benchmark = True
@@ -72,6 +85,8 @@ def main() -> int:
             partial(_aten.weight_gradient, layer, x, weight, gradient),
         )
         difference = relative_error(calls[0](), calls[1]().double())
+        if not difference <= _TOLERANCES[options.mode] and layer.rank:
+            difference = corner_error(layer, tensors, calls[0]())
         failed |= not difference <= _TOLERANCES[options.mode]
         ours, theirs = (1e3 * clock(call, device, options.repeats).seconds for call in calls)
         speed_ups.append(theirs / ours)

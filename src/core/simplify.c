@@ -158,6 +158,7 @@ static void swap_sides(pt_problem *p) {
 void pt_lengthen_rows(pt_problem *p) {
     views list;
     list_views(p, &list);
+    fold_taps_into_channels(p);
     make_samples_the_row(p, &list);
     for (int outer_axes = 2; outer_axes > 0; outer_axes--) {
         if (pt_axis_is_plain(&p->axes[2]) && p->axes[2].in_size == 1) drop_axis(p, &list, 2);
@@ -174,6 +175,5 @@ void pt_simplify(pt_problem *p) {
     make_taps_the_channels(p);
     make_phases_the_channels(p);
     swap_sides(p);
-    fold_taps_into_channels(p);
     pt_lengthen_rows(p);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { MOST_THREADS = 512, STACK_BYTES = 96 << 10, QUEUE = 2048, MOST_ARRIVALS = 8 * MOST_THREADS };
+enum { MOST_THREADS = 768, STACK_BYTES = 96 << 10, QUEUE = 2048, MOST_ARRIVALS = 8 * MOST_THREADS };
 
 /* For switches of stack, which sanitizers cannot follow, and for arithmetic on this file's own
  * variables, where they would take most of a test's time. */
@@ -29,6 +29,7 @@ typedef struct product {
     bool keep;
     shared_rows rows;
     int first_column;
+    shared_atoms atoms[2]; /* of a transposed product */
 } product;
 
 /* Operations [finished, started) are in flight, each in a group numbered by the commits
@@ -407,6 +408,35 @@ static void multiply_shared(const product *p, bool asynchronous) {
     }
 }
 
+UNCHECKED static void read_transposed(enum operands type, shared_atoms s, int i, operand *x) {
+    require((s.row == 4 || s.row == 8) && s.atom >= 0, "a bad descriptor");
+    for (int k = 0; k < 16; k++) {
+        const int vector =
+            s.start + i / (8 * s.row) * s.atom + i / 8 % s.row + k / 8 * s.octet + k % 8 * s.row;
+        const size_t element = 8 * (size_t)swizzled(vector, s.row) + i % 8;
+        require(vector >= 0 && 2 * element < launch.shared_bytes,
+                "a product outside shared memory");
+        const uint16_t bits = ((const uint16_t *)launch.shared)[element];
+        require(bits == ((const uint16_t *)launch.published)[element],
+                "a missing proxy fence, or a write to the operand of a product in flight");
+        x->of[k] = lanes_from_16_bits(type, bits);
+    }
+}
+
+static void multiply_transposed(const product *p) {
+    const int t = lanes_thread() % 4, g = lanes_thread() % 32 / 4, warp = lanes_thread() / 32 % 4;
+    operand a[2], b;
+    for (int row = 0; row < 2; row++)
+        read_transposed(p->type, p->atoms[0], 16 * warp + 8 * row + g, &a[row]);
+    for (int i = 0; i < p->columns / 4; i++) {
+        read_transposed(p->type, p->atoms[1], i / 2 * 8 + 2 * t + i % 2, &b);
+        for (int row = 0; row < 2; row++) {
+            float *d = &p->d[i / 2 * 4 + row * 2 + i % 2];
+            *d = add_products(*d, &a[row], &b);
+        }
+    }
+}
+
 /* This lane's share of a product; the layouts are those in the real hardware.h. */
 static void multiply(int slot) {
     const product *p = &me->products[slot];
@@ -446,6 +476,12 @@ void lanes_start_shared_mmas(enum operands type, int columns, int count, float *
     }
 }
 
+void lanes_start_transposed_mma(enum operands type, int columns, float *d, shared_atoms a,
+                                shared_atoms b) {
+    me->products[enqueue(&me->multiplying)] =
+        (product){type, columns, me->multiplying.commits, d, .atoms = {a, b}};
+}
+
 void lanes_fence_async_proxy(void) { me->fenced = true; }
 
 void lanes_commit_mmas(void) { me->multiplying.commits++; }
@@ -457,6 +493,7 @@ void lanes_wait_for_mmas(int pending) {
         const product *p = &me->products[q->finished % QUEUE];
         if (p->group >= q->commits - pending) break;
         if (p->b) multiply(q->finished % QUEUE);
+        else if (p->atoms[0].row) multiply_transposed(p);
         else multiply_shared(p, true);
         read_shared |= !p->b;
     }

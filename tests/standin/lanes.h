@@ -49,6 +49,11 @@ typedef struct shared_rows {
 static inline int swizzled(int vector, int row) { return vector ^ (vector >> 3 & (row - 1)); }
 void lanes_start_shared_mmas(enum operands type, int columns, int count, float *d, shared_rows a,
                              int b, bool asynchronous);
+typedef struct shared_atoms {
+    int start, row, atom, octet;
+} shared_atoms;
+void lanes_start_transposed_mma(enum operands type, int columns, float *d, shared_atoms a,
+                                shared_atoms b);
 void lanes_fence_async_proxy(void);
 void lanes_commit_mmas(void);
 void lanes_wait_for_mmas(int pending);

@@ -17,6 +17,7 @@
 #include "cuda/device/numbers.h"
 #include "cuda/device/predicated.h"
 #include "cuda/device/threads.h"
+#include "cuda/device/vector_load.h"
 
 #include "cuda/device/bulk_copy.h"
 
@@ -27,6 +28,9 @@
 #endif
 #ifdef MMA_COLUMNS
 #include "cuda/device/shared_mma.h"
+#endif
+#if defined(MMA_COLUMNS) && HAS_WGMMA
+#include "cuda/device/transposed_mma.h"
 #endif
 
 #endif

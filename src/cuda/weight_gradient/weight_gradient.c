@@ -1,8 +1,9 @@
-/* What the two kernels' launches share. */
+/* Chooses a gradient's kernel, and puts the passes round it. */
 #include "weight_gradient.h"
 
 #include "core/error.h"
 #include "cuda/pass/pass.h"
+#include "tiling.h"
 
 #include <inttypes.h>
 
@@ -37,15 +38,102 @@ static pt_partial_sums lay_out_sums(const pt_problem *p, int64_t parts) {
     return sums;
 }
 
-/* A pass goes from a run's input to its output, and this one from the workspace to the weight. */
-static polytap_status add_parts(pt_program *program, const pt_pass *pass) {
+/* A pass goes from a run's input to its output, and this one from `from` to `to`. Its operands
+ * follow its input in memory. */
+static polytap_status add_pass(pt_program *program, const pt_pass *pass, pt_address from,
+                               pt_address to) {
+    pt_launch **added = &program->launches;
+    while (*added) added = &(*added)->next;
     PT_TRY(pt_add_passes(program, pass, 1, false));
-    for (pt_launch *l = program->launches->next; l; l = l->next)
+    for (pt_launch *l = *added; l; l = l->next)
         for (pt_pointer *p = l->pointers; p < l->pointers + l->pointer_count; p++) {
-            if (p->to.memory == PT_THE_INPUT) p->to.memory = PT_IN_WORKSPACE;
-            if (p->to.memory == PT_THE_OUTPUT) p->to.memory = PT_THE_WEIGHT;
+            if (p->to.memory == PT_THE_OUTPUT) {
+                p->to = (pt_address){to.memory, .offset = to.offset + p->to.offset};
+            } else if (p->to.memory == PT_THE_INPUT || p->to.memory >= PT_FIRST_OPERAND) {
+                const size_t place =
+                    p->to.memory == PT_THE_INPUT ? 0 : 1 + (p->to.memory - PT_FIRST_OPERAND);
+                const size_t start = from.offset + place * polytap_tensor_bytes(&pass->input);
+                p->to = (pt_address){from.memory, .offset = start + p->to.offset};
+            }
         }
     return POLYTAP_OK;
+}
+
+/* A reduction is made for long sums with few results. A large weight has few parts, and those are
+ * faster as the steps of a plain pass. */
+static polytap_status add_parts(pt_program *program, pt_pass pass, pt_address parts) {
+    enum { LARGE = 1 << 18 };
+    const int64_t count = pass.input.sizes[0], pitch = pass.input.strides[0];
+    polytap_step steps[PT_MAX_PASS_STEPS];
+    polytap_tensor operands[PT_MAX_PASS_STEPS];
+    if (count <= 1 + PT_MAX_PASS_STEPS && pitch >= LARGE && pitch % 4 == 0) {
+        pass.kind = PT_PASS_MAP;
+        pass.input.sizes[0] = 1;
+        pass.before = steps, pass.operands = operands;
+        pass.before_count = pass.operand_count = (int)count - 1;
+        for (int i = 0; i < pass.operand_count; i++) {
+            steps[i] = (polytap_step){POLYTAP_STEP_ADD, 1, .operands = {i}};
+            operands[i] = pass.input;
+        }
+    }
+    return add_pass(program, &pass, parts, (pt_address){.memory = PT_THE_WEIGHT});
+}
+
+/* ---- Copies to channels-last ---- */
+
+static bool needs_copy(const pt_problem *p, int tensor) {
+    return !pt_loads_are_aligned(p, tensor, false, 8);
+}
+
+/* Changes the problem to one that reads such copies. Returns the cycles that making them takes. */
+static double read_copies(const pt_gpu *gpu, pt_problem *p) {
+    enum { LAUNCH = 4500, BYTES_A_CYCLE = 14 };
+    double cycles = 0;
+    for (int tensor = PT_OF_INPUT; tensor <= PT_OF_OUTPUT; tensor++) {
+        if (!needs_copy(p, tensor)) continue;
+        const polytap_tensor t = pt_gradient_tensor(p, tensor);
+        pt_strides *s = tensor == PT_OF_INPUT ? &p->input : &p->output;
+        *(tensor == PT_OF_INPUT ? &p->input_aligned : &p->output_aligned) = true;
+        *s = (pt_strides){t.sizes[1] * t.sizes[2], t.sizes[2], 1, {0}};
+        for (int a = 2; a >= 0; s->sample *= t.sizes[3 + a--]) s->axis[a] = s->sample;
+        const double bytes = 2.0 * (double)(s->sample * p->samples * pt_dtype_bytes(p->dtype));
+        cycles += LAUNCH + bytes / BYTES_A_CYCLE / gpu->multiprocessors;
+    }
+    return cycles;
+}
+
+/* Points the launch at one of the layer's tensors, or at a copy if g->problem reads one. */
+static polytap_status add_view(pt_gradient_launch *g, const pt_problem *given, int tensor) {
+    const bool input = tensor == PT_OF_INPUT;
+    pt_buffer buffer = {input ? PT_THE_INPUT : PT_THE_OUTPUT,
+                        .strides = input ? g->problem->input : g->problem->output};
+    if (g->problem != given && needs_copy(given, tensor)) {
+        const pt_pass copy = {PT_PASS_MAP, .input = pt_gradient_tensor(given, tensor),
+                              .output = pt_gradient_tensor(g->problem, tensor)};
+        const size_t offset = pt_reserve(g->program, (int64_t)polytap_tensor_bytes(&copy.output));
+        PT_TRY(add_pass(g->program, &copy, (pt_address){.memory = buffer.where},
+                        (pt_address){PT_IN_WORKSPACE, .offset = offset}));
+        buffer.where = PT_IN_WORKSPACE, buffer.offset = offset;
+    }
+    pt_set_view(g->launch, input ? &g->args.input : &g->args.output, &buffer);
+    return POLYTAP_OK;
+}
+
+/* ---- The kernel ---- */
+
+/* A wide layer is worth copying for the faster kernel's sake. If so, g->problem becomes `copied`.
+ */
+static const char *describe_kernel(pt_gradient_launch *g, pt_problem *copied) {
+    const pt_gpu *gpu = g->program->gpu;
+    pt_gradient_tiling gemm, channels_last;
+    const bool has_gemm = pt_tile_gradient_gemm(gpu, g->problem, &gemm);
+    const double copying = read_copies(gpu, copied);
+    if (pt_tile_channels_last_gradient(gpu, copied, &channels_last) &&
+        (!has_gemm || channels_last.cycles + copying < gemm.cycles)) {
+        g->problem = copied;
+        return pt_describe_channels_last_gradient(g, &channels_last);
+    }
+    return has_gemm ? pt_describe_gradient_gemm(g, &gemm) : pt_describe_direct_gradient(g);
 }
 
 polytap_status pt_add_gradient(pt_program *program, const pt_problem *p, polytap_dtype dtype) {
@@ -53,26 +141,26 @@ polytap_status pt_add_gradient(pt_program *program, const pt_problem *p, polytap
     pt_gradient_args *args = &g.args;
     g.program = program, g.problem = p;
     g.launch = pt_start_launch(&g.open, args, sizeof *args);
-    pt_set_view(g.launch, &args->input, &(pt_buffer){PT_THE_INPUT, .strides = p->input});
-    pt_set_view(g.launch, &args->output, &(pt_buffer){PT_THE_OUTPUT, .strides = p->output});
     args->groups = p->groups, args->samples = p->samples;
     args->in_channels = p->in_channels, args->out_channels = p->out_channels;
     for (int a = 0; a < 3; a++)
         args->in_size[a] = p->axes[a].in_size, args->out_size[a] = p->axes[a].out_size;
 
-    const char *kernel = pt_describe_gradient_gemm(&g);
-    if (!kernel) kernel = pt_describe_direct_gradient(&g);
+    pt_problem copied = *p;
+    const char *kernel = describe_kernel(&g, &copied);
     if (!kernel)
         return pt_fail(POLYTAP_UNSUPPORTED,
                        "the gradient of %" PRId64 " by %" PRId64 " channels in %" PRId64
                        " groups would take over 2^31 blocks",
                        p->out_channels, p->in_channels, p->groups);
     const pt_partial_sums sums = lay_out_sums(p, args->parts);
-    const size_t offset = pt_reserve(program, 4 * sums.parts * sums.strides.sample);
-    pt_point(g.launch, (const void *)&args->sums, (pt_address){PT_IN_WORKSPACE, .offset = offset});
+    const pt_address parts = {PT_IN_WORKSPACE,
+                              .offset = pt_reserve(program, 4 * sums.parts * sums.strides.sample)};
+    pt_point(g.launch, (const void *)&args->sums, parts);
     pt_write(&program->explanation, "parts: %" PRId64 ", in %" PRId64 " blocks\n", args->parts,
              g.launch->blocks);
+    PT_TRY(add_view(&g, p, PT_OF_INPUT));
+    PT_TRY(add_view(&g, p, PT_OF_OUTPUT));
     PT_TRY(pt_add_launch(program, g.launch, &g.prelude, kernel));
-    const pt_pass adding = pt_add_parts(p, &sums, dtype);
-    return add_parts(program, &adding);
+    return add_parts(program, pt_add_parts(p, &sums, dtype), parts);
 }

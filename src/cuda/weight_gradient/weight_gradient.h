@@ -1,8 +1,9 @@
 /* A weight's gradient; see core/gradient.h.
  *
- *   gemm.c     a GEMM whose depth is the pixels, on tensor cores or with FMAs
- *   direct.c   a thread sums all the taps of one pair of channels; for depthwise layers, and for
- *              whatever does not fit the GEMM's tiles */
+ *   gemm.c            a GEMM whose depth is the pixels, on tensor cores or with FMAs
+ *   channels_last.c   the same for wide 16-bit layers on Hopper, with no pass through registers
+ *   direct.c          a thread sums all the taps of one pair of channels; for depthwise layers, and
+ *                     for whatever does not fit a GEMM's tiles */
 #ifndef PT_WEIGHT_GRADIENT_H
 #define PT_WEIGHT_GRADIENT_H
 
@@ -12,7 +13,7 @@
 
 polytap_status pt_add_gradient(pt_program *program, const pt_problem *problem, polytap_dtype dtype);
 
-/* A launch of either kernel. It points into itself, so it cannot be copied. */
+/* A launch of any of them. It points into itself, so it cannot be copied. */
 typedef struct pt_gradient_launch {
     pt_program *program;
     const pt_problem *problem;
@@ -22,12 +23,10 @@ typedef struct pt_gradient_launch {
     pt_prelude prelude;
 } pt_gradient_launch;
 
-/* Each sets the blocks and the parts, writes the prelude, and returns its kernel's name; or null,
- * if the kernel does not suit the layer. */
-const char *pt_describe_gradient_gemm(pt_gradient_launch *g);
+/* Finishes the launch, and returns its kernel's name; or null, if it would take too many blocks. */
 const char *pt_describe_direct_gradient(pt_gradient_launch *g);
 
-/* What both preludes start with. */
+/* What every prelude starts with. */
 void pt_begin_gradient_prelude(pt_gradient_launch *g, int threads, bool wide);
 
 /* Cuts the samples and the pixels into boxes of that size. Returns how many there are. */

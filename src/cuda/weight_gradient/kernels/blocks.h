@@ -1,4 +1,4 @@
-/* What a block of either kernel sums, and where its sums go.
+/* What a block of any of the kernels sums, and where its sums go.
  *
  * TYPE     of the input and of the output's gradient
  * BOX      the samples and the pixels, on each axis, that are taken together
@@ -13,6 +13,12 @@ typedef const pt_gradient_args *arguments;
 
 TABLE int box_size[4] = {BOX};
 TABLE struct { int groups, outs, ins, taps[3]; } block_size = {BLOCK};
+
+/* One axis of a tap of the block. */
+DEVICE int tap_along(int tap, int a) {
+    const unsigned later = (a < 1 ? block_size.taps[1] : 1) * (a < 2 ? block_size.taps[2] : 1);
+    return (int)((unsigned)tap / later % block_size.taps[a]);
+}
 
 /* The first of each. */
 typedef struct block {

@@ -4,41 +4,78 @@
  *
  * BLOCK_TAPS      the product of a block's taps
  * STRIP_AXIS      the one on which a box is longer than a pixel
+ * STRIP           its length
+ * STRANDS, STRAND_LENGTH, HOP   of the input under it; see core/strands.h
+ * PITCHES         the input's and the output's strides along it, or 0 if they vary with the sizes
  * BLOCKS_PER_SM   which limits the registers */
 #include "cuda/weight_gradient/kernels/blocks.h"
 
 #define GROUP_LANES block_size.groups
 
-DEVICE int tap_along(int tap, int a) {
-    for (int later = 2; later > a; later--) tap /= block_size.taps[later];
-    return tap % block_size.taps[a];
+TABLE int pitches[2] = {PITCHES};
+
+/* The pixels of a tensor that lie along the strip's axis. */
+typedef struct line {
+    uint64_t start;
+    index_t pitch, size;
+    bool real;
+} line;
+
+DEVICE line line_through(const pt_view *tensor, const int64_t size[3], index_t pitch, place at) {
+    at.pixel[STRIP_AXIS] = 0;
+    const line l = {(uint64_t)tensor->data +
+                        (uint64_t)offset_of(&tensor->strides, &at) * BYTES_OF(TYPE),
+                    (pitch ? pitch : (index_t)tensor->strides.axis[STRIP_AXIS]) * BYTES_OF(TYPE),
+                    (index_t)size[STRIP_AXIS], has_pixel(size, at.pixel)};
+    return l;
 }
 
-DEVICE float load_pixel(const pt_view *tensor, const int64_t size[3], const place *at) {
-    return widen(TYPE, load_bits_if(has_pixel(size, at->pixel), TYPE, tensor->data,
-                                    offset_of(&tensor->strides, at)));
+DEVICE float load_pixel(const line *l, index_t pixel) {
+    const uint64_t address = l->start + (uint64_t)((int64_t)pixel * l->pitch);
+    return widen(TYPE,
+                 load_if(l->real & within(pixel, l->size), BYTES_OF(TYPE), (const void *)address));
 }
 
-/* The shifts are constants, so the compiler loads an input only once for all its taps. */
-DEVICE void add_box(arguments args, const block *b, place box, float sums[BLOCK_TAPS]) {
+/* Each input of a line is loaded once, for all the taps along it. `sums` has the first of those. */
+DEVICE void add_line(arguments args, const block *b, const line *input, index_t first,
+                     const float gradients[STRIP], float *sums) {
+    const int tap_pitch = STRIP_AXIS == 1 ? block_size.taps[2] : 1;
+    const pt_axis *axis = &axes[STRIP_AXIS];
     UNROLL
-    for (int i = 0; i < box_size[1 + STRIP_AXIS]; i++) {
-        place at = box;
-        at.channel = b->out;
-        at.pixel[STRIP_AXIS] += i;
-        const float gradient = load_pixel(&args->output, args->out_size, &at);
-        at.channel = b->in;
+    for (int strand = 0; strand < STRANDS; strand++) {
+        const index_t shift = (b->tap[STRIP_AXIS] + strand) * (index_t)axis->dilation;
+        float inputs[STRAND_LENGTH];
         UNROLL
-        for (int tap = 0; tap < BLOCK_TAPS; tap++) {
+        for (int i = 0; i < STRAND_LENGTH; i++)
+            inputs[i] = load_pixel(
+                input, input_under(args, STRIP_AXIS, first, shift + i * (index_t)axis->in_stride));
+        UNROLL
+        for (int tap = strand; tap < block_size.taps[STRIP_AXIS]; tap += STRANDS) {
             UNROLL
-            for (int a = FIRST_AXIS; a < 3; a++) {
-                const index_t dilation = (index_t)axes[a].dilation;
-                const index_t shift = tap_along(tap, a) * dilation +
-                                      (a == STRIP_AXIS ? i * (index_t)axes[a].in_stride : 0);
-                at.pixel[a] = input_under(args, a, box.pixel[a], b->tap[a] * dilation + shift);
-            }
-            sums[tap] = fmaf(gradient, load_pixel(&args->input, args->in_size, &at), sums[tap]);
+            for (int i = 0; i < STRIP; i++)
+                sums[tap * tap_pitch] =
+                    fmaf(gradients[i], inputs[tap / STRANDS * HOP + i], sums[tap * tap_pitch]);
         }
+    }
+}
+
+DEVICE void add_box(arguments args, const block *b, place box, float sums[BLOCK_TAPS]) {
+    place at = box;
+    at.channel = b->out;
+    const line output = line_through(&args->output, args->out_size, pitches[1], at);
+    float gradients[STRIP];
+    UNROLL
+    for (int i = 0; i < STRIP; i++) gradients[i] = load_pixel(&output, box.pixel[STRIP_AXIS] + i);
+    at.channel = b->in;
+    UNROLL
+    for (int tap = 0; tap < BLOCK_TAPS; tap++) {
+        if (tap_along(tap, STRIP_AXIS) > 0) continue;
+        UNROLL
+        for (int a = FIRST_AXIS; a < 3; a++)
+            at.pixel[a] = input_under(args, a, box.pixel[a],
+                                      (b->tap[a] + tap_along(tap, a)) * (index_t)axes[a].dilation);
+        const line input = line_through(&args->input, args->in_size, pitches[0], at);
+        add_line(args, b, &input, box.pixel[STRIP_AXIS], gradients, sums + tap);
     }
 }
 

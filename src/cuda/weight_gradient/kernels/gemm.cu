@@ -2,101 +2,77 @@
  * its columns the output channels.
  *
  * The input is the operand that tensor cores take from registers, so a row may start at any word of
- * its tile: a tap is an offset. Several blocks share a multiprocessor, so that one's loads hide
- * behind another's products. Rows and columns past the last channel hold anything, and are not
- * stored.
+ * its tile: a tap is an offset. Producer warps fill one stage while the consumers multiply the
+ * other, and a barrier ends each turn. Rows and columns past the block's channels hold anything,
+ * and are not stored.
  *
- * M_TILES         of 64 rows, in each warpgroup
- * RUN_TURNS       summed in registers, before they are added to the part's sums in memory
- * BLOCKS_PER_SM   which limits the registers */
-#include "cuda/weight_gradient/kernels/tiles.h"
+ * CONSUMER_THREADS      which come first in a block
+ * CONSUMER_REGISTERS, PRODUCER_REGISTERS    of one thread, after setmaxnreg; 0 without it
+ * MOST_MMAS_IN_FLIGHT   two batches: one is multiplied while the other's rows are read
+ * PREFETCH              whether the consumers have time for that */
+#include "cuda/weight_gradient/kernels/load.h"
 
-#define OPERANDS (TYPE == FLOAT32 ? OF_TF32 : TYPE == FLOAT16 ? OF_FLOAT16 : OF_BFLOAT16)
-#define ALL_TAPS (block_size.taps[0] * block_size.taps[1] * block_size.taps[2])
+#ifndef RETRIES
+#define RETRIES 0
+#endif
 
-/* Slabs whose products are in flight together. */
-#define SLABS LESSER(WORDS / 8, M_TILES > 2 ? 1 : 4 / M_TILES)
+#define BATCH GREATER(MOST_MMAS_IN_FLIGHT / 2 - RETRIES, 1)
+#define SLABS LESSER(CELLS / 8, M_TILES > 4 ? 4 : 8) /* between two waits for all the MMAs */
 
-STATIC_ASSERT(THREADS % 128 == 0, "a block is whole warpgroups");
-STATIC_ASSERT(WORDS >= 8 && (WORDS & (WORDS - 1)) == 0, "a word's offset is a sum over its bits");
+STATIC_ASSERT(CONSUMER_THREADS % 128 == 0 && THREADS % 128 == 0, "a block is whole warpgroups");
 STATIC_ASSERT(TENSOR_CORES || TYPE == FLOAT32, "FMAs take whole words");
-
-typedef float accumulators[M_TILES][MMA_COLUMNS / 2];
-
-/* A thread has two rows of each M-tile; see device/mma.h. */
-DEVICE unsigned row_of(int i) {
-    return ((thread_index() / 128 * M_TILES + i / 2) * 4 + warp_index() % 4) * 16 + i % 2 * 8 +
-           lane_index() / 4;
-}
 
 /* Where in the input's tile a row starts. */
 DEVICE int row_offset(unsigned row) {
-    unsigned tap = row / block_size.ins;
-    int offset = (int)(row % block_size.ins) * CHANNEL_PITCH;
-    UNROLL
-    for (int a = 2, pitch = 1; a >= FIRST_AXIS; pitch *= extent_of(OF_INPUT, a--)) {
-        const unsigned j = tap % block_size.taps[a];
-        tap /= block_size.taps[a];
-        offset += (int)(j % strands[a].count * strands[a].length +
-                        j / strands[a].count * strands[a].hop) *
-                  pitch;
-    }
-    return offset;
+    return channel_start(row % block_size.ins) + tap_position(row / block_size.ins);
 }
 
-/* And how much further on it has the input for a word of the box. */
-DEVICE int word_offset(unsigned word) {
-    int offset = 0, pitch = 1;
-    UNROLL
-    for (int a = 2; a >= FIRST_AXIS; pitch *= extent_of(OF_INPUT, a--)) {
-        offset += (int)(word % box_size[1 + a]) * pitch;
-        word /= box_size[1 + a];
-    }
-    return offset + (int)word * pitch;
-}
-
-DEVICE void pin_sums(accumulators sums) {
-    UNROLL
-    for (int i = 0; i < M_TILES * MMA_COLUMNS / 2; i++)
-        pin_accumulator(&sums[i / (MMA_COLUMNS / 2)][i % (MMA_COLUMNS / 2)]);
-}
-
-DEVICE void multiply_on_tensor_cores(const int rows[2 * M_TILES], accumulators sums) {
+DEVICE void multiply_on_tensor_cores(int stage, const int rows[2 * M_TILES], accumulators sums) {
+    enum { MMAS = SLABS * M_TILES };
     NO_UNROLL
-    for (int slab = 0; slab < WORDS / 8; slab += SLABS) {
-        const uint32_t *input = tile_of(OF_INPUT) + word_offset(8 * slab + lane_index() % 4);
-        uint32_t a[SLABS * M_TILES][4];
-        UNROLL
-        for (int i = 0; i < SLABS * M_TILES * 4; i++)
-            a[i / 4][i % 4] = input[rows[i / 4 % M_TILES * 2 + i % 2] +
-                                    word_offset(i / 4 / M_TILES * 8 + i / 2 % 2 * 4)];
-        UNROLL
-        for (int i = 0; i < SLABS * M_TILES * 4; i++) pin_operand(&a[i / 4][i % 4]);
+    for (int slab = 0; slab < CELLS / 8; slab += SLABS) {
+        const uint32_t *input = tile_of(OF_INPUT, stage) + cell_position(8 * slab);
+        const uint32_t *output = tile_of(OF_OUTPUT, stage) + slab * SLAB_PITCH;
         pin_sums(sums);
-        begin_mmas();
         UNROLL
-        for (int i = 0; i < SLABS * M_TILES; i++)
-            start_mma(OPERANDS, sums[i % M_TILES], a[i], tile_of(OF_OUTPUT),
-                      (slab + i / M_TILES) * SLAB_PITCH, true);
-        commit_mmas();
+        for (int first = 0; first < MMAS; first += BATCH) {
+            const int count = LESSER(BATCH, MMAS - first);
+            uint32_t a[BATCH][4];
+            UNROLL
+            for (int i = 0; i < 4 * count; i++) {
+                const int mma = first + i / 4;
+                a[i / 4][i % 4] = input[rows[mma % M_TILES * 2 + i % 2] +
+                                        cell_position(mma / M_TILES * 8 + i / 2 % 2 * 4)];
+            }
+            UNROLL
+            for (int i = 0; i < 4 * count; i++) pin_operand(&a[i / 4][i % 4]);
+            begin_mmas();
+            UNROLL
+            for (int i = 0; i < count; i++)
+                start_mma(OPERANDS, sums[(first + i) % M_TILES], a[i], output,
+                          (first + i) / M_TILES * SLAB_PITCH, true);
+            commit_mmas();
+            WAIT_FOR_MMAS(1);
+        }
         WAIT_FOR_MMAS(0);
         pin_sums(sums);
     }
 }
 
 /* The same rows and columns, four words at a time. */
-DEVICE void multiply_with_fmas(const int rows[2 * M_TILES], accumulators sums) {
+DEVICE void multiply_with_fmas(int stage, const int rows[2 * M_TILES], accumulators sums) {
     NO_UNROLL
-    for (int word = 0; word < WORDS; word += 4) {
-        const float *input = (const float *)tile_of(OF_INPUT) + word_offset(word);
+    for (int word = 0; word < CELLS; word += 4) {
+        const float *input = (const float *)tile_of(OF_INPUT, stage) + cell_position(word);
+        const uint32_t *output =
+            tile_of(OF_OUTPUT, stage) + word_start(word) + column_start(lane_index() % 4 * 2);
         float a[2 * M_TILES][4];
         UNROLL
         for (int i = 0; i < 2 * M_TILES * 4; i++)
-            a[i / 4][i % 4] = input[rows[i / 4] + word_offset(i % 4)];
+            a[i / 4][i % 4] = input[rows[i / 4] + cell_position(i % 4)];
         UNROLL
         for (int c = 0; c < MMA_COLUMNS / 4; c++) {
-            const uint32_t *column = word_of(OF_OUTPUT, lane_index() % 4 * 2, word);
-            const four_words b = *(const four_words *)(column + c / 2 * 64 + c % 2 * 4);
+            const four_words b = *(const four_words *)(output + column_start(c / 2 * 8 + c % 2));
             UNROLL
             for (int i = 0; i < 2 * M_TILES * 4; i++) {
                 float *sum = &sums[i / 8][c / 2 * 4 + i / 4 % 2 * 2 + c % 2];
@@ -106,51 +82,73 @@ DEVICE void multiply_with_fmas(const int rows[2 * M_TILES], accumulators sums) {
     }
 }
 
-/* Only this thread ever touches these sums, so it may add to them without atomics. */
+/* It leaves out the channels that the block before has too. */
 DEVICE void store_sums(arguments args, const block *b, bool add, accumulators sums) {
-    const int first_out = b->out + opaque_int(lane_index()) % 4 * 2;
-    const int64_t out_pitch = ALL_TAPS * args->in_channels;
+    const index_t first_in = first_loaded(args, b, OF_INPUT),
+                  first_out = first_loaded(args, b, OF_OUTPUT);
     UNROLL
     for (int i = 0; i < 2 * M_TILES; i++) {
-        const unsigned row = opaque_int((int)row_of(i));
-        const int tap = (int)(row / block_size.ins), in = b->in + (int)(row % block_size.ins);
-        if (tap >= ALL_TAPS || in >= args->in_channels) continue;
-        float *to = sum_of(args, b->part, b->group, first_out, tap, in);
-        UNROLL
-        for (int c = 0; c < MMA_COLUMNS / 4; c++) {
-            const int out = c / 2 * 8 + c % 2;
-            if (first_out + out >= args->out_channels) continue;
-            const float sum = sums[i / 2][c / 2 * 4 + i % 2 * 2 + c % 2];
-            to[out * out_pitch] = add ? to[out * out_pitch] + sum : sum;
-        }
+        const unsigned row = row_of(opaque_int(thread_index()), i);
+        const int tap = (int)(row / block_size.ins), in = first_in + (int)(row % block_size.ins);
+        if (tap < BLOCK_TAPS && in >= b->in)
+            store_row(args, sum_of(args, b->part, b->group, first_out, tap, in), sums, i,
+                      vectors[OF_OUTPUT], b->out - first_out, block_size.outs, add);
     }
 }
 
-DEVICE void gradient_gemm(arguments args) {
-    const block b = locate_block(args);
-    const int turns = CEIL_DIV((int)args->box_count, HALVES), parts = (int)args->parts;
-    int rows[2 * M_TILES];
-    UNROLL
-    for (int i = 0; i < 2 * M_TILES; i++) rows[i] = row_offset(row_of(i));
+DEVICE int count_turns(arguments args) { return CEIL_DIV((int)args->box_count, HALVES); }
 
-    find_sources(args, b.part);
+DEVICE void produce(arguments args, int warp) {
+    const block b = locate_block(args);
     NO_UNROLL
-    for (int turn = b.part; turn < turns;) {
+    for (int turn = b.part, stage = 0; turn < count_turns(args);
+         turn += (int)args->parts, stage ^= 1) {
+        load_stage(args, &b, warp, turn, stage);
+        fence_async_proxy();
+        sync_block();
+    }
+}
+
+DEVICE void consume(arguments args) {
+    const block b = locate_block(args);
+    const int turns = count_turns(args), parts = (int)args->parts;
+    NO_UNROLL
+    for (int turn = b.part, stage = 0; turn < turns;) {
+        const unsigned thread = opaque_int(thread_index());
         const bool add = turn > b.part;
+        int rows[2 * M_TILES];
+        UNROLL
+        for (int i = 0; i < 2 * M_TILES; i++)
+            rows[i] = opaque_int(row_offset(row_of(thread, i)) +
+                                 (TENSOR_CORES ? cell_position(thread % 4) : 0));
         accumulators sums = {{0}};
         NO_UNROLL
-        for (int i = 0; i < RUN_TURNS && turn < turns; i++, turn += parts) {
+        for (int i = 0; i < RUN_TURNS && turn < turns; i++, turn += parts, stage ^= 1) {
+            if (PREFETCH && turn + parts < turns) {
+                prefetch_tile(args, &b, OF_INPUT, turn + parts);
+                prefetch_tile(args, &b, OF_OUTPUT, turn + parts);
+            }
             sync_block();
-            load_tile(OF_INPUT, &args->input, b.group, b.in, args->in_channels);
-            load_tile(OF_OUTPUT, &args->output, b.group, b.out, args->out_channels);
-            fence_async_proxy();
-            sync_block();
-            find_sources(args, turn + parts);
-            if (TENSOR_CORES) multiply_on_tensor_cores(rows, sums);
-            else multiply_with_fmas(rows, sums);
+            if (TENSOR_CORES) multiply_on_tensor_cores(stage, rows, sums);
+            else multiply_with_fmas(stage, rows, sums);
         }
         store_sums(args, &b, add, sums);
     }
 }
 
-KERNEL(gradient_gemm, pt_gradient_args, THREADS, BLOCKS_PER_SM)
+DEVICE void gradient_gemm(arguments args) {
+    const int producer = warpgroup_index() - CONSUMER_THREADS / 128;
+    if (producer >= 0) {
+#if PRODUCER_REGISTERS
+        LOWER_REGISTERS(PRODUCER_REGISTERS);
+#endif
+        produce(args, warp_index() - CONSUMER_THREADS / 32);
+    } else {
+#if CONSUMER_REGISTERS
+        RAISE_REGISTERS(CONSUMER_REGISTERS);
+#endif
+        consume(args);
+    }
+}
+
+KERNEL(gradient_gemm, pt_gradient_args, THREADS, 1)

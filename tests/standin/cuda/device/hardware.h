@@ -54,6 +54,10 @@ DEVICE float widen_float16(uint16_t bits) { return lanes_from_16_bits(OF_FLOAT16
 DEVICE uint32_t load_if(bool real, int bytes, const void *from) {
     return !real ? 0 : bytes == 4 ? *(const uint32_t *)from : *(const uint16_t *)from;
 }
+DEVICE void load_four_if(bool real, uint32_t words[4], const void *from) {
+    if (real && (uintptr_t)from % 16 != 0) __builtin_trap();
+    for (int i = 0; i < 4; i++) words[i] = real ? ((const uint32_t *)from)[i] : 0;
+}
 #define start_copy lanes_start_copy
 #define commit_copies lanes_commit_copies
 #define WAIT_FOR_COPIES lanes_wait_for_copies
@@ -109,5 +113,6 @@ DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t pol
 #define warpgroup_index() (lanes_thread() / 128)
 #define start_shared_mmas(type, count, d, a, b)                                                    \
     lanes_start_shared_mmas(type, MMA_COLUMNS, count, (d)[0], a, b, HAS_WGMMA)
+#define start_transposed_mma(type, d, a, b) lanes_start_transposed_mma(type, MMA_COLUMNS, d, a, b)
 
 #endif
