@@ -53,7 +53,9 @@ static void *as_address(PyObject *number) {
 /* (fingerprint, layer, precision, threads) */
 static PyObject *job_key(const call *c) {
     const bool on_gpu = c->seen->gpu >= 0;
-    const bool is_matmul = PyLong_AsLong(PyTuple_GetItem(c->layer, 0)) == POLYTAP_MATMUL;
+    const long operation = PyLong_AsLong(PyTuple_GetItem(c->layer, 0));
+    const bool is_matmul =
+        operation == POLYTAP_MATMUL || operation == POLYTAP_MATMUL_WEIGHT_GRADIENT;
     PyObject *precision = on_gpu ? ASK(is_matmul ? GPU_MATMUL_PRECISION : GPU_CONV_PRECISION)
                                  : ASK(is_matmul ? CPU_MATMUL_PRECISION : CPU_CONV_PRECISION);
     PyObject *threads = !precision ? NULL : on_gpu ? PyLong_FromLong(0) : ASK(CPU_THREADS);

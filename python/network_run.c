@@ -133,13 +133,15 @@ static polytap_network_args args_of(const call *c, polytap_tensor *tensors) {
     return args;
 }
 
-/* `layouts` has each output's description, or None for the library's choice. */
+/* `layouts` has each output's description, or None for the library's usual layout, or Ellipsis
+ * for any. */
 static bool prepare(const call *c, job *self, PyObject *symbols, PyObject *layouts) {
     polytap_network_args args = args_of(c, self->tensors);
     for (Py_ssize_t i = 0; i < c->runner->output_count; i++) {
         PyObject *layout = PyTuple_GetItem(layouts, i);
-        if (!layout || !read_tensor(layout, &args.outputs[i])) return false;
-        if (layout != Py_None) give_an_axis(&args.outputs[i]);
+        if (layout == Py_Ellipsis) args.outputs[i].rank = POLYTAP_ANY_LAYOUT;
+        else if (!layout || !read_tensor(layout, &args.outputs[i])) return false;
+        else if (layout != Py_None) give_an_axis(&args.outputs[i]);
     }
     const Py_ssize_t count = PyTuple_Size(symbols);
     int64_t *values = PyMem_Calloc((size_t)count, sizeof *values);
@@ -166,7 +168,7 @@ static bool list_allocations(const call *c, job *self, PyObject *layouts) {
         const polytap_tensor *output = &self->tensors[c->input_count + i];
         PyObject *layout = PyTuple_GetItem(layouts, i);
         const int rank =
-            layout == Py_None ? output->rank : (int)PyTuple_Size(PyTuple_GetItem(layout, 0));
+            PyTuple_Check(layout) ? (int)PyTuple_Size(PyTuple_GetItem(layout, 0)) : output->rank;
         PyObject *allocation = Py_BuildValue("NNO", write_integers(output->sizes, rank),
                                              write_integers(output->strides, rank),
                                              PyTuple_GetItem(c->runner->output_types, i));

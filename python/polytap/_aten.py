@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ._layer import Layer, Operation, PaddingMode, Sizes, Step, StepKind
+from ._layer import WEIGHT_GRADIENTS, Layer, Operation, PaddingMode, Sizes, Step, StepKind
 
 # Each takes the value and the step's parameters, which are numbers or tensors.
 _POINTWISE: dict[StepKind, Callable[..., Tensor]] = {
@@ -77,7 +77,9 @@ def sum_over_taps(layer: Layer, x: Tensor, weight: Tensor, bias: Tensor | None) 
 
 
 def weight_gradient(layer: Layer, x: Tensor, weight: Tensor, gradient: Tensor) -> Tensor:
-    """Of a convolution that has no steps, and pads with zeros."""
+    """Of a layer that has no steps, and pads with zeros."""
+    if not layer.rank:
+        return (gradient @ x.mT).sum_to_size(weight.shape)
     even, start, end = split_padding(layer)
     geometry = layer.stride, even, layer.dilation, False, (0,) * layer.rank, layer.groups
     found: Tensor = torch.ops.aten.convolution_backward(
@@ -91,7 +93,7 @@ def compute(
 ) -> Tensor:
     """The layer on (input, weight, bias, *operands), with `summer` doing the sum over taps."""
     x, weight, bias, *operands = tensors
-    if layer.operation == Operation.CONV_WEIGHT_GRADIENT:
+    if layer.operation in WEIGHT_GRADIENTS:
         return weight_gradient(layer, x, weight, *operands)
     if layer.rank and x.dim() == layer.rank + 1:
         return compute(layer, [x.unsqueeze(0), *tensors[1:]], summer).squeeze(0)

@@ -1,6 +1,7 @@
 """A layer's gradients. The input's is the dual operation, and the weight's an operation of its own.
 All of it is made of differentiable calls, so it has gradients in its turn."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ import torch
 from torch import Tensor
 
 from . import _aten
-from ._layer import Layer, Operation, PaddingMode
+from ._hooks import gpu_conv_precision
+from ._layer import WEIGHT_GRADIENTS, Layer, Operation, PaddingMode
 
 Run = Callable[..., Tensor]  # (layer, input, weight, bias, *operands), on polytap's kernels
 Gradients = list[Tensor | None]
@@ -24,7 +26,7 @@ def gradients(
 ) -> Gradients:
     """Those of (input, weight, bias, *operands) that are `needed`, given the output's."""
     with torch.autocast(gradient.device.type, enabled=False):
-        if layer.operation == Operation.CONV_WEIGHT_GRADIENT:
+        if layer.operation in WEIGHT_GRADIENTS:
             return _of_weight_gradient(run, layer, tensors, gradient, needed)
         if layer.rank and tensors[0].numel() == 0:  # the dual may not be a valid layer
             if not is_chain(layer):
@@ -69,8 +71,16 @@ def _of_matmul(
     if needed[0]:
         of_b = run(layer, gradient, left.mT, None).sum_to_size(right.shape).reshape(b.shape)
     if needed[1]:
-        of_a = (gradient @ right.mT).sum_to_size(left.shape).reshape(a.shape)
+        of_a = _of_left(run, left, right, gradient).reshape(a.shape)
     return [of_b, of_a, None]
+
+
+def _of_left(run: Run, a: Tensor, b: Tensor, gradient: Tensor) -> Tensor:
+    """On a GPU cuBLAS is the faster. Several batch axes may not merge as polytap needs."""
+    layer = Layer(Operation.MATMUL_WEIGHT_GRADIENT)
+    if b.is_cuda or gradient.dim() > 3 or not takes_weight_gradient(b):
+        return _aten.weight_gradient(layer, b, a, gradient)
+    return run(layer, b, a.detach(), None, gradient)
 
 
 def _of_convolution(
@@ -79,26 +89,22 @@ def _of_convolution(
     unbatched = x.dim() == layer.rank + 1
     if unbatched:
         x, gradient = x.unsqueeze(0), gradient.unsqueeze(0)
-    if layer.operation == Operation.CONV:
-        of_x = _transposed(run, layer, gradient, weight, x.shape[2:]) if needed[0] else None
-        of_weight = _of_weight(run, layer, x, weight, gradient) if needed[1] else None
-    else:
-        ends = tuple(a - b for a, b in zip(layer.padding_end, layer.output_padding, strict=True))
-        dual = layer._replace(operation=Operation.CONV, padding_end=ends, output_padding=())
-        of_x = run(dual, gradient, weight, None) if needed[0] else None
-        of_weight = _of_weight(run, dual, gradient, weight, x) if needed[1] else None
+    of_x = _of_input(run, layer, gradient, weight, x.shape[2:]) if needed[0] else None
+    of_weight = _of_weight(run, layer, x, weight, gradient) if needed[1] else None
     of_bias = gradient.sum([0, *range(2, gradient.dim())]) if needed[2] else None
     return [of_x.squeeze(0) if unbatched and of_x is not None else of_x, of_weight, of_bias]
 
 
-def _transposed(
-    run: Run, layer: Layer, gradient: Tensor, weight: Tensor, sizes: Sequence[Any]
-) -> Tensor:
-    """A convolution's dual, lengthened by the inputs that its stride left over."""
+def dual_of(layer: Layer, sizes: Sequence[Any], kernel: Sequence[Any]) -> tuple[Layer, list[int]]:
+    """The layer that takes the output's gradient to that of an input of these sizes, and the axes
+    on which its result is too long."""
+    if layer.operation == Operation.CONV_TRANSPOSE:
+        return _as_convolution(layer), []
+    # A convolution's dual is lengthened by the inputs that its stride left over.
     ends, too_long = list(layer.padding_end), []
     for i, (size, stride) in enumerate(zip(sizes, layer.stride, strict=True)):
         if type(size) is int:
-            span = layer.dilation[i] * (int(weight.shape[2 + i]) - 1) + 1
+            span = layer.dilation[i] * (int(kernel[i]) - 1) + 1
             ends[i] -= (size + layer.padding[i] + ends[i] - span) % stride
         elif stride > 1:  # a symbolic size: more than it can need, so that one graph serves all
             ends[i] -= stride
@@ -106,6 +112,25 @@ def _transposed(
     dual = layer._replace(
         operation=Operation.CONV_TRANSPOSE, padding_end=tuple(ends), output_padding=(0,) * len(ends)
     )
+    return dual, too_long
+
+
+def weight_gradient_of(layer: Layer) -> Layer:
+    """A transposed layer's takes the output's gradient for its input, and the other way round."""
+    return _as_convolution(layer)._replace(operation=Operation.CONV_WEIGHT_GRADIENT)
+
+
+def _as_convolution(layer: Layer) -> Layer:
+    if layer.operation == Operation.CONV:
+        return layer
+    ends = tuple(a - b for a, b in zip(layer.padding_end, layer.output_padding, strict=True))
+    return layer._replace(operation=Operation.CONV, padding_end=ends, output_padding=())
+
+
+def _of_input(
+    run: Run, layer: Layer, gradient: Tensor, weight: Tensor, sizes: Sequence[Any]
+) -> Tensor:
+    dual, too_long = dual_of(layer, sizes, weight.shape[2:])
     result = run(dual, gradient, weight, None)
     for i in too_long:
         result = result.narrow(2 + i, 0, sizes[i])
@@ -113,15 +138,26 @@ def _transposed(
 
 
 def _of_weight(run: Run, layer: Layer, x: Tensor, weight: Tensor, gradient: Tensor) -> Tensor:
+    if layer.operation == Operation.CONV_TRANSPOSE:
+        x, gradient = gradient, x
     if not takes_weight_gradient(x):
-        return _aten.weight_gradient(layer, x, weight, gradient)
-    layer = layer._replace(operation=Operation.CONV_WEIGHT_GRADIENT)
-    return run(layer, x, torch.empty_like(weight), None, gradient)
+        return _aten.weight_gradient(weight_gradient_of(layer), x, weight, gradient)
+    return run(weight_gradient_of(layer), x, weight.detach(), None, gradient)
 
 
 def takes_weight_gradient(x: Tensor) -> bool:
     """Where polytap's is known to be faster than ATen's."""
-    return x.is_cpu and x.dtype == torch.float32
+    return _beats_cudnn(x.device, x.dtype) if x.is_cuda else x.dtype == torch.float32
+
+
+def _beats_cudnn(device: torch.device, dtype: torch.dtype) -> bool:
+    on_tensor_cores = dtype != torch.float32 or gpu_conv_precision() == "tf32"
+    return on_tensor_cores and _is_hopper(device)
+
+
+@functools.cache
+def _is_hopper(device: torch.device) -> bool:
+    return torch.cuda.get_device_capability(device) == (9, 0)
 
 
 def _of_weight_gradient(
@@ -129,7 +165,8 @@ def _of_weight_gradient(
 ) -> Gradients:
     """It is linear in each of its two tensors, with `upstream` in the weight's place."""
     x, gradient = tensors[0], tensors[3]
-    forward = layer._replace(operation=Operation.CONV)
-    of_x = _transposed(run, forward, gradient, upstream, x.shape[2:]) if needed[0] else None
+    forward = layer._replace(operation=Operation.CONV if layer.rank else Operation.MATMUL)
+    of_input = _of_convolution if layer.rank else _of_matmul
+    of_x = of_input(run, forward, x, upstream, gradient, (needed[0], False, False))[0]
     of_gradient = run(forward, x, upstream, None) if needed[3] else None
     return [of_x, torch.zeros_like(upstream) if needed[1] else None, None, of_gradient]

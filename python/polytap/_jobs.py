@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 
 from . import _C, _nvrtc
-from ._layer import Layer, Math, Operation, Sizes
+from ._layer import MATMULS, WEIGHT_GRADIENTS, Layer, Math, Sizes
 
 DTYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
 PLAIN = (torch.Tensor, torch.nn.Parameter)  # any other subclass may mean anything
@@ -63,7 +63,7 @@ def device_code(device: torch.device) -> tuple[int, int]:
 
 def tensor_name(layer: Layer, position: int) -> str:
     """What the caller knows an entry of [input, weight, bias, *operands] as."""
-    names = ("b", "a") if layer.operation == Operation.MATMUL else ("input", "weight", "bias")
+    names = ("b", "a") if layer.operation in MATMULS else ("input", "weight", "bias")
     return names[position] if position < len(names) else "a step's tensor"
 
 
@@ -74,12 +74,14 @@ def prepare(layer: Layer, math: Math, threads: int, *signatures: Signature | Non
         raise TypeError(f"{tensor_name(layer, int(weight is None))} must be a Tensor, not None")
     _check_types_and_devices(layer, input, [input, weight, bias, *operands])
 
-    if layer.operation == Operation.MATMUL:
+    if layer.operation in MATMULS:
         input, weight, added_axes = _as_matrices(input, weight)
     else:
         input, added_axes = _as_batch(layer, input, weight, bias)
         operands = [operand and _as_broadcast(layer, operand) for operand in operands]
 
+    if layer.operation in WEIGHT_GRADIENTS:
+        weight = _as_result(weight)
     described = [
         tensor and (tensor.sizes, tensor.strides, DTYPES[tensor.dtype], tensor.misalignment)
         for tensor in (input, weight, bias, *operands)
@@ -127,6 +129,12 @@ def _as_batch(
     if bias and len(bias.sizes) != 1:
         raise RuntimeError(f"bias must have one axis, but has size {bias.sizes}")
     return (input, []) if len(input.sizes) == axes else (input.unsqueeze(0), [-axes])
+
+
+def _as_result(weight: Signature) -> Signature:
+    """A new tensor, as torch.empty_like would lay it out."""
+    like = torch.empty_like(torch.empty_strided(weight.sizes, weight.strides, device="meta"))
+    return weight._replace(strides=like.stride(), misalignment=0)
 
 
 def _as_broadcast(layer: Layer, operand: Signature) -> Signature:

@@ -10,7 +10,7 @@ from . import _C
 from ._frozen import frozen
 from ._hooks import Hooks, JobKey, Tensors
 from ._jobs import Job, Signature, prepare, tensor_name
-from ._layer import Layer, Math, Operation
+from ._layer import MATMULS, Layer, Math
 
 _MOST_WARM_JOBS = 1024
 _warm_jobs: dict[JobKey, Job] = {}
@@ -18,7 +18,7 @@ _warm_jobs: dict[JobKey, Job] = {}
 
 def settings(layer: Layer, on_gpu: bool) -> tuple[Math, int]:
     """The arithmetic and the thread count that PyTorch's switches ask for."""
-    is_matmul = layer.operation == Operation.MATMUL
+    is_matmul = layer.operation in MATMULS
     if on_gpu:
         ask = HOOKS.gpu_matmul_precision if is_matmul else HOOKS.gpu_conv_precision
         return math_of(ask()), 0

@@ -10,8 +10,13 @@ class Operation(IntEnum):
     CONV = 0
     CONV_TRANSPOSE = 1
     MATMUL = 2
-    # On (input, any dense tensor like the weight, None, the output's gradient).
+    # On (input, the weight for its layout alone, None, the output's gradient).
     CONV_WEIGHT_GRADIENT = 3
+    MATMUL_WEIGHT_GRADIENT = 5
+
+
+MATMULS = Operation.MATMUL, Operation.MATMUL_WEIGHT_GRADIENT
+WEIGHT_GRADIENTS = Operation.CONV_WEIGHT_GRADIENT, Operation.MATMUL_WEIGHT_GRADIENT
 
 
 class Math(IntEnum):

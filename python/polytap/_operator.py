@@ -12,7 +12,7 @@ from torch._prims_common import suggest_memory_format
 from . import _aten
 from ._gradients import gradients
 from ._launch import launch
-from ._layer import Layer, Operation, PaddingMode, Sizes, Step, StepKind
+from ._layer import WEIGHT_GRADIENTS, Layer, Operation, PaddingMode, Sizes, Step, StepKind
 
 _library = torch.library.Library("polytap", "DEF")
 EXACT_STRIDES = getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)
@@ -69,7 +69,7 @@ def _launch(x: Tensor, weight: Tensor, bias: Any, operands: list[Tensor], *code:
 
 def _fake(x: Tensor, weight: Tensor, bias: Any, operands: list[Tensor], *code: Any) -> Tensor:
     layer = decode(*code)
-    if layer.operation == Operation.CONV_WEIGHT_GRADIENT:
+    if layer.operation in WEIGHT_GRADIENTS:
         return torch.empty_like(weight)
     sizes = _aten.compute(layer, (x, weight, bias, *operands)).shape
     if layer.rank < 2:

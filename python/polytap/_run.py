@@ -1,6 +1,8 @@
 """Runs a layer under PyTorch's current modes: autocast, autograd and tracing."""
 
 import contextlib
+import functools
+import importlib
 from typing import Any
 
 import torch
@@ -15,7 +17,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from . import _aten, _operator
-from ._gradients import gradients, is_chain
+from ._gradients import Gradients, gradients, is_chain, takes_weight_gradient
 from ._jobs import PLAIN
 from ._launch import launch, launch_packed
 from ._layer import Layer, Operation
@@ -35,6 +37,9 @@ any_requires_grad = getattr(torch._C, "_any_requires_grad", _any_requires_grad_s
 def run(layer: Layer, *tensors: Tensor | None) -> Tensor:
     """The layer on (input, weight, bias, *operands)."""
     if _is_any_autocast_enabled():
+        if not is_compiling() and len(tensors) == 3 and _has_master_weights(layer, *tensors[1:]):
+            mixed: Tensor = _MixedPrecision.apply(layer, autocast(tensors[0]), *tensors[1:])
+            return mixed
         tensors = (*map(autocast, tensors[:3]), *tensors[3:])
     if forward_ad._current_level >= 0:
         _refuse_tangents(tensors)
@@ -58,7 +63,8 @@ def autocast(tensor: Tensor | None) -> Tensor | None:
         and (tensor.is_cpu or tensor.is_cuda)
         and torch.is_autocast_enabled(tensor.device.type)
     ):
-        return tensor.to(torch.get_autocast_dtype(tensor.device.type))
+        dtype = torch.get_autocast_dtype(tensor.device.type)
+        return tensor if tensor.dtype == dtype else tensor.to(dtype)
     return tensor
 
 
@@ -83,8 +89,72 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
-        needed = ctx.needs_input_grad[1:]
-        return None, *gradients(_run_backward, ctx.layer, ctx.saved_tensors, gradient, needed)
+        return None, *_backward(ctx, ctx.saved_tensors, gradient, None)
+
+
+def _has_master_weights(layer: Layer, weight: Any, bias: Any) -> bool:
+    """Whether it is a plain convolution that learns in float32, and that only autograd sees."""
+    return (
+        type(weight) in PLAIN
+        and weight.dtype == torch.float32
+        and weight.requires_grad
+        and (bias is None or (type(bias) in PLAIN and bias.dtype == torch.float32))
+        and is_grad_enabled()
+        and layer.operation in (Operation.CONV, Operation.CONV_TRANSPOSE)
+        and not (is_chain(layer) or mode_obstacle())
+    )
+
+
+class _MixedPrecision(torch.autograd.Function):
+    """It casts the weight and bias itself, so their gradients need no casts back to float32."""
+
+    @staticmethod
+    def forward(ctx: Any, layer: Layer, x: Tensor, master: Tensor, bias: Tensor | None) -> Tensor:
+        weight = autocast(master)
+        output = launch(layer, (x, weight, autocast(bias)))
+        ctx.layer, ctx.master = layer, master
+        ctx.save_for_backward(x, weight)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        if is_grad_enabled() and weight.dtype != torch.float32:
+            # The values that the forward pass used, with the cast's own gradient.
+            weight = weight + (ctx.master - ctx.master.detach()).to(weight.dtype)
+        return None, *_backward(ctx, (x, weight), gradient, torch.float32)
+
+
+def _backward(ctx: Any, tensors: Any, gradient: Tensor, dtype: torch.dtype | None) -> Gradients:
+    """`dtype` is what autograd will cast the weight's and bias's gradients to, if anything."""
+    layer, needed = ctx.layer, ctx.needs_input_grad[1:]
+    if len(tensors) == 2 and _takes_one_call(layer, tensors[0], tensors[1], gradient):
+        with contextlib.suppress(NotImplementedError):
+            found: Gradients = _networks().gradients_at_once(
+                layer, (*tensors, gradient), needed, dtype
+            )
+            return found
+    return gradients(_run_backward, layer, tensors, gradient, needed)
+
+
+@functools.cache
+def _networks() -> Any:
+    """They take a second to import, which inference need not pay."""
+    return importlib.import_module("._backward", __package__)
+
+
+def _takes_one_call(layer: Layer, x: Tensor, weight: Tensor, gradient: Tensor) -> bool:
+    return (
+        layer.operation in (Operation.CONV, Operation.CONV_TRANSPOSE)
+        and not (is_grad_enabled() or is_compiling() or mode_obstacle())
+        and all(type(each) in PLAIN for each in (x, weight, gradient))
+        and torch._C._has_storage(gradient)  # a batched one has none
+        and gradient.layout == torch.strided
+        and x.dim() == weight.dim()
+        and x.numel() > 0
+        and takes_weight_gradient(x)
+        and not _may_gain_by_a_transform(layer, gradient, weight)
+    )
 
 
 def _run_backward(layer: Layer, *tensors: Any) -> Tensor:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from polytap import _launch
+from polytap import _gradients, _launch
 from support import needs_gpu, precision
 
 
@@ -24,6 +24,12 @@ def strict_settings():
     with precision(conv="ieee", matmul="ieee"):
         yield
     torch.set_deterministic_debug_mode("default")
+
+
+@pytest.fixture(autouse=True)
+def own_weight_gradients(monkeypatch):
+    """On any GPU and in any mode, and not only where they are the faster."""
+    monkeypatch.setattr(_gradients, "_beats_cudnn", lambda *_: True)
 
 
 @pytest.fixture

@@ -10,8 +10,18 @@ from torch.utils.checkpoint import checkpoint
 import polytap
 from polytap import _operator
 from polytap._conv import conv_layer, transposed_layer
+from polytap._gradients import _beats_cudnn
 from polytap._layer import Layer, Operation, Step, StepKind
-from support import GRADIENT_BOUND, assert_close, check_gradients, exact, needs_gpu, peer, random
+from support import (
+    GRADIENT_BOUND,
+    assert_close,
+    check_gradients,
+    exact,
+    needs_gpu,
+    peer,
+    precision,
+    random,
+)
 
 CONVOLUTIONS = [
     ("conv1d", (2, 4, 21), (6, 2, 3), {"stride": 4, "padding": 1, "dilation": 2, "groups": 2}),
@@ -49,6 +59,9 @@ def test_convolutions_twice_on_a_gpu(name, input, weight, options):
         [(5, 3), (3, 7)],
         [(3,), (2, 3, 7)],
         [(2, 5, 3), (3,)],
+        [(2, 5, 3), (2, 3, 7)],
+        [(1, 5, 3), (2, 3, 7)],
+        [(2, 5, 3), (1, 3, 7)],
         [(3,), (3,)],
         [(2, 1, 5, 3), (4, 3, 7)],
         [(2, 1, 2, 5, 3), (1, 3, 1, 3, 7)],
@@ -82,14 +95,64 @@ def test_modules(mode):
     check_gradients(call(polytap), call(torch), tensors, order=2)
 
 
-@pytest.mark.parametrize("learner", range(3))
-def test_only_the_wanted_gradients_take_a_launch(learner, launches):
+@pytest.fixture
+def networks(monkeypatch):
+    """How many results each call of a network has given."""
+    seen, run = [], polytap._C.run_network
+
+    def spy(*arguments):
+        seen.append(len(results := run(*arguments)))
+        return results
+
+    monkeypatch.setattr(polytap._C, "run_network", spy)
+    return seen
+
+
+@pytest.mark.parametrize("learners", [(0,), (1,), (2,), (0, 1, 2)])
+def test_one_call_computes_the_wanted_gradients(learners, launches, networks):
     tensors = [random(2, 4, 9), random(6, 4, 3), random(6)]
-    tensors[learner].requires_grad_()
+    for i in learners:
+        tensors[i].requires_grad_()
     polytap.conv1d(*tensors).relu_().sum().backward()
-    assert [tensor.grad is not None for tensor in tensors] == [i == learner for i in range(3)]
-    wanted = [[Operation.CONV_TRANSPOSE], [Operation.CONV_WEIGHT_GRADIENT], []][learner]
-    assert [layer.operation for layer in launches[1:]] == wanted
+    assert [tensor.grad is not None for tensor in tensors] == [i in learners for i in range(3)]
+    assert (len(launches), networks) == (1, [len(learners)])
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(("name", "input", "weight", "options"), CONVOLUTIONS)
+def test_convolutions_in_one_call(name, input, weight, options, networks):
+    check_function(name, [(2, *input[1 - len(weight) :]), weight, (6,)], order=1, **options)
+    assert networks == [3]
+
+
+def test_gradients_have_their_tensors_layouts(device):
+    sizes = (2, 8, 5, 6), (16, 8, 3, 3)
+    x, w = (random(*each, device=device).to(memory_format=torch.channels_last) for each in sizes)
+    tensors = x.requires_grad_(), w.requires_grad_()
+    found = torch.autograd.grad(polytap.conv2d(*tensors).sum(), tensors)
+    assert [each.stride() for each in found] == [x.stride(), w.stride()]
+
+
+def test_a_matmuls_gradients_are_polytaps_on_a_cpu(launches):
+    check_function("matmul", [(5, 3), (2, 3, 70)], order=1)
+    assert Operation.MATMUL_WEIGHT_GRADIENT in [layer.operation for layer in launches]
+
+
+@pytest.mark.parametrize(
+    ("hopper", "dtype", "mode", "ours"),
+    [
+        (True, torch.bfloat16, "ieee", True),
+        (True, torch.float32, "tf32", True),
+        (True, torch.float32, "ieee", False),
+        (False, torch.bfloat16, "tf32", False),
+    ],
+)
+def test_cudnn_keeps_the_weight_gradients_that_it_is_faster_at(
+    hopper, dtype, mode, ours, monkeypatch
+):
+    monkeypatch.setattr(polytap._gradients, "_is_hopper", lambda _: hopper)
+    with precision(conv=mode, matmul="ieee"):
+        assert _beats_cudnn(torch.device("cuda", 0), dtype) == ours
 
 
 def test_a_layer_large_enough_for_a_transform():
@@ -145,6 +208,22 @@ def test_autocast(device):
         assert torch.equal(exact(tensor.grad), wanted.grad)
 
 
+def test_autocast_twice(device):
+    """A gradient penalty, on numbers that keep every sum exact."""
+    tensors = [random(*sizes).round() for sizes in [(1, 2, 6), (2, 2, 2)]]
+
+    def penalty_gradient(convolve, x, weight):
+        with torch.autocast(device, torch.bfloat16, enabled=x.dtype == torch.float32):
+            output = convolve(x.requires_grad_(), weight.requires_grad_())
+        (slope,) = torch.autograd.grad(output.sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), weight)[0]
+
+    wanted = penalty_gradient(torch.conv1d, *map(exact, tensors))
+    found = penalty_gradient(polytap.conv1d, *(each.to(device) for each in tensors))
+    assert wanted.any()
+    assert torch.equal(exact(found), wanted)
+
+
 @needs_gpu
 @pytest.mark.usefixtures("both_allocators")
 def test_a_captured_training_step_on_a_side_stream():
@@ -176,6 +255,7 @@ OPERATOR_CASES = [
     (conv_layer(2, None, 2, 1, 1, 1), [(2, 3, 8, 9), (4, 3, 3, 3), (4,)]),
     (transposed_layer(1, 2, 1, 1, 1, 1)._replace(then=CHAIN), [(3, 9), (3, 4, 3), None, (4,)]),
     (WEIGHT_GRADIENT, [(2, 3, 9), (4, 3, 3), None, (2, 4, 5)]),
+    (Layer(Operation.MATMUL_WEIGHT_GRADIENT), [(2, 3, 7), (5, 3), None, (2, 5, 7)]),
     (Layer(Operation.MATMUL), [(2, 3, 7), (5, 3), None]),
 ]
 

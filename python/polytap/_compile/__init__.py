@@ -22,6 +22,7 @@ from .accounts import Account, watchers
 from .direct import needs_no_compiler, needs_no_wrapper, without_compiler
 from .gradients import partitioner_settings, with_input_gradients
 from .rewrite import rewrite
+from .whole import compile_whole
 
 # Inductor would interleave parallel branches, and so keep more tensors alive than eager does.
 _SETTINGS = {"reorder_for_locality": False}
@@ -45,11 +46,14 @@ def backend(
         # A hit in this cache, which came with PyTorch 2.5, would skip the making of the networks.
         if hasattr(torch._functorch.config, "enable_autograd_cache"):
             stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
+        compiled: Any = compile_whole(module, inputs, account) if training else None
         if training:
             stack.enter_context(torch._functorch.config.patch(partitioner_settings(module)))
         else:
             stack.enter_context(marking_composites())
-        compiled: Any = compile_fx(module, inputs, compiler.compile, settings, decompositions)
+        compiled = compiled or compile_fx(
+            module, inputs, compiler.compile, settings, decompositions
+        )
     compiled = compiler.finish() or compiled
 
     def run(*arguments: Any) -> Any:

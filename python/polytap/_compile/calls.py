@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Node
 
 from .. import _C
 from .._frozen import frozen
@@ -20,6 +21,9 @@ from .._network.translate import Translation, value_of
 from .._operator import EXACT_STRIDES
 from .frozen import FrozenRunners
 
+# Keys of a node's meta: the library may choose its result's strides; and those that it has chosen.
+ANY_LAYOUT, REAL_STRIDES = "polytap_any_layout", "polytap_strides"
+
 _calls: weakref.WeakValueDictionary[str, "Call"] = weakref.WeakValueDictionary()
 _serial_numbers = itertools.count()
 
@@ -31,7 +35,7 @@ class Call:
         # Inductor's cache knows the call by its name, and its code holds the results' layouts.
         layouts = [(tuple(each.shape), each.stride(), each.dtype) for each in self.results]
         self.name = f"{next(_serial_numbers)} {zlib.crc32(str(layouts).encode()):08x}"
-        self._signatures = [_signature(value_of(node)) for node in translation.sources]
+        self._signatures = [_signature(node) for node in translation.sources]
         self._runners: dict[Settings, _C.Runner] = {}
         sources = [entry for entry in translation.graph.entries if isinstance(entry, Source)]
         parameters = [i for i, source in enumerate(sources) if source.role == Role.PARAMETER]
@@ -53,10 +57,13 @@ class Call:
         return self._runners.setdefault(settings, self.program.build(settings, {}))
 
 
-def _signature(tensor: Tensor) -> Signature:
+def _signature(node: Node) -> Signature:
+    tensor = value_of(node)
     sizes, strides = (tuple(map(hint, each)) for each in (tensor.shape, tensor.stride()))
     misalignment = (hint(tensor.storage_offset()) or 0) * tensor.element_size() & 15
-    return Signature(sizes, strides, tensor.dtype, tensor.device, misalignment)
+    return Signature(
+        sizes, node.meta.get(REAL_STRIDES, strides), tensor.dtype, tensor.device, misalignment
+    )
 
 
 def _run(inputs: list[Tensor], numbers: list[int], name: str) -> list[Tensor]:

@@ -46,18 +46,25 @@ def is_view(node: Node) -> bool:
     return getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default
 
 
-def why_inductor_is_better(node: Node, inference: bool) -> str:
+def viewed(node: Node) -> Node:
+    """The node whose memory this one's result lies in."""
+    while is_view(node):
+        node = node.all_input_nodes[0]
+    return node
+
+
+def why_inductor_is_better(node: Node, takes_steps: bool) -> str:
     """Of a node that a network could take; "" if it should."""
     # Training keeps most values for later, and Inductor writes them as it goes.
     pads_a_sum = node.target is aten.constant_pad_nd.default and all(map(is_sum, node.users))
-    if not (inference or is_sum(node) or is_view(node) or pads_a_sum):
+    if not (takes_steps or is_sum(node) or is_view(node) or pads_a_sum):
         return "the call needs gradients"
     tensors = [value_of(each) for each in (node, *tensors_read_by(node))]
     if any(not all(map(hint, each.shape)) for each in tensors if isinstance(each, torch.Tensor)):
         return "a tensor is empty"
     if (node.meta.get("custom") or {}).get("stream"):
         return "it runs on a stream of its own"
-    if _reduces_channels(node) and _elements(tensors_read_by(node)[0]) >= _LARGE_NORM:
+    if _reduces_channels(node) and elements(tensors_read_by(node)[0]) >= _LARGE_NORM:
         return "Inductor normalises a large tensor's channels in one pass, and polytap in two"
     if node.target is aten.convolution.default:
         return amx_obstacle(*map(value_of, node.args[:2]))  # type: ignore[arg-type]
@@ -84,7 +91,7 @@ def _products(node: Node) -> int:
     """About how many a sum adds up."""
     weight = value_of(node.args[-1 if node.target in _PRODUCTS else 1])  # type: ignore[arg-type]
     sizes = weight.shape[-2:-1] if node.target in _PRODUCTS else weight.shape[1:]
-    return _elements(node) * math.prod(hint(size) or 1 for size in sizes)
+    return elements(node) * math.prod(hint(size) or 1 for size in sizes)
 
 
 def _reduces_channels(node: Node) -> bool:
@@ -121,7 +128,7 @@ def _runs(nodes: list[Node], can_take: Callable[[Node], bool]) -> Iterator[dict[
         follows_a_sum = any(run.get(each) for each in reads)
         sweep = max((swept.get(each, 0) for each in reads), default=0)
         # Inductor does a step at no cost in the kernel before it. A pad costs a sum nothing.
-        joins_inductor = not follows_a_sum and sweep >= _elements(node) and not _is_ours(node)
+        joins_inductor = not follows_a_sum and sweep >= elements(node) and not _is_ours(node)
         if can_take(node) and not joins_inductor:
             if run and _device(node) != _device(next(iter(run))):
                 yield run
@@ -129,7 +136,7 @@ def _runs(nodes: list[Node], can_take: Callable[[Node], bool]) -> Iterator[dict[
             run[node] = follows_a_sum or is_sum(node)
             continue
         if _is_generated(node):
-            swept[node] = sweep if is_view(node) else max(sweep, *map(_elements, (node, *reads)))
+            swept[node] = sweep if is_view(node) else max(sweep, *map(elements, (node, *reads)))
         if follows_a_sum or _has_effects(node):
             yield run
             run = {}
@@ -174,8 +181,8 @@ def _ends_a_tail(node: Node) -> bool:
     """Inductor reduces, copies or enlarges a value in the kernel that uses the result."""
     if is_view(node):
         return False
-    sizes = [_elements(each) * value_of(each).element_size() for each in tensors_read_by(node)]
-    enlarges = _elements(node) * value_of(node).element_size() > max(sizes)
+    sizes = [elements(each) * value_of(each).element_size() for each in tensors_read_by(node)]
+    enlarges = elements(node) * value_of(node).element_size() > max(sizes)
     return enlarges or _packet(node) in _REDUCTIONS or _packet(node) is aten.clone
 
 
@@ -183,7 +190,7 @@ def _packet(node: Node) -> Any:
     return getattr(operator_of(node), "overloadpacket", None)
 
 
-def _elements(node: Node) -> int:
+def elements(node: Node) -> int:
     tensor = value_of(node)
     if isinstance(tensor, list | tuple) and tensor:
         tensor = tensor[0]

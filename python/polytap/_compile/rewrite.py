@@ -21,7 +21,7 @@ from .._network.translate import (
 )
 from .._side_by_side import side_by_side
 from .accounts import Account
-from .calls import NETWORK, Call
+from .calls import ANY_LAYOUT, NETWORK, Call
 from .regions import NO_SUM, find_regions, is_view, trifling_products, why_inductor_is_better
 from .symbols import Symbols
 
@@ -37,11 +37,12 @@ class _Region(NamedTuple):
 def rewrite(
     module: GraphModule,
     parameters: Collection[int],
-    inference: bool,
+    takes_steps: bool,
     backward: bool,
     account: Account,
 ) -> list[Call]:
-    """`parameters` has their positions among the graph's inputs."""
+    """`parameters` has their positions among the graph's inputs. Without `takes_steps`, a network
+    holds only sums."""
     graph = module.graph
     symbols = Symbols(graph)
     symbols.detach_sizes()
@@ -50,14 +51,17 @@ def rewrite(
     guards = Guards.NONE if backward else Guards.FEW
 
     nodes = _live_nodes(graph)
-    reasons = {node: _obstacle(node, inference, guards) for node in nodes}
-    if inference:
+    reasons = {node: obstacle(node, takes_steps, guards) for node in nodes}
+    if takes_steps:
         reasons |= dict.fromkeys(trifling_products(reasons), "")
     live, regions = set(nodes), []
     for members in find_regions(nodes, lambda node: not reasons[node]):
         outputs = _outputs(members, live)
         try:
             translation = translate(members, outputs, weights.__contains__, guards)
+            translation.in_any_layout = [
+                i for i, each in enumerate(outputs) if ANY_LAYOUT in each.meta
+            ]
             call = Call(translation)
             require(symbols.cover(call.program.symbols), "its sizes do not follow from the inputs'")
         except Refusal as refusal:
@@ -99,17 +103,17 @@ def _live_nodes(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node in live]
 
 
-def _obstacle(node: Node, inference: bool, guards: Guards) -> str:
+def obstacle(node: Node, takes_steps: bool, guards: Guards) -> str:
     """Why the node stays out of every network, or ""."""
     if node.op != "call_function" or isinstance(value_of(node), (*SYMBOLIC, int, float)):
         return "it is not an operation on tensors"
     if node.target is operator.getitem:
-        return _obstacle(node.all_input_nodes[0], inference, guards)
+        return obstacle(node.all_input_nodes[0], takes_steps, guards)
     try:
         translate([node], [], lambda _: False, guards)
     except Refusal as refusal:
         return str(refusal)
-    return why_inductor_is_better(node, inference)
+    return why_inductor_is_better(node, takes_steps)
 
 
 def _outputs(members: list[Node], live: set[Node]) -> list[Node]:

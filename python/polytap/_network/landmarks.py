@@ -84,16 +84,21 @@ def with_landmarks(decompositions: dict[Any, Any]) -> dict[Any, Any]:
     return {**decompositions, **{op: partial(_mark, op, decompositions[op]) for op in known}}
 
 
+def marking_composites() -> contextlib.AbstractContextManager[None]:
+    return replacing_composites({operator: partial(_mark, operator) for operator in _COMPOSITES})
+
+
 @contextlib.contextmanager
-def marking_composites() -> Iterator[None]:
-    """It changes only Python's dispatcher, which tracers turn on and ordinary calls never meet."""
+def replacing_composites(replacements: dict[Any, Callable[..., Any]]) -> Iterator[None]:
+    """Each is given the operator's own decomposition, and then its arguments. This changes only
+    Python's dispatcher, which tracers turn on and ordinary calls never meet."""
     key = DispatchKey.CompositeImplicitAutograd
     with _lock:
-        before = {operator: operator.py_kernels for operator in _COMPOSITES}
+        before = {operator: operator.py_kernels for operator in replacements}
         try:
             for operator, kernels in before.items():
                 decompose = kernels.get(key) or partial(operator._op_dk, key)
-                operator.py_kernels = {**kernels, key: partial(_mark, operator, decompose)}
+                operator.py_kernels = {**kernels, key: partial(replacements[operator], decompose)}
                 operator._dispatch_cache.clear()
             yield
         finally:

@@ -34,7 +34,8 @@ class Program:
             sizes = [size for layout in layouts for size in (*layout[0], *layout[1])]
             symbols = symbols_in([*graph.symbols, *sizes])
         self.symbols = symbols
-        self.measure = as_function(symbols, ([*graph.symbols], layouts))
+        wanted = [... if i in translation.in_any_layout else each for i, each in enumerate(layouts)]
+        self.measure = as_function(symbols, ([*graph.symbols], wanted))
 
     def settings(self) -> Settings:
         """PyTorch compiles nothing anew when these change, so each call asks."""

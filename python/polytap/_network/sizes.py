@@ -65,7 +65,11 @@ def as_function(symbols: Sequence[Any], sizes: Any) -> Callable[..., Any]:
         if isinstance(each, tuple | list):
             return f"({''.join(f'{source(item)}, ' for item in each)})"
         found = expression(each)
-        return repr(found) if isinstance(found, int) else str(PythonPrinter().doprint(found))
+        return (
+            repr(found)
+            if isinstance(found, int) or found is ...
+            else str(PythonPrinter().doprint(found))
+        )
 
     return evaluate(f"lambda {', '.join(map(str, symbols))}: {source(sizes)}")
 

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,7 @@ class Translation:
     sources: list[fx.Node]  # in the order of the graph's sources
     outputs: list[Value]
     results: list[Tensor]  # the outputs, as fake tensors
+    in_any_layout: Collection[int] = ()  # the outputs whose strides the library may choose
 
 
 class Untranslatable(Refusal):

@@ -54,7 +54,7 @@ def test_the_compile_back_end(make, dtype, stays):
     )
     graph = record(module.state_dict(), random(1, 48, 130).to(dtype)).graph
     (node,) = graph.find_nodes(op="call_function", target=torch.ops.aten.convolution.default)
-    assert ("AMX" in why_inductor_is_better(node, inference=True)) == stays
+    assert ("AMX" in why_inductor_is_better(node, takes_steps=True)) == stays
 
 
 def test_dynamo_can_ask():

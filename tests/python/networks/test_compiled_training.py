@@ -1,3 +1,7 @@
+"""Training steps that networks share with Inductor, here for the sake of a flip or a pool."""
+
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -26,14 +30,13 @@ def test_with_sizes_that_vary(rests, device):
     forward, backward = rests
     assert forward.count("network") == backward.count("network") == 2
     assert not {"convolution", "layer"} & {*forward}
-    assert "convolution" not in backward
-    assert backward.count("layer" if device == "cpu" else "convolution_backward") == 2  # weights'
+    assert not {"convolution", "convolution_backward", "layer"} & {*backward}
 
 
 def adds_in_place(x, w):
     h = x * 2
     h += F.conv1d(F.pad(h, (2, 0)), w)
-    return h
+    return h.flip(2)
 
 
 def checkpointed(x, w):
@@ -45,7 +48,7 @@ def checkpointed(x, w):
 
 def own_functions(x, w):
     convolve = F.conv1d if x.dtype == torch.float64 else polytap.conv1d
-    return F.group_norm(convolve(x, w, w[0, :, 0], padding="same"), 2)
+    return F.group_norm(convolve(x, w, w[0, :, 0], padding="same"), 2).flip(2)
 
 
 @pytest.mark.parametrize(
@@ -62,10 +65,23 @@ def test_a_normed_layer_keeps_one_tensor(rests):
     def function(x, w):
         for _ in range(3):
             x = F.leaky_relu(F.instance_norm(F.conv1d(x, w, padding=1)))
-        return x
+        return x.flip(2)
 
     x, w, kept = random(2, 4, 100), random(4, 4, 3).requires_grad_(), []
     (ours := compiled(function))(x, w)
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
         ours(x, w)
     assert sum(each.numel() == x.numel() for each in kept) == 4  # with the input
+
+
+def test_spectral_norm(rests, device):
+    """Its power iteration writes to buffers, which must happen once a step."""
+    model = torch.nn.utils.parametrizations.spectral_norm(torch.nn.Conv1d(4, 6, 3))
+    reference, x = copy.deepcopy(model).double(), random(2, 4, 20)
+    ours = compiled(model.to(device))
+    for _ in range(2):
+        ours(x.to(device)).square().sum().backward()
+        reference(exact(x)).square().sum().backward()
+    for found, wanted in zip(model.parameters(), reference.parameters(), strict=True):
+        assert_close(found.grad, wanted.grad, GRADIENT_BOUND)
+    assert all("network" in names for names in rests)

@@ -43,8 +43,12 @@ def _convolution(
 def _sum(g: Graph, layer: Layer, x: Value, weight: Value, bias: Value | None) -> Value:
     if layer.operation == Operation.MATMUL:
         return g.node(Kind.MATMUL, weight, x)
+    return layer_node(g, layer, *filter(None, (x, weight, bias)))
+
+
+def layer_node(g: Graph, layer: Layer, *inputs: Value, **others: Any) -> Value:
     fields = {name: field for name, field in layer._asdict().items() if name in Node._fields}
-    return g.node(Kind[layer.operation.name], *filter(None, (x, weight, bias)), **fields)
+    return g.node(Kind[layer.operation.name], *inputs, **fields, **others)
 
 
 @translates("polytap::layer")
@@ -52,7 +56,9 @@ def _own_layer(
     g: Graph, x: Value, weight: Value, bias: Any, operands: list[Value], *code: Any
 ) -> Value:
     layer = decode(*g.fixed(code))
-    require(layer.operation != Operation.CONV_WEIGHT_GRADIENT, "a network has no weight gradients")
+    require(layer.operation != Operation.MATMUL_WEIGHT_GRADIENT, "a network has no such gradient")
+    if layer.operation == Operation.CONV_WEIGHT_GRADIENT:
+        return layer_node(g, layer, x, operands[0], window=g.fixed(weight.shape[2:]))
     if layer.rank:
         x = with_batch(g, x, layer.rank)
         operands = [by_channel(g, t, x.rank) if t.rank == 1 else t for t in operands]

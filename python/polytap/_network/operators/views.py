@@ -13,8 +13,16 @@ from .table import translates
 
 
 @translates("alias", "detach", "clone", "lift_fresh_copy")
-@translates("_to_copy", "prims::convert_element_type")
 def _copy(g: Graph, x: Value, *_: Any) -> Value:
+    return x
+
+
+@translates("_to_copy", "prims::convert_element_type")
+def _cast(g: Graph, x: Value, *_: Any) -> Value:
+    """A network's sum keeps its axes, so dropping them is a node that PyTorch's graph lacks. That
+    must not come between the sum and its cast."""
+    if x.unreshaped and getattr(g.entries[x.unreshaped.index], "kind", None) == Kind.SUM:
+        return g.reshape(g.cast(x.unreshaped, g.result.dtype), x.shape)
     return x
 
 
