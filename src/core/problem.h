@@ -62,6 +62,8 @@ typedef struct pt_problem {
     bool input_aligned, weight_aligned, output_aligned; /* their pointers will be multiples of 16 */
     unsigned aligned_operands; /* a bit for each such operand; only a network knows any */
 
+    bool weight_is_packed; /* ahead of every run; only a network knows that */
+
     int rank;           /* the layer's own; 0 for a matmul */
     bool sides_swapped; /* the caller's input is the weight here, and the weight the input */
 

@@ -54,6 +54,7 @@ typedef struct pt_family {
 
 extern const pt_family pt_tap_gemm_family, pt_depthwise_family, pt_direct_family;
 extern const pt_family pt_split_k_family, pt_long_depthwise_family, pt_blocked_family;
+extern const pt_family pt_overlap_add_family;
 
 /* Appends all that the problem needs; see route.c. */
 polytap_status pt_add_layer(pt_program *program, const pt_problem *problem);

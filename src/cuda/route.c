@@ -6,9 +6,9 @@
 #include "patches.h"
 
 /* The first that applies takes the sum. The last takes any plain one. */
-static const pt_family *const families[] = {&pt_split_k_family,        &pt_blocked_family,
-                                            &pt_tap_gemm_family,       &pt_depthwise_family,
-                                            &pt_long_depthwise_family, &pt_direct_family};
+static const pt_family *const families[] = {
+    &pt_split_k_family,   &pt_overlap_add_family,    &pt_blocked_family, &pt_tap_gemm_family,
+    &pt_depthwise_family, &pt_long_depthwise_family, &pt_direct_family};
 
 /* A sum, and how it is to run. */
 typedef struct route {

@@ -110,6 +110,7 @@ static polytap_status describe_layer(const polytap_network_job *job, const pt_ta
     fit_padding(&plan.layer, &args, task, &tensors[task->sum]);
     if (task->linear) make_convolution(&plan.layer, &args, &operands);
     PT_TRY(pt_describe_job(&plan, &args, layer));
+    (*layer)->problem.weight_is_packed = task->packed != NULL;
     for (int i = 0; i < operands.count; i++)
         (*layer)->problem.aligned_operands |= (unsigned)((uintptr_t)operands.at[i].data % 16 == 0)
                                               << i;

@@ -17,6 +17,8 @@ static const struct {
     {"conv input=2x3x15x38 out=8 kernel=7 stride=7" LAST, FOLDED, false, DATA_INTEGERS},
     {"conv input=3x12x19x19 out=5 kernel=19" LAST, "splits of", false, DATA_INTEGERS},
     {"matmul batch=2 m=3 k=2051 n=5", "splits of", false, DATA_INTEGERS},
+    {"conv_transpose input=1x1100x2 out=250 kernel=8 stride=4 bias", "overlap-add", false,
+     DATA_INTEGERS},
     {"conv_transpose input=1x3x3x4x9 out=3 kernel=5 groups=3" LAST, "long depthwise", false,
      DATA_NON_FINITE},
     {"conv input=1x8x6x6 out=8 kernel=3 stride=2 groups=8" LAST, "of 4 channels a thread", true,
