@@ -97,7 +97,9 @@ def _products(node: Node) -> int:
 def _reduces_channels(node: Node) -> bool:
     if _packet(node) in (aten.sum, aten.mean, aten.linalg_vector_norm):
         dims = arguments_of(node)[2 if _packet(node) is aten.linalg_vector_norm else 1]
-        return isinstance(dims, list | tuple) and len(dims) == 1 and dims[0] in (1, -1)
+        # On a GPU, the convolution before it gathers a sum over its channels, which are axis 1.
+        axes = (-1,) if _device(node).type == "cuda" and value_of(node).dim() > 2 else (1, -1)
+        return isinstance(dims, list | tuple) and len(dims) == 1 and dims[0] in axes
     return _packet(node) in (aten.layer_norm, aten.rms_norm)
 
 
