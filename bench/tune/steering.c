@@ -47,12 +47,13 @@ bool __wrap_pt_choose_tiling(const pt_gpu *gpu, const pt_problem *p, const pt_su
     return true;
 }
 
-/* Trials of tap GEMM stay valid wherever the line between it and the blocked kernel is drawn. */
+/* Trials of tap GEMM stay valid wherever the line between it and other families is drawn. */
 static bool never_applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, void *plan) {
     (void)gpu, (void)p, (void)sum, (void)plan;
     return false;
 }
 const pt_family __wrap_pt_blocked_family = {.applies = never_applies};
+const pt_family __wrap_pt_overlap_add_family = {.applies = never_applies};
 
 __typeof__(pt_add_tap_gemm) __real_pt_add_tap_gemm;
 polytap_status __wrap_pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_tiling *t) {

@@ -22,8 +22,11 @@ endif()
 expect(0 "tap GEMM on ${multiply}" ${explain} --math tf32 "conv input=4x640x3001 out=256 kernel=5")
 expect(0 "blocked on ${multiply}" ${explain} --dtype bfloat16
        "conv input=4x64x33x33 out=64 kernel=3 layout=channels_last before=relu")
-expect(0 "tap GEMM on ${multiply}" ${explain} --dtype bfloat16
+expect(0 "blocked on ${multiply}" ${explain} --dtype bfloat16
        "conv input=4x64x33x33 out=256 kernel=3 layout=channels_last")
+expect(0 "tap GEMM on ${multiply}" ${explain} "conv input=4x64x33x33 out=64 kernel=3 layout=channels_last")
+expect(0 "overlap-add" ${explain} --dtype bfloat16
+       "conv_transpose input=1x1024x2 out=512 kernel=16 stride=8")
 expect(0 "weight gradient on ${multiply}" ${explain} --dtype bfloat16
        "conv_weight_gradient input=4x64x33x33 out=64 kernel=3")
 expect(0 "tap GEMM on ${multiply}" ${explain} --dtype float16 "conv input=4x64x999 out=64 kernel=3")
