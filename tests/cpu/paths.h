@@ -142,12 +142,12 @@ static const path packed_paths[] = {
      "then=residual",
      "share the weights"},
     {"conv input=2x24x21x18 out=16 kernel=3 padding=1 padding_mode=replicate layout=channels_last",
-     "36 points for 16"},
+     "25 points for 9"},
     {"conv_transpose input=1x130x124 out=32 kernel=8 stride=4 padding=3 bias", "6 points for 5"},
     {"conv_transpose input=1x64x14x19 out=32 kernel=4 stride=2 padding=1 then=silu",
-     "36 points for 25"},
+     "25 points for 16"},
     {"conv input=1x32x5x12x16 out=16 kernel=3 stride=2x1x1 dilation=1x1x2 padding=1",
-     "36 points for 16"},
+     "25 points for 9"},
     {"conv input=1x16x9x60 out=16 kernel=5x7 stride=2x1 padding=2 bias", "overlap-save"},
 
     /* No transform, since some outputs see nothing but padding. */

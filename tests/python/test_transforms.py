@@ -44,6 +44,15 @@ def test_a_sound_spreads_its_error_no_further_than_a_tile(taps):
     assert not y[..., 367 + longest_tile :].any()
 
 
+def test_a_deep_stack_of_image_layers_stays_within_the_bound():
+    """Each layer's error adds to the others', so one that only just meets the bound is too large."""
+    x = y = random(1, 128, 30, 30)
+    for _ in range(12):
+        weight = polytap.freeze(random(128, 128, 3, 3) / 34)
+        x, y = reference("conv2d", x, weight, padding=1), polytap.conv2d(y, weight, padding=1)
+    assert (y - x).norm() <= 2e-6 * x.norm()
+
+
 def test_the_switch_takes_only_a_bool():
     with pytest.raises(TypeError, match="not 'off'"):
         polytap.allow_transforms("off")

@@ -85,10 +85,11 @@ typedef enum pt_transform_kind {
     PT_TRANSFORMS
 } pt_transform_kind;
 
-/* Winograd's points are 0, plus and minus these two, and infinity. They are exact in float32, and
- * amplify rounding errors 2.3 times on each axis, where the usual 1 and 2 do so 3.5 times. */
-#define PT_WINOGRAD_NEAR 0.6875F
-#define PT_WINOGRAD_FAR 1.5F
+/* Winograd's points are plus and minus these two, infinity, and 0 as a sixth. They are exact in
+ * float32, and near those that amplify rounding errors least: 2.2 times on each axis for 6 points,
+ * and 1.6 times for 5. With 6 on each of two axes, a deep model's error is over twice PyTorch's. */
+#define PT_WINOGRAD_NEAR(points) ((points) == 6 ? 0.6875F : 0.375F)
+#define PT_WINOGRAD_FAR(points) ((points) == 6 ? 1.5F : 1.25F)
 
 /* One tile on its way to or from the transformed domain. Its pixels are `pixel_pitch` apart along
  * the height and the width, and `channels` is rounded up to whole vectors. */

@@ -5,9 +5,9 @@
 
 enum {
     /* Input channels summed in registers. Winograd in two axes amplifies the rounding errors of
-     * that sum 5.4 times, so its sums are shorter. */
+     * that sum 2.6 times, so its sums are shorter. */
     CHUNK = 128,
-    CHUNK_2D = 64,
+    CHUNK_2D = 32,
 
     SMALL_WEIGHTS = 800 << 10, /* transformed; the threads share so many */
     LEAST_BLOCK = 36,          /* tiles that hide fetching shared weights from the L3 cache */

@@ -4,20 +4,21 @@
 
 const pt_transform pt_transforms[PT_TRANSFORMS] = {
     {"Winograd", PT_WINOGRAD, 1, 6, 6, 2, 3, 18},
-    {"Winograd in two axes", PT_WINOGRAD_2D, 2, 6, 36, 2, 3, 220},
+    {"Winograd in two axes", PT_WINOGRAD_2D, 2, 5, 25, 2, 3, 125},
     {"overlap-save of 16 pixels", PT_FOURIER_16, 1, 16, 23, 4, 11, 140},
     {"overlap-save of 32 pixels", PT_FOURIER_32, 1, 32, 47, 4, PT_MOST_TRANSFORMED_TAPS, 340},
 };
 
 /* A finite point evaluates the kernel as a polynomial, over the product of its distances from the
  * other points. Infinity takes the last tap. */
-static double winograd_factor(int64_t point, int64_t tap, int64_t taps) {
-    static const double at[] = {0, PT_WINOGRAD_NEAR, -PT_WINOGRAD_NEAR, PT_WINOGRAD_FAR,
-                                -PT_WINOGRAD_FAR};
-    if (point == PT_COUNT(at)) return tap == taps - 1;
+static double winograd_factor(int64_t points, int64_t point, int64_t tap, int64_t taps) {
+    const double a = PT_WINOGRAD_NEAR(points), b = PT_WINOGRAD_FAR(points);
+    const double at[] = {a, -a, b, -b, INFINITY, 0};
+    if (isinf(at[point])) return tap == taps - 1;
     double power = 1, distances = 1;
     for (int64_t i = 0; i < tap; i++) power *= at[point];
-    for (int i = 0; i < PT_COUNT(at); i++) distances *= i == point ? 1 : at[point] - at[i];
+    for (int i = 0; i < points; i++)
+        distances *= i == point || isinf(at[i]) ? 1 : at[point] - at[i];
     return power / distances;
 }
 
@@ -40,10 +41,10 @@ void pt_list_factors(const pt_transformed *transformed, float *factors) {
         for (int64_t tap = 0; tap < transformed->mixed_taps; tap++) {
             for (int64_t point = first; point < first + PT_POINT_GROUP; point++) {
                 double factor;
-                if (transform->kind == PT_WINOGRAD) factor = winograd_factor(point, tap, taps);
+                if (transform->kind == PT_WINOGRAD) factor = winograd_factor(n, point, tap, taps);
                 else if (transform->kind == PT_WINOGRAD_2D)
-                    factor = winograd_factor(point / n, tap / taps, taps) *
-                             winograd_factor(point % n, tap % taps, taps);
+                    factor = winograd_factor(n, point / n, tap / taps, taps) *
+                             winograd_factor(n, point % n, tap % taps, taps);
                 else factor = fourier_factor(point, tap, n, cosines);
                 *factors++ = (float)factor;
             }
