@@ -50,6 +50,7 @@ foreach(library polytap polytap_static)
 endforeach()
 
 add_subdirectory(cli)
+add_subdirectory(examples)
 if(SKBUILD_PROJECT_NAME STREQUAL "polytap")
   add_subdirectory(python)
 endif()

@@ -17,10 +17,11 @@ MAKEFLAGS += --no-print-directory
 .PHONY: run check hashes test lint bench pages package test-build test-c test-install test-slow \
     test-oldest test-threads test-arm sanitize plain-build lint-c lint-python plugin test-plugin
 
-# The five flagship workloads, checked and timed.
+# A small vocoder as one network, checked; then the five flagship layers, checked and timed.
 run:
 	cmake -S . -B build/release --log-level=WARNING
-	cmake --build build/release -j $(JOBS)
+	cmake --build build/release -j $(JOBS) --target polytap_cli example_vocoder
+	build/release/examples/example_vocoder
 	build/release/cli/polytap bench bench/flagship.txt --fit-cpu
 
 # Between commits: a quick sample of the C tests, without sanitizers.

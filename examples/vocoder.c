@@ -1,9 +1,18 @@
-/* Runs vocoder.h's model on a whole signal, and shows its kernels. */
+/* Runs vocoder.h's model on a whole signal, and checks the result. --explain shows its kernels. */
 #include "vocoder.h"
+#include "vocoder_reference.h"
+
+#include <stdbool.h>
+#include <string.h>
 
 enum { FRAMES = 50 };
 
-int main(void) {
+int main(int count, char **arguments) {
+    const bool explains = count == 2 && strcmp(arguments[1], "--explain") == 0;
+    if (count > 1 && !explains) {
+        fprintf(stderr, "the only option is --explain, not %s\n", arguments[count - 1]);
+        return EXIT_FAILURE;
+    }
     const polytap_device device = best_device();
     polytap_network *net = make_vocoder(device);
 
@@ -22,15 +31,17 @@ int main(void) {
 
     /* As often as you like: one call runs the whole model. */
     const int64_t samples = wave.sizes[2];
-    float *frames = noise((int64_t)MELS * FRAMES, 4), *audio = noise(samples, 0), peak = 0;
+    float *frames = noise((int64_t)MELS * FRAMES, 4), *audio = noise(samples, NAN);
     check(polytap_copy(device, mel.data, frames, polytap_tensor_bytes(&mel)));
     check(polytap_network_run(job, &args, NULL));
     check(polytap_copy(device, audio, wave.data, polytap_tensor_bytes(&wave)));
 
     static char explanation[1 << 14];
-    check(polytap_network_explain(job, explanation, sizeof explanation, NULL));
-    for (int64_t i = 0; i < samples; i++) peak = fmaxf(peak, fabsf(audio[i]));
-    printf("%s%lld samples, with a peak of %.3f\n", explanation, (long long)samples, peak);
+    if (explains) check(polytap_network_explain(job, explanation, sizeof explanation, NULL));
+    const double error = error_of(audio, frames, FRAMES);
+    const bool right = error <= 2e-6;
+    printf("%sa vocoder as one network: %lld samples, %s against float64 (error %.1e)\n",
+           explanation, (long long)samples, right ? "right" : "WRONG", error);
 
     free(frames);
     free(audio);
@@ -39,5 +50,5 @@ int main(void) {
     polytap_free(device, args.workspace);
     polytap_network_job_destroy(job);
     polytap_network_destroy(net);
-    return EXIT_SUCCESS;
+    return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

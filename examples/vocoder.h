@@ -12,7 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MELS = 80, WIDTH = 64 };
+enum { MELS = 80, WIDTH = 64, FIRST_SEED = 1 };
+static uint32_t seed = FIRST_SEED;
 
 static void check(polytap_status status) {
     if (status == POLYTAP_OK) return;
@@ -22,14 +23,17 @@ static void check(polytap_status status) {
 
 /* Where a real program would read a file. */
 static float *noise(int64_t count, float amplitude) {
-    static uint32_t state = 1;
     float *values = malloc((size_t)count * sizeof *values);
     if (!values) exit(EXIT_FAILURE);
     for (int64_t i = 0; i < count; i++) {
-        state = state * 1664525 + 1013904223;
-        values[i] = amplitude * ((float)state / 0x1p31F - 1);
+        seed = seed * 1664525 + 1013904223;
+        values[i] = amplitude * ((float)seed / 0x1p31F - 1);
     }
     return values;
+}
+
+static float *random_weight(int64_t rows, int64_t columns, int64_t kernel) {
+    return noise(rows * columns * kernel, 1 / sqrtf((float)(columns * kernel)));
 }
 
 /* ---- Operations ---- */
@@ -45,7 +49,7 @@ static polytap_value add_node(polytap_network *net, polytap_node node, size_t co
 
 /* The network copies a constant, so ours can go at once. */
 static polytap_value weight(polytap_network *net, int64_t rows, int64_t columns, int64_t kernel) {
-    float *values = noise(rows * columns * kernel, 1 / sqrtf((float)(columns * kernel)));
+    float *values = random_weight(rows, columns, kernel);
     const polytap_tensor tensor =
         polytap_dense_tensor(values, POLYTAP_FLOAT32, 3, (int64_t[]){rows, columns, kernel});
     polytap_value result;

@@ -27,8 +27,6 @@ use_standin(standin_moved)
 test_program(test_layer_text text/test_layer_text.c)
 add_test(NAME layer_text COMMAND test_layer_text ${layer_files})
 
-add_executable(example_conv ${PROJECT_SOURCE_DIR}/examples/conv.c)
-target_link_libraries(example_conv PRIVATE polytap)
 test_script(example -DEXAMPLE=$<TARGET_FILE:example_conv>)
 
 include(CheckLanguage)

@@ -48,8 +48,6 @@ use_standin(standin_branches)
 network_program(test_planning_time)
 slow_test(planning_time test_planning_time)
 
-add_executable(example_vocoder ${PROJECT_SOURCE_DIR}/examples/vocoder.c)
-target_link_libraries(example_vocoder PRIVATE polytap m)
-add_test(NAME example_vocoder COMMAND example_vocoder)
+add_test(NAME example_vocoder COMMAND example_vocoder --explain)
 set_tests_properties(example_vocoder PROPERTIES PASS_REGULAR_EXPRESSION
-                     "layers: 28\nother passes: 0\n.*12800 samples, with a peak of 0\\.[0-9]*[1-9]")
+                     "layers: 28\nother passes: 0\n.*12800 samples, right against float64")

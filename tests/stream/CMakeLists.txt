@@ -26,8 +26,6 @@ use_standin(streams_compile POLYTAP_LIBNVRTC= STANDIN_ARCHITECTURE=80
             ASAN_OPTIONS=malloc_context_size=0:quarantine_size_mb=0:poison_heap=0:detect_leaks=0)
 set_tests_properties(streams_compile PROPERTIES SKIP_RETURN_CODE 77)
 
-add_executable(example_stream_vocoder ${PROJECT_SOURCE_DIR}/examples/stream_vocoder.c)
-target_link_libraries(example_stream_vocoder PRIVATE polytap m)
 add_test(NAME example_stream_vocoder COMMAND example_stream_vocoder hiss.wav)
 set_tests_properties(example_stream_vocoder PROPERTIES PASS_REGULAR_EXPRESSION
                      "first audio after [0-9.]+ ms\n12288 samples")
