@@ -32,21 +32,18 @@ class Figures:
         )
         self.models = model_figures.latest(row for row in rows if "model" in row)
 
-    def models_headline(self) -> list[str]:
-        gains = model_figures.headline(self.models)
-        title = f"Whole models on {self.device}, over the fastest peer that was timed:"
-        return [title, gains] if gains else []
-
     def headline(self) -> list[str]:
         compared = [row for row in self.layers if _speed_up(row)]
         means = [
             {"layers": f"`{suite}`"}
-            | {mode: _mean(map(_speed_up, same)) for mode, same in _by("mode", rows).items()}
+            | {mode: _mean(map(_least_speed_up, same)) for mode, same in _by("mode", rows).items()}
             for suite, rows in _by("suite", compared).items()
         ]
         blocks = []
         if means:
-            title = f"Speed-up over eager PyTorch on {self.device}, as geometric means:"
+            title = (
+                f"Single layers on {self.device}, over the fastest peer timed (geometric means):"
+            )
             blocks += [title, table(means), _losses(compared)]
         if failed := sum("failure" in row for row in self.layers + self.models):
             blocks.append(f"Measurements that failed, and are left out here: {failed}.")
@@ -67,10 +64,11 @@ class Figures:
 
 
 def _losses(rows: list[Record]) -> str:
-    losses = [row for row in rows if _speed_up(row) < 1]
+    losses = [row for row in rows if _least_speed_up(row) < 1]
     count = f"polytap is slower in {len(losses) or 'none'} of these {len(rows)} measurements"
-    if worst := min(losses, key=_speed_up, default=None):
-        count += f"; the worst is `{worst['name']}` in {worst['mode']}, at {_speed_up(worst):.2f}"
+    if worst := min(losses, key=_least_speed_up, default=None):
+        count += f"; the worst is `{worst['name']}` in {worst['mode']}"
+        count += f", at {_least_speed_up(worst):.2f}"
     return f"{count}."
 
 
@@ -89,7 +87,7 @@ def _summary(rows: list[Record]) -> Record:
         "slower in": compared and str(sum(_speed_up(row) < 1 for row in compared)),
     }
     if any(len(_peers(row)) > 1 for row in compared):
-        cells["over the best peer"] = _mean(_speed_up(row, _best_peer(row)) for row in compared)
+        cells["over the best peer"] = _mean(map(_least_speed_up, compared))
     for who, heading in (("polytap", "host µs"), ("pytorch", "PyTorch's")):
         times = [row["timings"].get(who, {}).get("host_seconds") for row in timed]
         cells[heading] = any(times) and f"{median(filter(None, times)) * 1e6:.1f}"
@@ -140,6 +138,10 @@ def _peers(row: Record) -> list[str]:
 
 def _best_peer(row: Record) -> str:
     return min(_peers(row), key=lambda peer: _speed_up(row, peer), default="pytorch")
+
+
+def _least_speed_up(row: Record) -> float:
+    return _speed_up(row, _best_peer(row))
 
 
 def _floor_multiple(row: Record) -> float:

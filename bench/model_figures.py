@@ -16,6 +16,7 @@ _WAYS = {
     "accelerate": "`accelerate`",
     "nothing": "a back end that does nothing",
 }
+_CHARTED = {"trace": "polytap.trace", "backend": 'backend="polytap"'}
 _CASE = ("model", "input", "mode")
 _GAPS = "peers without a time"
 _LISTED_KERNELS = 4
@@ -35,12 +36,17 @@ def latest(rows: Iterable[Record]) -> list[Record]:
     return list(kept.values())
 
 
-def headline(rows: list[Record]) -> str:
-    """Leaves out a model if a peer has no time, since that one might be the fastest."""
-    summaries = [each for each in map(_summary, _cases(rows)) if each["speed-up"]]
-    keys = ("model", "mode", "speed-up")
-    whole = (each for each in summaries if not each[_GAPS])
-    return table(({key: each[key] for key in keys} for each in whole), text_columns=2)
+def speed_ups(rows: list[Record]) -> dict[str, dict[str, float]]:
+    """By model and way. Leaves out a model if a peer has no time, since that one might be the
+    fastest."""
+    found = {}
+    for case in _cases(rows):
+        peer = _fastest(case, PEERS)
+        if peer and not _summary(case)[_GAPS]:
+            ours = {name: _fastest(case, [way]) for way, name in _CHARTED.items()}
+            gains = {name: _best_ms(peer) / row["ms"] for name, row in ours.items() if row}
+            found |= {case[0]["model"]: gains} if gains else {}
+    return dict(sorted(found.items(), key=lambda item: -max(item[1].values())))
 
 
 def beside(rows: list[Record], earlier: list[Record]) -> str:

@@ -5,34 +5,45 @@ import sys
 from pathlib import Path
 
 import chart
+import model_figures
 import records
 from figures import Figures
 
 _START, _END = "<!-- figures: written by `make pages` -->", "<!-- end of figures -->"
-_CHART = "docs/flagship.svg"
+_MODELS_CHART, _LAYERS_CHART = "models.svg", "flagship.svg"
 
 
 def redraw(root: Path) -> None:
-    runs = records.read_all(root / "bench/results")
+    runs, docs = records.read_all(root / "bench/results"), root / "docs"
     names = dict.fromkeys(run["device"] for run in runs)
     devices = [Figures([run for run in runs if run["device"] == name]) for name in names]
-    # The first gives the headline: the GPU that was measured most, if there is one.
+    # The first gives the layers' headline: the GPU that was measured most, if there is one.
     devices.sort(key=lambda each: (each.runs[0]["on_gpu"], len(each.layers)), reverse=True)
-    headline = [*_chart(root / _CHART, devices[0]), *devices[0].headline()] if devices else []
-    if devices:  # whole models come first, from the device that ran the most
-        headline[:0] = max(devices, key=lambda each: len(each.models)).models_headline()
-    _fill(root / "README.md", headline)
-    _fill(root / "docs/performance.md", [block for each in devices for block in each.in_full()])
+    headline = [block for each in devices[:1] for block in each.headline()]
+    _fill(root / "README.md", [_chart_of_models(docs, devices), *headline])
+    in_full = [block for each in devices for block in each.in_full()]
+    _fill(docs / "performance.md", [*(_chart_of_layers(docs, d) for d in devices[:1]), *in_full])
 
 
-def _chart(path: Path, figures: Figures) -> list[str]:
+def _chart_of_models(docs: Path, devices: list[Figures]) -> str:
+    gains = {each.device: model_figures.speed_ups(each.models) for each in devices}
+    gains = {device: models for device, models in gains.items() if models}
+    if not gains:
+        (docs / _MODELS_CHART).unlink(missing_ok=True)
+        return ""
+    title = "Whole models: the speed-up over the fastest of eager PyTorch and Inductor"
+    (docs / _MODELS_CHART).write_text(chart.of_models(title, gains), encoding="utf-8")
+    return f"![{title}](docs/{_MODELS_CHART})"
+
+
+def _chart_of_layers(docs: Path, figures: Figures) -> str:
     rows = [r for r in figures.layers if r["suite"] == "flagship.txt" and "failure" not in r]
     if not rows:
-        path.unlink(missing_ok=True)
-        return []
+        (docs / _LAYERS_CHART).unlink(missing_ok=True)
+        return ""
     title = f"Milliseconds a call on {figures.device}, and the speed-up over PyTorch"
-    path.write_text(chart.draw(title, rows), encoding="utf-8")
-    return [f"![{title}]({_CHART})"]
+    (docs / _LAYERS_CHART).write_text(chart.of_layers(title, rows), encoding="utf-8")
+    return f"![{title}]({_LAYERS_CHART})"
 
 
 def _fill(page: Path, blocks: list[str]) -> None:

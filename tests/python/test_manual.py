@@ -29,7 +29,7 @@ def test_no_other_page_has_python():
 
 
 def test_the_readme():
-    assert run_snippets("README.md")["y"].shape == (2, 16, 200)
+    assert run_snippets("README.md")["audio"].shape == (2, 1, 198)
 
 
 def test_the_pytorch_guide():
@@ -70,7 +70,7 @@ def test_the_figures_are_up_to_date(checkout):
     for path in ROOT.glob("bench/results/*.json"):
         shutil.copy(path, checkout / "bench/results")
     pages.redraw(checkout)
-    for page in ("README.md", "docs/performance.md"):
+    for page in ("README.md", "docs/performance.md", "docs/models.svg", "docs/flagship.svg"):
         assert (checkout / page).read_text() == (ROOT / page).read_text(), "run `make pages`"
 
 
@@ -82,7 +82,7 @@ def layer(name, mode, **milliseconds):
 
 def test_losses_failures_reruns_and_gaps(checkout):
     model = {"model": "m", "input": "1x8", "mode": "bf16", "layout": "contiguous"}
-    times = {"backend": 2, "eager": 4, "inductor": 3}
+    times = {"trace": 1.5, "backend": 6, "eager": 4, "inductor": 3}
     runs = {
         "0": ("CPU", [layer("a", "fp32", polytap=7)]),
         "1": ("GPU", [layer("a", "tf32", polytap=9), layer("b", "tf32", polytap=2, pytorch=1)]),
@@ -95,10 +95,21 @@ def test_losses_failures_reruns_and_gaps(checkout):
     pages.redraw(checkout)
 
     readme = (checkout / "README.md").read_text()
-    assert "| `flagship.txt` | 2.00 |\n" in readme
+    assert "| `flagship.txt` | 1.00 |\n" in readme
     assert "slower in 1 of these 2 measurements; the worst is `b` in tf32, at 0.50" in readme
     assert "left out here: 1." in readme
-    assert "| m | bf16 | 1.50 |\n" in readme
+    models = ElementTree.parse(checkout / "docs/models.svg")
+    assert [text.text[:4] for text in models.findall("{*}text")[-4:]] == [
+        "GPU",
+        "m",
+        "2.00",
+        "0.50",
+    ]
+    win, loss, axis = (
+        [float(bar.get(key)) for key in ("x", "width")] for bar in models.findall("{*}rect")[-3:]
+    )
+    assert win[0] == sum(loss) == axis[0]
+    assert win[1] == loss[1] > 0
     gpu, cpu = (checkout / "docs/performance.md").read_text().split("## CPU")
     assert "| flagship.txt | tf32 | 2 |  | 2.00 | 2.00 | 1.00 | 1 |\n" in gpu
     assert "| a | 2.00 | 2.00 | 8.00 (2.00 compile) | **failed** |\n" in gpu

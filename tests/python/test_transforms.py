@@ -45,7 +45,7 @@ def test_a_sound_spreads_its_error_no_further_than_a_tile(taps):
 
 
 def test_a_deep_stack_of_image_layers_stays_within_the_bound():
-    """Each layer's error adds to the others', so one that only just meets the bound is too large."""
+    """The layers' errors add up, so each must be well under the bound."""
     x = y = random(1, 128, 30, 30)
     for _ in range(12):
         weight = polytap.freeze(random(128, 128, 3, 3) / 34)
