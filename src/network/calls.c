@@ -361,10 +361,26 @@ static polytap_status prepare_call(void *context, int index) {
     return pt_blame(&p->sizing.graph->nodes[chief], status);
 }
 
+/* A layer's description takes 15 KB. Where only its kernels are needed, the next job can have that
+ * memory, and is spared the page faults that would otherwise be half of its preparation. */
+static void finish_call(const pt_backend *backend, pt_call *call) {
+    if (!call->layer) return;
+    call->layer_count = call->second_layer ? 2 : 1;
+    call->sides_swapped = call->layer->problem.sides_swapped;
+    if (!backend->compiles) return;
+    call->layer->work = NULL;
+    polytap_job_destroy(call->layer);
+    polytap_job_destroy(call->second_layer);
+    call->layer = call->second_layer = NULL;
+}
+
 polytap_status pt_prepare_calls(polytap_network_job *job, const int64_t *symbols) {
     job->calls = calloc((size_t)job->piece_count + 1, sizeof *job->calls);
     if (!job->calls) return pt_out_of_memory("a job");
     preparation p = {job, {&job->schedule->graph, job->tensors, symbols}};
     for (int i = 0; i < job->piece_count; i++) PT_TRY(add_to_calls(job, &p.sizing, i));
-    return pt_do_side_by_side(job->call_count, job->network->backend->compiles, prepare_call, &p);
+    const pt_backend *backend = job->network->backend;
+    PT_TRY(pt_do_side_by_side(job->call_count, backend->compiles, prepare_call, &p));
+    for (int c = 0; c < job->call_count; c++) finish_call(backend, &job->calls[c]);
+    return POLYTAP_OK;
 }

@@ -63,10 +63,10 @@ static void describe_call(const polytap_network_job *job, int index, pt_text *te
     const pt_call *call = &job->calls[index];
     const pt_piece *piece = &job->pieces[call->first_piece];
     pt_append(text, "%d: ", index);
-    if (call->piece_count > 1 && !call->layer)
+    if (call->piece_count > 1 && call->layer_count == 0)
         pt_append(text, "%d passes over parameters\n", call->piece_count);
     else {
-        const polytap_tensor output = pt_piece_output(job, piece + (call->second_layer != NULL));
+        const polytap_tensor output = pt_piece_output(job, piece + (call->layer_count == 2));
         for (int i = 0; i < call->piece_count; i++) {
             if (i > 0) pt_append(text, ", ");
             list_nodes(&job->schedule->graph, piece[i].task, text);
@@ -82,7 +82,7 @@ static void describe_call(const polytap_network_job *job, int index, pt_text *te
 
 static void describe_totals(const polytap_network_job *job, pt_text *text) {
     int layers = 0;
-    for (int c = 0; c < job->call_count; c++) layers += job->calls[c].layer != NULL;
+    for (int c = 0; c < job->call_count; c++) layers += job->calls[c].layer_count > 0;
     pt_explain_replays(job, text);
     pt_append(text, "layers: %d\nother passes: %d\nworkspace: %zu bytes\n", layers,
               job->call_count - layers, job->workspace_size);

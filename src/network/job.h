@@ -24,7 +24,9 @@ typedef struct pt_piece {
  * layers; a pass; or a batch of passes. */
 typedef struct pt_call {
     int first_piece, piece_count;
-    polytap_job *layer, *second_layer; /* a unit's work belongs to its first */
+    int layer_count; /* 2 for a unit, whose work belongs to its first */
+    bool sides_swapped;
+    polytap_job *layer, *second_layer; /* null once the work has no more need of them */
     void *work;                        /* the layer's, or else the call's own */
     void *packed_weight;
     size_t scratch_size;

@@ -81,7 +81,7 @@ static void find_lifetimes(polytap_network_job *job) {
         call->scratch = job->block_count++;
         job->blocks[call->scratch] =
             (pt_block){call->scratch_size, .first = c, .last = call->overlaps_until};
-        if (call->second_layer) /* the value between the two is never stored */
+        if (call->layer_count == 2) /* the value between the two is never stored */
             job->blocks[job->places[job->pieces[call->first_piece].task->result].block].bytes = 0;
         for (int i = 0; i < call->piece_count; i++) {
             const pt_piece *piece = &job->pieces[call->first_piece + i];

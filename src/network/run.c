@@ -28,7 +28,7 @@ static void *value_start(const polytap_network_job *job, const polytap_network_a
 
 void pt_bind_call(const polytap_network_job *job, const pt_call *call,
                   const polytap_network_args *args, pt_buffers buffers[PT_MAX_BATCH]) {
-    const bool swapped = call->layer && call->layer->problem.sides_swapped;
+    const bool swapped = call->sides_swapped;
     for (int i = 0; i < call->piece_count; i++) {
         const pt_piece *piece = &job->pieces[call->first_piece + i];
         const pt_task *task = piece->task;
