@@ -15,7 +15,8 @@ IF_PLUGIN := $(if $(PLUGIN),,@echo 'SKIPPED the ONNX Runtime plugin: install mic
 
 MAKEFLAGS += --no-print-directory
 .PHONY: run check hashes test lint bench pages package test-build test-c test-install test-slow \
-    test-oldest test-threads test-arm sanitize plain-build lint-c lint-python plugin test-plugin
+    test-oldest test-release test-threads test-arm sanitize plain-build lint-c \
+    lint-python plugin test-plugin
 
 # A small vocoder as one network, checked; then the five flagship layers, checked and timed.
 run:
@@ -62,7 +63,7 @@ test-plugin: $(PLUGIN) plain-build
 	    tests/onnxruntime
 
 # Huge tensors, 20,000 random layers, and the limits on time. It needs 10 GB of memory.
-test-slow: plain-build package test-threads test-arm test-oldest
+test-slow: plain-build package test-threads test-arm test-oldest test-release
 	cmake --build build/plain -j $(JOBS)
 	$(PIP) --upgrade --target build/nvrtc-12.8 'nvidia-cuda-nvrtc-cu12==12.8.*'
 	cd build/plain && ctest -j $(JOBS) -C slow -R '^slow_' --output-on-failure
@@ -81,6 +82,12 @@ test-oldest: .venv/ready
 	    --config-settings=build-dir=build/python --wheel-dir build/oldest/wheel .
 	$(OLDEST_PIP) --force-reinstall --no-deps build/oldest/wheel/*.whl
 	build/oldest/bin/python -m pytest --ignore-glob='*/test_bench*' --ignore-glob='*/test_machine_code*'
+
+# Release 0.1's tests on today's code; then the README's commands and both wheels, from a clone.
+test-release: plain-build package
+	cmake --build build/plain -j $(JOBS) --target polytap
+	tests/install/release_0_1 $(VENV_PYTHON) build/plain
+	$(IF_PLUGIN) POLYTAP_ONNXRUNTIME_INCLUDE=$(POLYTAP_ONNXRUNTIME_INCLUDE) tests/install/clean_clone
 
 # Unoptimised, since instrumenting the CPU's unrolled kernels is slow.
 test-threads:
