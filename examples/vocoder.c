@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { FRAMES = 50 };
+enum { FRAMES = 50, DEPTH = 16 /* layers on the longest path through the model */ };
 
 int main(int count, char **arguments) {
     const bool explains = count == 2 && strcmp(arguments[1], "--explain") == 0;
@@ -39,7 +39,7 @@ int main(int count, char **arguments) {
     static char explanation[1 << 14];
     if (explains) check(polytap_network_explain(job, explanation, sizeof explanation, NULL));
     const double error = error_of(audio, frames, FRAMES);
-    const bool right = error <= 2e-6;
+    const bool right = error <= DEPTH * 2e-6; /* the bound of each layer, in fp32 mode */
     printf("%sa vocoder as one network: %lld samples, %s against float64 (error %.1e)\n",
            explanation, (long long)samples, right ? "right" : "WRONG", error);
 

@@ -49,5 +49,7 @@ network_program(test_planning_time)
 slow_test(planning_time test_planning_time)
 
 add_test(NAME example_vocoder COMMAND example_vocoder --explain)
+add_test(NAME standin_example_vocoder COMMAND example_vocoder)
+use_standin(standin_example_vocoder)
 set_tests_properties(example_vocoder PROPERTIES PASS_REGULAR_EXPRESSION
                      "layers: 28\nother passes: 0\n.*12800 samples, right against float64")
