@@ -91,8 +91,8 @@ static void fill_long_rows(const pt_copy *copy, char *to, const char *from, pt_s
     }
 }
 
-/* A 16-bit side is converted a block at a time, in the direction in which it is contiguous. */
-static void transpose_halves(const pt_copy *copy, void *to, const void *from, pt_span rows,
+/* A float16 side is converted a block at a time, in the direction in which it is contiguous. */
+static void transpose_float16(const pt_copy *copy, void *to, const void *from, pt_span rows,
                              pt_span row) {
     enum { BLOCK = 2048 };
     _Alignas(64) float widened[BLOCK], turned[BLOCK];
@@ -154,16 +154,22 @@ static void move_span(pt_span *spans, int from, int to) {
     spans[to] = span;
 }
 
-/* Null stands for transpose_halves(). */
+/* Null stands for transpose_float16(). */
 static plane_copier *choose_copier(const pt_copy *copy, pt_span *spans, int rank) {
     const pt_span row = spans[rank - 1];
     const bool floats = copy->from_dtype == POLYTAP_FLOAT32 && copy->to_dtype == POLYTAP_FLOAT32;
+    const bool from_bf16 = copy->from_dtype == POLYTAP_BFLOAT16;
+    const bool to_bf16 = copy->to_dtype == POLYTAP_BFLOAT16;
     for (int i = 0; i < rank - 1 && row.to == 1 && row.from != 1 && row.from != 0; i++) {
         if (spans[i].from != 1 || spans[i].size < 3) continue;
         if (!floats && (spans[i].size < 8 || row.size < 4)) continue;
         move_span(spans, i, rank - 2);
-        return !floats ? NULL : can_interleave(spans[rank - 2], row) ? interleave : transpose;
+        if (floats) return can_interleave(spans[rank - 2], row) ? interleave : transpose;
+        if (from_bf16) return to_bf16 ? transpose_bfloat16 : transpose_from_bfloat16;
+        return to_bf16 ? transpose_to_bfloat16 : NULL;
     }
+    if (from_bf16 != to_bf16 && row.to == 1 && row.from == 1 && row.size >= LANES / 2)
+        return from_bf16 ? widen_bfloat16_rows : narrow_bfloat16_rows;
     if (floats && row.to == 1 && row.from >= 0 && row.from <= 2 && row.size > 2) return copy_rows;
     if (row.size < 4 && spans[rank - 2].size > row.size) move_span(spans, rank - 2, rank - 1);
     return elementwise(copy->to_dtype, copy->from_dtype);
@@ -187,7 +193,7 @@ static void copy_strided(const pt_copy *copy) {
         const char *x = (const char *)copy->from + from * from_bytes;
         if (fills) fill_long_rows(copy, y, x, spans[rank - 2], row);
         else if (copier) copier(y, x, spans[rank - 2], row);
-        else transpose_halves(copy, y, x, spans[rank - 2], row);
+        else transpose_float16(copy, y, x, spans[rank - 2], row);
         int i = rank - 3;
         for (; i >= 0 && ++index[i] == spans[i].size; i--) {
             index[i] = 0;

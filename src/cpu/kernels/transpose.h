@@ -3,7 +3,7 @@
 #ifndef PT_CPU_TRANSPOSE_H
 #define PT_CPU_TRANSPOSE_H
 
-#include "vector.h"
+#include "bfloat16.h"
 
 #define ZIP(lane, half) ((lane) / 2 + (lane) % 2 * LANES + (half) * (LANES / 2))
 
@@ -99,36 +99,62 @@ static void interleave(void *to, const void *from, pt_span rows, pt_span row) {
     }
 }
 
-PT_INLINE void transpose_block(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
-                               int64_t height, int64_t width) {
+/* Which sides of a transpose are bfloat16. The others are float32. */
+enum { NARROW_SOURCE = 1, NARROW_TARGET = 2 };
+
+/* Row i of a block's source, or zeros from `width` on. */
+PT_INLINE vec load_source(const void *from, int64_t pitch, int64_t i, int64_t height, int64_t width,
+                          int narrow) {
+    if (i >= width) return splat(0);
+    if (narrow & NARROW_SOURCE) return load_bfloat16s((const uint16_t *)from + i * pitch, height);
+    const float *row = (const float *)from + i * pitch;
+    const vec v = height == LANES ? load(row) : load_first(row, height);
+    return narrow & NARROW_TARGET ? round_to_bfloat16(v) : v;
+}
+
+/* A narrow target's elements move in pairs, so its block is twice as wide for the same shuffles. */
+PT_INLINE void transpose_block(void *to, int64_t to_pitch, const void *from, int64_t from_pitch,
+                               int64_t height, int64_t width, int narrow) {
     vec v[LANES];
     UNROLL
-    for (int i = 0; i < LANES; i++) {
-        if (i >= width) v[i] = splat(0);
-        else if (height == LANES) v[i] = load(from + i * from_pitch);
-        else v[i] = load_first(from + i * from_pitch, height);
-    }
+    for (int64_t i = 0; i < LANES; i++)
+        v[i] = narrow & NARROW_TARGET
+                   ? pair_up(load_source(from, from_pitch, 2 * i, height, width, narrow),
+                             load_source(from, from_pitch, 2 * i + 1, height, width, narrow))
+                   : load_source(from, from_pitch, i, height, width, narrow);
     zip(v, LANES);
     UNROLL
     for (int i = 0; i < LANES; i++) {
         if (i >= height) continue;
-        if (width == LANES) store(to + i * to_pitch, v[i]);
-        else store_first(to + i * to_pitch, v[i], width);
+        if (narrow & NARROW_TARGET) store_pairs((uint16_t *)to + i * to_pitch, v[i], width);
+        else if (width == LANES) store((float *)to + i * to_pitch, v[i]);
+        else store_first((float *)to + i * to_pitch, v[i], width);
     }
 }
 
-static void transpose(void *to, const void *from, pt_span rows, pt_span row) {
+PT_INLINE void transpose_as(char *to, const char *from, pt_span rows, pt_span row, int narrow) {
+    const int64_t to_bytes = narrow & NARROW_TARGET ? 2 : 4, widest = sizeof(vec) / to_bytes;
+    const int64_t from_bytes = narrow & NARROW_SOURCE ? 2 : 4;
     for (int64_t r = 0; r < rows.size; r += LANES) {
-        for (int64_t i = 0; i < row.size; i += LANES) {
-            float *y = (float *)to + r * rows.to + i;
-            const float *x = (const float *)from + i * row.from + r;
+        for (int64_t i = 0; i < row.size; i += widest) {
+            char *y = to + (r * rows.to + i) * to_bytes;
+            const char *x = from + (i * row.from + r) * from_bytes;
             const int64_t height = pt_lesser(rows.size - r, LANES);
-            const int64_t width = pt_lesser(row.size - i, LANES);
-            if (height == LANES && width == LANES)
-                transpose_block(y, rows.to, x, row.from, LANES, LANES);
-            else transpose_block(y, rows.to, x, row.from, height, width);
+            const int64_t width = pt_lesser(row.size - i, widest);
+            if (height == LANES && width == widest)
+                transpose_block(y, opaque(rows.to), x, opaque(row.from), LANES, widest, narrow);
+            else transpose_block(y, opaque(rows.to), x, opaque(row.from), height, width, narrow);
         }
     }
 }
+
+#define TRANSPOSE(name, narrow)                                                                    \
+    static void name(void *to, const void *from, pt_span rows, pt_span row) {                      \
+        transpose_as(to, from, rows, row, narrow);                                                 \
+    }
+TRANSPOSE(transpose, 0)
+TRANSPOSE(transpose_from_bfloat16, NARROW_SOURCE)
+TRANSPOSE(transpose_to_bfloat16, NARROW_TARGET)
+TRANSPOSE(transpose_bfloat16, NARROW_SOURCE | NARROW_TARGET)
 
 #endif

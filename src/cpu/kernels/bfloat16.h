@@ -1,0 +1,100 @@
+/* Whole vectors of bfloat16s, to and from float32. A bfloat16 is the upper half of a float32, so
+ * two of them travel as the halves of one 32-bit lane: a *pair*. */
+#ifndef PT_CPU_BFLOAT16_H
+#define PT_CPU_BFLOAT16_H
+
+#include "vector.h"
+
+typedef uint16_t vec_halves __attribute__((vector_size(LANES * 2)));
+
+/* The first `count`, for 0 <= count <= LANES; the other lanes read as zero. */
+PT_INLINE vec load_bfloat16s(const uint16_t *from, int64_t count) {
+#if LANES == 16
+    const __m256i halves = _mm256_maskz_loadu_epi16((__mmask16)((1U << count) - 1), from);
+    return (vec)((vec_bits)_mm512_cvtepu16_epi32(halves) << 16);
+#else
+    vec_halves halves = {0};
+    if (count == LANES) memcpy(&halves, from, sizeof halves);
+    else
+        for (int i = 0; i < count; i++) halves[i] = from[i];
+#if LANES == 8 /* gcc would convert each half of the vector apart */
+    return (vec)((vec_bits)_mm256_cvtepu16_epi32((__m128i)halves) << 16);
+#else
+    return (vec)(__builtin_convertvector(halves, vec_bits) << 16);
+#endif
+#endif
+}
+
+/* To nearest even, as to_bfloat16() does. The lower half of each lane is left with any bits. */
+PT_INLINE vec round_to_bfloat16(vec v) {
+    const vec_bits bits = (vec_bits)v, rounded = bits + 0x7FFF + (bits >> 16 & 1);
+#if LANES == 16
+    return (vec)_mm512_mask_or_epi32((__m512i)rounded, _mm512_cmpunord_ps_mask(v, v), (__m512i)v,
+                                     _mm512_set1_epi32(0x400000));
+#else
+    const vec_bits is_nan = (vec_bits)(v != v);
+    return (vec)((is_nan & (bits | 0x400000)) | (~is_nan & rounded));
+#endif
+}
+
+/* In each lane, the upper half of `first` and then that of `second`. */
+PT_INLINE vec pair_up(vec first, vec second) {
+    return (vec)((vec_bits)first >> 16 | ((vec_bits)second & 0xFFFF0000));
+}
+
+/* The upper halves of all of a's lanes and then of b's, as pairs. */
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+PT_INLINE vec pack_halves(vec a, vec b) {
+    return pair_up(SHUFFLE(a, b, EACH_LANE(EVERY_OTHER, 0)),
+                   SHUFFLE(a, b, EACH_LANE(EVERY_OTHER, 1)));
+}
+
+/* The first `count` bfloat16s of a vector of pairs, for 0 <= count <= 2 * LANES. */
+PT_INLINE void store_pairs(uint16_t *to, vec pairs, int64_t count) {
+#if LANES == 16
+    _mm512_mask_storeu_epi16(to, (__mmask32)((UINT64_C(1) << count) - 1), (__m512i)pairs);
+#else
+    uint16_t halves[2 * LANES];
+    memcpy(halves, &pairs, sizeof halves);
+    int64_t done = 0;
+    UNROLL
+    for (int piece = 2 * LANES; piece > 0; piece /= 2) {
+        if (!(count & piece)) continue;
+        memcpy(to + done, halves + done, piece * sizeof *to);
+        done += piece;
+    }
+#endif
+}
+
+/* Of count <= 2 * LANES floats. */
+PT_INLINE void narrow_vectors(uint16_t *to, const float *from, int64_t count) {
+    const vec low = count >= LANES ? load(from) : load_first(from, count);
+    const vec high = count == 2L * LANES ? load(from + LANES)
+                     : count > LANES     ? load_first(from + LANES, count - LANES)
+                                         : low;
+    store_pairs(to, pack_halves(round_to_bfloat16(low), round_to_bfloat16(high)), count);
+}
+
+/* These two copy contiguous rows. A compiler's loop would finish each row one element at a time,
+ * and most rows are only a few vectors long. */
+static void narrow_bfloat16_rows(void *to, const void *from, pt_span rows, pt_span row) {
+    for (int64_t r = 0; r < rows.size; r++) {
+        uint16_t *y = (uint16_t *)to + r * rows.to;
+        const float *x = (const float *)from + r * rows.from;
+        int64_t i = 0;
+        for (; i + 2L * LANES <= row.size; i += 2L * LANES) narrow_vectors(y + i, x + i, 2L * LANES);
+        if (i < row.size) narrow_vectors(y + i, x + i, row.size - i);
+    }
+}
+
+static void widen_bfloat16_rows(void *to, const void *from, pt_span rows, pt_span row) {
+    for (int64_t r = 0; r < rows.size; r++) {
+        float *y = (float *)to + r * rows.to;
+        const uint16_t *x = (const uint16_t *)from + r * rows.from;
+        int64_t i = 0;
+        for (; i + LANES <= row.size; i += LANES) store(y + i, load_bfloat16s(x + i, LANES));
+        if (i < row.size) store_first(y + i, load_bfloat16s(x + i, row.size - i), row.size - i);
+    }
+}
+
+#endif
