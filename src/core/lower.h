@@ -15,6 +15,10 @@ void pt_simplify(pt_problem *problem);
 /* The part of that which only drops and merges axes, and so holds for a gradient too. */
 void pt_lengthen_rows(pt_problem *problem);
 
+/* Turns a matmul of one row, without `before` steps, into its transpose. Whoever runs that must
+ * give it the weight as its input, and the input as its weight. */
+void pt_swap_sides(pt_problem *problem);
+
 /* An axis that maps each of `size` inputs to one output, through one tap. */
 pt_axis pt_plain_axis(int64_t size);
 

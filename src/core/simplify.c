@@ -132,19 +132,15 @@ static void make_taps_the_channels(pt_problem *p) {
     split_channels(p, taps);
 }
 
-/* A product with many rows and few columns is computed as its transpose. */
-static void swap_sides(pt_problem *p) {
-    enum { SHORT_ROW = 32 };
+void pt_swap_sides(pt_problem *p) {
     const int64_t pixels = p->axes[2].in_size;
-    if (p->rank > 0 || p->before.count > 0 || pixels >= SHORT_ROW ||
-        p->out_channels <= 4 * SHORT_ROW)
-        return;
     const pt_strides input = p->input, weight = p->weight;
     p->input =
         (pt_strides){weight.sample, weight.group, p->weight_in_channel, {0, 0, weight.channel}};
     p->weight = (pt_strides){input.sample, input.group, input.axis[2], {0}};
     p->weight_in_channel = input.channel;
     p->axes[2] = pt_plain_axis(p->out_channels);
+    p->final_size[2] = p->out_channels;
     p->out_channels = pixels;
     views list;
     list_views(p, &list);
@@ -153,6 +149,13 @@ static void swap_sides(pt_problem *p) {
     p->input_aligned = p->weight_aligned;
     p->weight_aligned = input_aligned;
     p->sides_swapped = true;
+}
+
+/* A product with many rows and few columns is computed as its transpose. */
+static bool is_tall_and_thin(const pt_problem *p) {
+    enum { SHORT_ROW = 32 };
+    return p->rank == 0 && p->before.count == 0 && p->axes[2].in_size < SHORT_ROW &&
+           p->out_channels > 4 * SHORT_ROW;
 }
 
 void pt_lengthen_rows(pt_problem *p) {
@@ -174,6 +177,6 @@ void pt_simplify(pt_problem *p) {
     if (p->pool_at >= 0) return;
     make_taps_the_channels(p);
     make_phases_the_channels(p);
-    swap_sides(p);
+    if (is_tall_and_thin(p)) pt_swap_sides(p);
     pt_lengthen_rows(p);
 }

@@ -2,6 +2,7 @@
  * (work.h). */
 #include "core/backend.h"
 #include "core/error.h"
+#include "core/lower.h"
 #include "gradient/gradient.h"
 #include "history.h"
 #include "panel/panels.h"
@@ -74,6 +75,7 @@ typedef struct job {
     pt_cpu_unit *unit;
     pt_work *planes;
     pt_panels unpacked, packed;
+    pt_problem *swapped; /* what `unpacked` runs, if that is the layer's transpose */
 } job;
 
 static void cpu_release(void *opaque) {
@@ -82,6 +84,7 @@ static void cpu_release(void *opaque) {
     free(j->passes);
     free(j->gradient.adding);
     free(j->unit);
+    free(j->swapped);
     pt_free_work(j->planes);
     free(j);
 }
@@ -90,6 +93,27 @@ static polytap_status hand_over(job *j, polytap_status status, void **opaque) {
     if (status == POLYTAP_OK) *opaque = j;
     else cpu_release(j);
     return status;
+}
+
+/* The transpose of a bfloat16 matmul has its panels along the output's rows. Products then round
+ * and store their own sums, and nothing is transposed in memory. */
+static bool gains_by_swapping(const pt_problem *p, const pt_kernels *kernels) {
+    enum { FEWEST = 64 }; /* rows that repay packing the panels, and columns that fill them */
+    return kernels->panel->narrows && p->rank == 0 && p->dtype == POLYTAP_BFLOAT16 &&
+           !p->sides_swapped && p->before.count == 0 &&
+           p->axes[0].in_size * p->axes[1].in_size == 1 && p->output.axis[2] == 1 &&
+           p->out_channels >= FEWEST && p->axes[2].in_size >= FEWEST;
+}
+
+static polytap_status plan_swapped(job *j) {
+    if (!(j->swapped = malloc(sizeof *j->swapped))) return pt_out_of_memory("a CPU job");
+    pt_panels panels = j->unpacked;
+    *j->swapped = *panels.problem;
+    pt_swap_sides(j->swapped);
+    panels.problem = j->swapped;
+    pt_plan_panels(&panels);
+    if (panels.way == &pt_direct_way) j->unpacked = panels;
+    return POLYTAP_OK;
 }
 
 static polytap_status cpu_prepare(const polytap_options *options, const pt_problem *problem,
@@ -102,10 +126,11 @@ static polytap_status cpu_prepare(const polytap_options *options, const pt_probl
     const int64_t cache = usable_cache();
     j->unpacked = (pt_panels){problem, kernels, threads, cache, .packed = false};
     j->packed = (pt_panels){problem, kernels, threads, cache, .packed = true};
-    pt_plan_panels(&j->unpacked);
+    polytap_status status = gains_by_swapping(problem, kernels) ? plan_swapped(j) : POLYTAP_OK;
+    if (status != POLYTAP_OK) return hand_over(j, status, opaque);
+    if (!j->unpacked.way) pt_plan_panels(&j->unpacked);
     pt_plan_panels(&j->packed);
 
-    polytap_status status = POLYTAP_OK;
     *workspace_size = j->unpacked.workspace_size;
     if (!j->unpacked.way)
         status = pt_plan_work(problem, kernels, threads, cache, &j->planes, workspace_size);
@@ -175,6 +200,13 @@ static polytap_status cpu_prepare_history(const polytap_options *options, const 
     return POLYTAP_OK;
 }
 
+static void run_swapped(const pt_panels *panels, pt_buffers buffers) {
+    const void *input = buffers.input;
+    buffers.input = buffers.weight;
+    buffers.weight = input;
+    pt_run_panels(panels, &buffers);
+}
+
 static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, void *stream) {
     (void)stream;
     const job *j = opaque;
@@ -184,6 +216,7 @@ static polytap_status cpu_run(const void *opaque, const pt_buffers *buffers, voi
     else if (j->unit) pt_run_cpu_unit(j->unit, buffers);
     else if (j->packed.way && buffers->packed_weight) pt_run_panels(&j->packed, buffers);
     else if (j->planes) pt_run_sweeps(j->planes, buffers);
+    else if (j->unpacked.problem == j->swapped) run_swapped(&j->unpacked, *buffers);
     else pt_run_panels(&j->unpacked, buffers);
     return POLYTAP_OK;
 }

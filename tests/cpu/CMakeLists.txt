@@ -31,6 +31,14 @@ foreach(isa avx512_bf16 generic_bf16)
     ENVIRONMENT "POLYTAP_CPU_ISA=${isa};OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
 endforeach()
 
+foreach(isa avx512_bf16 avx512 avx2 generic_bf16)
+  set(check check_layers --device cpu --dtype bfloat16 ${CMAKE_CURRENT_SOURCE_DIR}/bfloat16.txt)
+  add_test(NAME cpu_${isa}_bfloat16 COMMAND ${check})
+  add_test(NAME cpu_${isa}_bfloat16_non_finite COMMAND ${check} --data non-finite)
+  set_tests_properties(cpu_${isa}_bfloat16 cpu_${isa}_bfloat16_non_finite PROPERTIES
+    SKIP_RETURN_CODE 77 ENVIRONMENT "POLYTAP_CPU_ISA=${isa};OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+endforeach()
+
 slow_test(cpu_random_panels test_cpu_random_panels 1 5000)
 add_test(NAME cpu_packed COMMAND test_cpu_packed)
 add_test(NAME cpu_limits COMMAND test_cpu_limits ${PROJECT_SOURCE_DIR}/bench/flagship.txt

@@ -7,6 +7,10 @@
 
 typedef uint16_t vec_halves __attribute__((vector_size(LANES * 2)));
 
+#if LANES == 16
+PT_INLINE __mmask32 first_halves(int64_t count) { return (__mmask32)((UINT64_C(1) << count) - 1); }
+#endif
+
 /* The first `count`, for 0 <= count <= LANES; the other lanes read as zero. */
 PT_INLINE vec load_bfloat16s(const uint16_t *from, int64_t count) {
 #if LANES == 16
@@ -31,6 +35,8 @@ PT_INLINE vec round_to_bfloat16(vec v) {
 #if LANES == 16
     return (vec)_mm512_mask_or_epi32((__m512i)rounded, _mm512_cmpunord_ps_mask(v, v), (__m512i)v,
                                      _mm512_set1_epi32(0x400000));
+#elif LANES == 8
+    return _mm256_blendv_ps((vec)rounded, (vec)(bits | 0x400000), (vec)(v != v));
 #else
     const vec_bits is_nan = (vec_bits)(v != v);
     return (vec)((is_nan & (bits | 0x400000)) | (~is_nan & rounded));
@@ -43,16 +49,24 @@ PT_INLINE vec pair_up(vec first, vec second) {
 }
 
 /* The upper halves of all of a's lanes and then of b's, as pairs. */
-#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+#define UPPER_HALVES(lane, unused) (4 * (lane) + 1 + ((4 * (lane) + 3) << 16))
 PT_INLINE vec pack_halves(vec a, vec b) {
+#if LANES == 16
+    const vec_bits halves = {EACH_LANE(UPPER_HALVES, 0)};
+    return (vec)_mm512_permutex2var_epi16((__m512i)a, (__m512i)halves, (__m512i)b);
+#elif LANES == 8
+    const __m256i low = (__m256i)((vec_bits)a >> 16), high = (__m256i)((vec_bits)b >> 16);
+    return (vec)_mm256_permute4x64_epi64(_mm256_packus_epi32(low, high), 0xD8);
+#else
     return pair_up(SHUFFLE(a, b, EACH_LANE(EVERY_OTHER, 0)),
                    SHUFFLE(a, b, EACH_LANE(EVERY_OTHER, 1)));
+#endif
 }
 
 /* The first `count` bfloat16s of a vector of pairs, for 0 <= count <= 2 * LANES. */
 PT_INLINE void store_pairs(uint16_t *to, vec pairs, int64_t count) {
 #if LANES == 16
-    _mm512_mask_storeu_epi16(to, (__mmask32)((UINT64_C(1) << count) - 1), (__m512i)pairs);
+    _mm512_mask_storeu_epi16(to, first_halves(count), (__m512i)pairs);
 #else
     uint16_t halves[2 * LANES];
     memcpy(halves, &pairs, sizeof halves);
@@ -66,35 +80,9 @@ PT_INLINE void store_pairs(uint16_t *to, vec pairs, int64_t count) {
 #endif
 }
 
-/* Of count <= 2 * LANES floats. */
-PT_INLINE void narrow_vectors(uint16_t *to, const float *from, int64_t count) {
-    const vec low = count >= LANES ? load(from) : load_first(from, count);
-    const vec high = count == 2L * LANES ? load(from + LANES)
-                     : count > LANES     ? load_first(from + LANES, count - LANES)
-                                         : low;
+/* The first `count` lanes of `low` and then `high`, rounded. */
+PT_INLINE void store_bfloat16s(uint16_t *to, vec low, vec high, int64_t count) {
     store_pairs(to, pack_halves(round_to_bfloat16(low), round_to_bfloat16(high)), count);
-}
-
-/* These two copy contiguous rows. A compiler's loop would finish each row one element at a time,
- * and most rows are only a few vectors long. */
-static void narrow_bfloat16_rows(void *to, const void *from, pt_span rows, pt_span row) {
-    for (int64_t r = 0; r < rows.size; r++) {
-        uint16_t *y = (uint16_t *)to + r * rows.to;
-        const float *x = (const float *)from + r * rows.from;
-        int64_t i = 0;
-        for (; i + 2L * LANES <= row.size; i += 2L * LANES) narrow_vectors(y + i, x + i, 2L * LANES);
-        if (i < row.size) narrow_vectors(y + i, x + i, row.size - i);
-    }
-}
-
-static void widen_bfloat16_rows(void *to, const void *from, pt_span rows, pt_span row) {
-    for (int64_t r = 0; r < rows.size; r++) {
-        float *y = (float *)to + r * rows.to;
-        const uint16_t *x = (const uint16_t *)from + r * rows.from;
-        int64_t i = 0;
-        for (; i + LANES <= row.size; i += LANES) store(y + i, load_bfloat16s(x + i, LANES));
-        if (i < row.size) store_first(y + i, load_bfloat16s(x + i, row.size - i), row.size - i);
-    }
 }
 
 #endif

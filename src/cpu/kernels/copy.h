@@ -32,16 +32,47 @@ ELEMENTWISE(widen_bfloat16, float, uint16_t, from_bfloat16)
 ELEMENTWISE(narrow_float16, uint16_t, float, to_float16)
 ELEMENTWISE(narrow_bfloat16, uint16_t, float, to_bfloat16)
 
+/* Of count <= 2 * LANES floats. */
+PT_INLINE void narrow_vectors(uint16_t *to, const float *from, int64_t count) {
+    const vec low = count >= LANES ? load(from) : load_first(from, count);
+    const vec high = count == 2L * LANES ? load(from + LANES)
+                     : count > LANES     ? load_first(from + LANES, count - LANES)
+                                         : low;
+    store_bfloat16s(to, low, high, count);
+}
+
+/* These two copy contiguous rows of a few vectors, which a compiler's loop would finish one element
+ * at a time. */
+static void narrow_bfloat16_rows(void *to, const void *from, pt_span rows, pt_span row) {
+    for (int64_t r = 0; r < rows.size; r++) {
+        uint16_t *y = (uint16_t *)to + r * rows.to;
+        const float *x = (const float *)from + r * rows.from;
+        int64_t i = 0;
+        for (; i + 2L * LANES <= row.size; i += 2L * LANES)
+            narrow_vectors(y + i, x + i, 2L * LANES);
+        if (i < row.size) narrow_vectors(y + i, x + i, row.size - i);
+    }
+}
+
+static void widen_bfloat16_rows(void *to, const void *from, pt_span rows, pt_span row) {
+    for (int64_t r = 0; r < rows.size; r++) {
+        float *y = (float *)to + r * rows.to;
+        const uint16_t *x = (const uint16_t *)from + r * rows.from;
+        int64_t i = 0;
+        for (; i + LANES <= row.size; i += LANES) store(y + i, load_bfloat16s(x + i, LANES));
+        if (i < row.size) store_first(y + i, load_bfloat16s(x + i, row.size - i), row.size - i);
+    }
+}
+
 /* The first `count` of x[0], x[stride], x[2 * stride] and so on, for a constant stride of at
  * most 2. */
-#define EVEN(lane, unused) (2 * (lane))
 PT_INLINE vec load_every(const float *x, int stride, int64_t count) {
     if (stride == 0) return splat(*x);
     if (stride == 1) return load_first(x, count);
     const int64_t reach = 2 * count - 1;
     const vec low = load_first(x, pt_lesser(reach, LANES));
     const vec high = reach > LANES ? load_first(x + LANES, reach - LANES) : low;
-    return SHUFFLE(low, high, EACH_LANE(EVEN, 0));
+    return SHUFFLE(low, high, EACH_LANE(EVERY_OTHER, 0));
 }
 
 PT_INLINE void copy_every(float *to, const float *from, pt_span rows, int64_t size, int stride) {
@@ -52,9 +83,10 @@ PT_INLINE void copy_every(float *to, const float *from, pt_span rows, int64_t si
         const float *x = from + r * rows.from;
         for (int64_t i = 0; i < whole; i += LANES) {
             const float *at = x + i * stride;
-            store(y + i, stride == 0   ? splat(*x)
-                         : stride == 1 ? load(at)
-                                       : SHUFFLE(load(at), load(at + LANES), EACH_LANE(EVEN, 0)));
+            store(y + i, stride == 0 ? splat(*x)
+                         : stride == 1
+                             ? load(at)
+                             : SHUFFLE(load(at), load(at + LANES), EACH_LANE(EVERY_OTHER, 0)));
         }
         if (whole < size)
             store_first(y + whole, load_every(x + whole * stride, stride, size - whole),
@@ -93,7 +125,7 @@ static void fill_long_rows(const pt_copy *copy, char *to, const char *from, pt_s
 
 /* A float16 side is converted a block at a time, in the direction in which it is contiguous. */
 static void transpose_float16(const pt_copy *copy, void *to, const void *from, pt_span rows,
-                             pt_span row) {
+                              pt_span row) {
     enum { BLOCK = 2048 };
     _Alignas(64) float widened[BLOCK], turned[BLOCK];
     const int64_t height = pt_lesser(rows.size, row.size >= 64 && rows.size < 64 ? 32 : 64);
@@ -168,7 +200,8 @@ static plane_copier *choose_copier(const pt_copy *copy, pt_span *spans, int rank
         if (from_bf16) return to_bf16 ? transpose_bfloat16 : transpose_from_bfloat16;
         return to_bf16 ? transpose_to_bfloat16 : NULL;
     }
-    if (from_bf16 != to_bf16 && row.to == 1 && row.from == 1 && row.size >= LANES / 2)
+    if (from_bf16 != to_bf16 && row.to == 1 && row.from == 1 && row.size >= LANES / 2 &&
+        row.size <= 16L * LANES)
         return from_bf16 ? widen_bfloat16_rows : narrow_bfloat16_rows;
     if (floats && row.to == 1 && row.from >= 0 && row.from <= 2 && row.size > 2) return copy_rows;
     if (row.size < 4 && spans[rank - 2].size > row.size) move_span(spans, rank - 2, rank - 1);

@@ -12,6 +12,7 @@
 const pt_panel_kernels TABLE(PT_ISA) = {
     .width = PANEL,
     .rows = PANEL_ROWS,
+    .narrows = NARROWS,
     .multiply = multiply_panel,
     .multiply_depthwise = multiply_depthwise,
     .slide_lines = slide_lines,

@@ -3,8 +3,8 @@
 #ifndef PT_CPU_PANEL_MULTIPLY_H
 #define PT_CPU_PANEL_MULTIPLY_H
 
+#include "bfloat16.h"
 #include "cpu/panel/kernels.h"
-#include "vector.h"
 
 /* The registers hold the accumulators, a row of the panel, and the inputs in flight. */
 #if LANES == 16
@@ -24,6 +24,7 @@
 
 enum {
     PANEL = PANEL_VECTORS * LANES,
+    NARROWS = LANES == 16,          /* on AVX2, rounding in a pass of its own is 15% faster */
     UNROLLED = LANES == 16 ? 1 : 4, /* terms in a turn of the inner loop; with more, gcc spills */
     AHEAD_PER_TERM = PANEL * 2 /* bytes, so two register tiles prefetch the next one's weights */
 };
@@ -98,7 +99,7 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
 
     if (kind == EACH_OWN) { /* its terms are few, so a tile prefetches its share in one go */
         const int bytes = 2 * rows * vectors * LANES * (int)sizeof(float);
-        const uintptr_t ahead = take_prefetch(p->prefetch, bytes, p->sums);
+        const uintptr_t ahead = take_prefetch(p->prefetch, bytes, p->weight);
         UNROLL
         for (int i = 0; i < bytes; i += 64) fetch_line(ahead + i);
     }
@@ -133,6 +134,17 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
         for (int i = 0; i < rows * vectors; i++)
             sums[i / vectors][i % vectors] +=
                 load(addend + i / vectors * addend_pitch + i % vectors * LANES);
+    }
+    if (NARROWS && p->narrow_sums) {
+        uint16_t *to = p->narrow_sums + first * pitch;
+        const int step = vectors > 1 ? 2 : 1;
+        UNROLL
+        for (int i = 0; i < rows * vectors; i += step) {
+            const vec *v = &sums[i / vectors][i % vectors];
+            store_bfloat16s(to + i / vectors * pitch + i % vectors * LANES, v[0], v[step - 1],
+                            (int64_t)step * LANES);
+        }
+        return;
     }
     float *to = p->sums + first * pitch;
     UNROLL

@@ -5,8 +5,6 @@
 
 #include "bfloat16.h"
 
-#define ZIP(lane, half) ((lane) / 2 + (lane) % 2 * LANES + (half) * (LANES / 2))
-
 /* Turns a power of two of vectors into lane 0 of each, then lane 1 of each, and so on. */
 PT_INLINE void zip(vec *v, int64_t count) {
 #if LANES == 8

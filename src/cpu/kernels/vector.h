@@ -46,6 +46,10 @@ typedef uint32_t vec_bits __attribute__((vector_size(LANES * 4)));
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vec_mask){__VA_ARGS__})
 #endif
 
+/* Two shuffles that undo each other: dealing lanes out in turn, and interleaving them. */
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+#define ZIP(lane, half) ((lane) / 2 + (lane) % 2 * LANES + (half) * (LANES / 2))
+
 #if defined(__SANITIZE_ADDRESS__) /* unrolled and inlined, the checks take minutes to compile */
 #undef PT_INLINE
 #define PT_INLINE static inline __attribute__((unused))

@@ -28,18 +28,37 @@ typedef struct task {
     pt_box box;
     bool packs; /* the weight has not been packed, and this thread does not hold these panels yet */
 
-    /* The input under the box, and the floats between the pixels of it that are read. */
-    const float *input;
+    /* The input under the box, and the floats between the pixels of it that are read. If it is
+     * narrow, it holds single bfloat16s, and the strides count those. */
+    const void *input;
     int64_t strides[PT_DIMS];
+    bool narrow;
 } task;
 
+/* Whether the next tap along a depthwise layer's row reads what the next pixel does. */
+static bool can_slide(const pt_panels *panels, const pt_box *box) {
+    const pt_axis *row = &panels->problem->axes[2];
+    return panels->depthwise && row->shift_stride == row->in_stride &&
+           box->size[PT_WIDTH] >= PT_SHORTEST_LINE && panels->kernel <= panels->chunk;
+}
+
+/* Whether products can load and store the layer's bfloat16s themselves. */
+static bool narrows(const pt_panels *panels) {
+    return panels->kernels->panel->narrows && panels->problem->dtype == POLYTAP_BFLOAT16;
+}
+
+/* Only sliding products widen their inputs. With one phase, they take all of the box. */
+static bool can_read_narrow(const pt_panels *panels, const pt_box *box) {
+    return narrows(panels) && panels->phases == 1 && !panels->fills_holes && can_slide(panels, box);
+}
+
 /* Products read a tensor in place, if they would find it as they would its copy. */
-static bool can_read_in_place(const pt_panels *panels, const pt_view *input,
+static bool can_read_in_place(const pt_panels *panels, const pt_view *input, const pt_box *box,
                               const pt_lattice *inputs) {
     const pt_problem *p = panels->problem;
     const int64_t in_a_float = panels->pairs ? 2 : 1;
     if (p->before.count > 0 || input->stride[PT_CHANNEL] != 1) return false;
-    if (p->dtype != POLYTAP_FLOAT32 &&
+    if (p->dtype != POLYTAP_FLOAT32 && !can_read_narrow(panels, box) &&
         !(panels->pairs && (uintptr_t)input->data % sizeof(float) == 0))
         return false;
     if (panels->depthwise && inputs->size[PT_CHANNEL] % (panels->width / 2) != 0) return false;
@@ -53,7 +72,8 @@ static bool can_read_in_place(const pt_panels *panels, const pt_view *input,
         reach += length * input->stride[i];
     }
     return reach <= INT32_MAX &&
-           !pt_pixels_collide(panels, input->stride[PT_WIDTH] * p->axes[2].in_stride / in_a_float);
+           !pt_pixels_collide(panels, input->stride[PT_WIDTH] * p->axes[2].in_stride *
+                                          pt_dtype_bytes(p->dtype) / 4);
 }
 
 static pt_lattice inputs_of(const pt_panels *panels, const task *t, pt_box box) {
@@ -72,7 +92,9 @@ static void find_input(const pt_panel_worker *worker, task *t) {
     const int64_t in_a_float = panels->pairs ? 2 : 1;
     const pt_lattice inputs = inputs_of(panels, t, t->box);
     const pt_view input = pt_tensor_view(panels, worker->tensors->input, &panels->problem->input);
-    if (can_read_in_place(panels, &input, &inputs)) {
+    const bool in_place = can_read_in_place(panels, &input, &t->box, &inputs);
+    t->narrow = in_place && can_read_narrow(panels, &t->box);
+    if (in_place) {
         t->input = pt_view_from(&input, inputs.start).data;
         for (int i = 0; i < PT_DIMS; i++)
             t->strides[i] = input.stride[i] * inputs.stride[i] / in_a_float;
@@ -112,8 +134,7 @@ static pt_panel_product start_product(pt_panel_worker *worker, const task *t,
                     *row++ = (int32_t)(line + w * pitch[2]);
             }
     pt_stretch *stretches = (pt_stretch *)worker->buffers[PT_PANEL_STRETCHES];
-    return (pt_panel_product){.input = t->input,
-                              .rows = rows,
+    return (pt_panel_product){.rows = rows,
                               .row_count = row - rows,
                               .stretches = stretches,
                               .stretch_count =
@@ -132,18 +153,11 @@ static const float *find_panel(const pt_panel_worker *worker, const task *t, int
     return own;
 }
 
-/* Whether the next tap along a depthwise layer's row reads what the next pixel does. */
-static bool can_slide(const pt_panels *panels, const pt_box *box) {
-    const pt_axis *row = &panels->problem->axes[2];
-    return panels->depthwise && row->shift_stride == row->in_stride &&
-           box->size[PT_WIDTH] >= PT_SHORTEST_LINE && panels->kernel <= panels->chunk;
-}
-
 /* Products write the output itself, if it needs nothing more done and they can reach it with one
  * pitch, from the dimension `finest` outwards. A sum of several chunks would read it back. */
 static bool can_write_in_place(const pt_panels *panels, const pt_view *output,
                                const int64_t size[PT_DIMS], int finest) {
-    if (panels->problem->then.count > 0 || output->dtype != POLYTAP_FLOAT32 ||
+    if (panels->problem->then.count > 0 || (output->dtype != POLYTAP_FLOAT32 && !narrows(panels)) ||
         output->stride[PT_CHANNEL] != 1 || size[PT_CHANNEL] % (panels->width / 2) != 0 ||
         panels->kernel * panels->depth > panels->chunk)
         return false;
@@ -178,19 +192,22 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
         const bool in_place =
             can_write_in_place(panels, &target, outputs.size, slides ? PT_HEIGHT : PT_WIDTH);
         if (in_place) sums = target;
+        const bool narrow = sums.dtype == POLYTAP_BFLOAT16;
         product.pitch = sums.stride[PT_WIDTH];
         for (int64_t c = 0; c < outputs.size[PT_CHANNEL]; c += width) {
             product.weight = find_panel(worker, t, (band + c) / width);
             product.columns = pt_lesser(width, end - band - c);
             product.addend = bias + c;
-            if (panels->depthwise) product.input = t->input + (band + c - t->first * width);
-            product.sums = (float *)sums.data + c;
+            const int64_t column = panels->depthwise ? band + c - t->first * width : 0;
+            product.input = t->narrow ? NULL : (const float *)t->input + column;
+            product.sums = narrow ? NULL : (float *)sums.data + c;
+            product.narrow_sums = narrow ? (uint16_t *)sums.data + c : NULL;
             const bool has_next = band + c + width < end && !t->packs && product.stretch_count > 0;
             if (slides)
                 panels->kernels->panel->slide_lines(
-                    &product,
-                    &(pt_lines){box.size[PT_WIDTH], phases.at[2].taps,
-                                product.rows[1] - product.rows[0], sums.stride[PT_HEIGHT]});
+                    &product, &(pt_lines){box.size[PT_WIDTH], phases.at[2].taps,
+                                          product.rows[1] - product.rows[0], sums.stride[PT_HEIGHT],
+                                          t->narrow ? (const uint16_t *)t->input + column : NULL});
             else
                 pt_sum_panel(panels, product,
                              has_next ? product.weight + panels->size + product.stretches->weight
@@ -280,7 +297,7 @@ static void run_depthwise(pt_panel_worker *worker, task *t) {
     pt_box rest = t->box;
     const bool splits = pt_cells(interior.size) > 0 &&
                         interior.size[PT_WIDTH] >= SHORTEST_INTERIOR &&
-                        can_read_in_place(panels, &input, &inputs);
+                        can_read_in_place(panels, &input, &interior, &inputs);
     for (int dim = PT_DEPTH; splits && dim < PT_DIMS; dim++) {
         pt_box before = rest, after = rest;
         before.size[dim] = interior.start[dim] - rest.start[dim];

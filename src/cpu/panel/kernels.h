@@ -29,10 +29,12 @@ typedef struct pt_prefetch {
  *     sums[r * pitch + c] = addend[r * addend_pitch + c] + sum over stretches s and k < s.depth of
  *                           input[rows[r] + s.input + k] * weight[s.weight + k * width + c]
  *
- * `columns` is rounded up to half a panel. The addend may be null, or the sums themselves. */
+ * `columns` is rounded up to half a panel. The addend may be null, or the sums themselves.
+ * With `narrow_sums` the results go there instead, as bfloat16s, which `pitch` then counts. */
 typedef struct pt_panel_product {
     const float *input, *weight, *addend;
     float *sums;
+    uint16_t *narrow_sums;
     const int32_t *rows;
     const pt_stretch *stretches;
     int64_t row_count, stretch_count, columns, pitch, addend_pitch;
@@ -40,10 +42,12 @@ typedef struct pt_panel_product {
 } pt_panel_product;
 
 /* A product's rows come in lines of `length`, and its stretches in runs of `taps`. Within either,
- * the inputs are `spacing` apart. The sums of one line start `pitch` after those of the last. */
+ * the inputs are `spacing` apart. The sums of one line start `pitch` after those of the last. With
+ * `narrow_input` the inputs are those bfloat16s instead, which the offsets then count. */
 enum { PT_SHORTEST_LINE = 5 };
 typedef struct pt_lines {
     int64_t length, taps, spacing, pitch;
+    const uint16_t *narrow_input;
 } pt_lines;
 
 /* sums[c * sum_pitch + r] += the dot product of row r and column c, which both lie along k. */
@@ -102,6 +106,7 @@ typedef struct pt_tile {
 
 typedef struct pt_panel_kernels {
     int64_t width, rows; /* of a panel, in floats; and of a register tile */
+    bool narrows;        /* whether `narrow_sums` and `narrow_input` may be set */
     void (*multiply)(const pt_panel_product *product);
     /* The same, where each float of the input and of the panel holds a pair of bfloat16s. */
     void (*multiply_pairs)(const pt_panel_product *product);

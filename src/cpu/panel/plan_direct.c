@@ -5,9 +5,8 @@
 
 enum {
     MOST_ROWS = 384,
-    GOOD_ROWS = 96,            /* enough to hide fetching a panel from memory */
-    GOOD_DEPTHWISE_ROWS = 192, /* with fewer, too much of a box's input is halo */
-    LEAST_ROWS = 24,           /* that a box is cut down to for the sake of more threads */
+    GOOD_ROWS = 96,  /* enough to hide fetching a panel from memory */
+    LEAST_ROWS = 24, /* that a box is cut down to for the sake of more threads */
     MOST_INPUT = 384 << 10,
     TASKS_A_THREAD = 4,
     DEPTHWISE_SHARE = 256, /* channels */
@@ -84,7 +83,7 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     if (panels->depthwise) most = pt_lesser(most, DEPTHWISE_SHARE / panels->width);
     direct->share = pt_even_out(panels->count, most);
     int64_t rows = panels->fills_holes ? LEAST_ROWS : MOST_ROWS, input = cut(panels, rows);
-    const int64_t good = panels->depthwise ? GOOD_DEPTHWISE_ROWS : GOOD_ROWS;
+    const int64_t good = panels->depthwise ? MOST_ROWS : GOOD_ROWS; /* or borders would dominate */
     while (rows > 1 && input > (rows > good ? panels->cache / 2 : MOST_INPUT))
         input = cut(panels, rows /= 2);
 
