@@ -41,11 +41,10 @@ class Machine:
 
 def name_and_software(device: torch.device) -> tuple[str, str]:
     software = f"polytap {_C.version()}, PyTorch {torch.__version__}"
+    name, threads = _C.device_name(device_code(device)), torch.get_num_threads()
     if device.type == "cuda":
-        software += f", cuDNN {torch.backends.cudnn.version()}"
-    else:
-        software += f", threads: {torch.get_num_threads()}"
-    return _C.device_name(device_code(device)), software
+        return name, f"{software}, cuDNN {torch.backends.cudnn.version()}"
+    return f"{name}, {threads} thread{'s' * (threads > 1)}", software
 
 
 def probe(requested: str | None) -> Machine:

@@ -38,13 +38,14 @@ def latest(rows: Iterable[Record]) -> list[Record]:
 
 def speed_ups(rows: list[Record]) -> dict[str, dict[str, float]]:
     """By model and way. Leaves out a model if a peer has no time, since that one might be the
-    fastest."""
+    fastest. A peer whose error was too large still counts."""
     found = {}
     for case in _cases(rows):
-        peer = _fastest(case, PEERS)
-        if peer and not _summary(case)[_GAPS]:
+        peers = [row for row in case if row["way"] in PEERS]
+        if peers and all("ms" in row for row in peers):
+            least = min(map(_best_ms, peers))
             ours = {name: _fastest(case, [way]) for way, name in _CHARTED.items()}
-            gains = {name: _best_ms(peer) / row["ms"] for name, row in ours.items() if row}
+            gains = {name: least / row["ms"] for name, row in ours.items() if row}
             found |= {case[0]["model"]: gains} if gains else {}
     return dict(sorted(found.items(), key=lambda item: -max(item[1].values())))
 

@@ -108,14 +108,15 @@ static const path paths[] = {
      "before=elu(1)",
      "with 6 columns"},
     {"conv input=1x2500x1x1 out=9 kernel=1 bias then=sigmoid", "with 1 column"},
+    {"matmul m=700 k=100 n=2", "with 2 columns"},
     {"matmul batch=3 m=7 k=45 n=2 then=residual", "with 2 columns"},
     {"matmul batch=2 m=601 k=50 n=4 then=residual", "with 4 columns"},
 
     /* Batches of small products, and of tiny ones. */
-    {"matmul batch=700 m=3 k=3 n=3", "tiny products"},
+    {"matmul batch=2500 m=3 k=3 n=3", "tiny products"},
     {"matmul batch=211 m=4 k=5 n=1 then=residual", "tiny products"},
     {"matmul batch=37 m=13 k=2 n=4 before=relu", "tiny products"},
-    {"matmul batch=700 m=3 k=3 n=9", "small products"},
+    {"matmul batch=1100 m=3 k=3 n=9", "small products"},
     {"matmul batch=9 m=17 k=20 n=41 before=relu then=residual", "small products"},
 
     /* Wide windows. */

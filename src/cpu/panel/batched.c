@@ -18,6 +18,7 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
         n > PT_BAND || m * k * pt_ceil_div(n, panels->kernels->lanes) > MOST_FMAS)
         return false;
 
+    pt_stay_alone_if_small(panels);
     const int64_t most = pt_lesser(TASK_FLOATS / (m * k + (m + k) * panels->width),
                                    pt_ceil_div(p->samples, panels->threads));
     panels->batch = pt_greater(most, 1);

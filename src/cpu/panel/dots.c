@@ -54,6 +54,7 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     if (columns > MOST_COLUMNS || depth < LEAST_DEPTH || depth > MOST_DEPTH || panels->depthwise ||
         !(p->sides_swapped ? p->input.channel == 1 : rows_are_dense(p)))
         return false;
+    pt_stay_alone_if_small(panels);
     const int64_t shares = pt_ceil_div(panels->threads, count_sets(p) * p->groups);
     panels->batch = pt_round_up(pt_lesser(pt_ceil_div(count_rows(p), shares), MOST_ROWS), PT_LINE);
     needs->own[PT_PANEL_INPUT] = columns * column_pitch(panels);

@@ -16,6 +16,18 @@ bool pt_is_wide(const pt_panels *panels) {
     return channels >= 12 && 4 * channels >= 3 * pt_round_up(channels, panels->width / 2);
 }
 
+/* Waking other threads takes microseconds, and so does one thread's pass over this many elements.
+ */
+void pt_stay_alone_if_small(pt_panels *panels) {
+    enum { FEW_ELEMENTS = 64 << 10 };
+    const pt_problem *p = panels->problem;
+    const double samples = (double)p->samples, pixels = (double)pt_volume(p->final_size);
+    const double terms = (double)(panels->kernel * p->in_channels), rows = (double)p->out_channels;
+    const double weights = (p->weight.sample != 0 ? samples : 1) * rows * terms;
+    const double others = samples * pixels * (terms + rows + rows * terms / (double)panels->width);
+    if ((double)p->groups * (weights + others) <= FEW_ELEMENTS) panels->threads = 1;
+}
+
 /* Short sums would not repay the transposes of row-major tensors. */
 bool pt_can_pair(const pt_panels *panels) {
     const pt_problem *p = panels->problem;

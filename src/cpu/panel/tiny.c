@@ -19,6 +19,7 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     const int64_t elements = m * k + k * n + m * n;
     if (elements > MOST_ELEMENTS) return false;
 
+    pt_stay_alone_if_small(panels);
     const int64_t most =
         pt_lesser(TASK_FLOATS / elements, pt_ceil_div(p->samples, panels->threads));
     panels->batch = pt_round_up(most, panels->width);
