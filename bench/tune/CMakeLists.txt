@@ -2,7 +2,7 @@ add_executable(tune fit.c main.c score.c steering.c timing.c trial.c)
 target_include_directories(tune PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/cli)
 target_link_libraries(tune PRIVATE polytap_commands)
 target_link_options(tune PRIVATE LINKER:--wrap=pt_load_kernel,--wrap=pt_choose_tiling,--wrap=pt_add_tap_gemm
-                    LINKER:--wrap=pt_blocked_family,--wrap=pt_overlap_add_family)
+                    LINKER:--wrap=pt_blocked_family)
 
 # The figures in docs/architecture.md.
 add_test(NAME cost_model COMMAND sh -c "'$<TARGET_FILE:tune>' score < held_out.times"

@@ -53,7 +53,9 @@ static bool never_applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *
     return false;
 }
 const pt_family __wrap_pt_blocked_family = {.applies = never_applies};
-const pt_family __wrap_pt_overlap_add_family = {.applies = never_applies};
+
+/* Nothing else draws the library's own out of its archive, and wrapping it crashes ld 2.40. */
+const pt_family pt_overlap_add_family = {.applies = never_applies};
 
 __typeof__(pt_add_tap_gemm) __real_pt_add_tap_gemm;
 polytap_status __wrap_pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_tiling *t) {
