@@ -39,7 +39,7 @@ def latest(rows: Iterable[Record]) -> list[Record]:
 def speed_ups(rows: list[Record]) -> dict[str, dict[str, float]]:
     """By model and way. Leaves out a model if a peer has no time, since that one might be the
     fastest. A peer whose error was too large still counts."""
-    found = {}
+    found: dict[str, dict[str, float]] = {}
     for case in _cases(rows):
         peers = [row for row in case if row["way"] in PEERS]
         if peers and all("ms" in row for row in peers):
