@@ -3,9 +3,8 @@
 import random as dice
 
 import pytest
-import torch
-import torch.nn.functional as F
 from compiling import compiled
+from programs import function_of, random_body
 
 import polytap
 from slow import slow
@@ -50,16 +49,9 @@ FOREIGN = ["a.flip(2)", "a.softmax(1)", "x.mul_(0.5)"]
 
 
 def program(seed, statements):
-    rolls, names = dice.Random(seed), ["t0"]
-    lines = ["def function(x, w, v):", "t0 = F.conv1d(x, w, padding=1)"]
-    for i in range(1, rolls.randrange(6, 14)):
-        lines += [f"a, b = {rolls.choice(names[-3:])}, {rolls.choice(names)}"]
-        lines += [f"t{i} = {rolls.choice(statements)}"]
-        names.append(f"t{i}")
-    lines += [f"return {names[-1]}, {', '.join(rolls.sample(names, 2))}"]
-    print(source := "\n    ".join(lines))
-    exec(source, variables := {"torch": torch, "F": F})
-    return variables["function"]
+    rolls = dice.Random(seed)
+    lines, names = random_body(rolls, "F.conv1d(x, w, padding=1)", statements, most=14, recent=3)
+    return function_of(lines, f"{names[-1]}, {', '.join(rolls.sample(names, 2))}")
 
 
 def seeds(quick):

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from compiling import compiled, kernels
+from programs import function_of, random_body
 from torch import nn
 
 from polytap._compile import whole
@@ -146,14 +147,8 @@ STATEMENTS = [
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(s, marks=slow) for s in range(2, 60))])
 def test_random_graphs(seed, passes, device):
-    rolls, names = dice.Random(seed), ["t0"]
-    lines = ["def function(x, w, v):", "t0 = F.conv1d(x, w, v, padding=1)"]
-    for i in range(1, rolls.randrange(6, 12)):
-        lines += [f"a, b = {rolls.choice(names[-2:])}, {rolls.choice(names)}"]
-        lines += [f"t{i} = {rolls.choice(STATEMENTS)}"]
-        names.append(f"t{i}")
-    print(source := "\n    ".join([*lines, f"return {names[-1]} + t0"]))
-    exec(source, variables := {"torch": torch, "F": F})
-    function = variables["function"]
+    first = "F.conv1d(x, w, v, padding=1)"
+    lines, names = random_body(dice.Random(seed), first, STATEMENTS, most=12, recent=2)
+    function = function_of(lines, f"{names[-1]} + t0")
     tensors = [random(2, 4, 13), random(4, 4, 3) / 2, random(4)]
     check_gradients(compiled(function), function, tensors, device)
