@@ -13,7 +13,7 @@ static void place_rows(const pt_placement *placement) {
             UNROLL
             for (int i = 0; i < PANEL; i += LANES) {
                 vec row = load(from + i);
-                if (p.pairs) row = (vec)((vec_bits)row >> 16 | (vec_bits)load(from + channel + i));
+                if (p.pairs) row = pair_up(row, load(from + channel + i));
                 store(p.to + t * p.tap_pitch + c * PANEL + i, row);
             }
         }
