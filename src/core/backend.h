@@ -87,7 +87,7 @@ typedef struct pt_backend {
 
     /* ---- For networks ---- */
 
-    bool compiles; /* prepare() may take seconds, on one core, and its work outlives `problem` */
+    bool work_outlives_problem; /* so the layer's description may be freed once it is prepared */
     pt_fusion_limits fusion;
 
     /* Whether a convolution's output, which no caller sees, is best stored channels-last. Only the

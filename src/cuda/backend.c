@@ -184,7 +184,7 @@ const pt_backend pt_cuda_backend = {
     .free = deallocate,
     .copy = copy,
     .locate = pt_gpu_locate,
-    .compiles = true,
+    .work_outlives_problem = true,
     .fusion = {.loader_instructions = 12, .tiled_channels = 256, .norm_pool_channels = INT64_MAX},
     .prefers_channels_last = prefers_channels_last,
     .takes_unit = takes_unit,

@@ -3,10 +3,10 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "core/packed.h"
+#include "core/side_by_side.h"
 #include "job.h"
 #include "rules/statistic.h"
 #include "rules/unit.h"
-#include "side_by_side.h"
 #include "stream/history.h"
 #include "views.h"
 
@@ -367,7 +367,7 @@ static void finish_call(const pt_backend *backend, pt_call *call) {
     if (!call->layer) return;
     call->layer_count = call->second_layer ? 2 : 1;
     call->sides_swapped = call->layer->problem.sides_swapped;
-    if (!backend->compiles) return;
+    if (!backend->work_outlives_problem) return;
     call->layer->work = NULL;
     polytap_job_destroy(call->layer);
     polytap_job_destroy(call->second_layer);
@@ -379,8 +379,7 @@ polytap_status pt_prepare_calls(polytap_network_job *job, const int64_t *symbols
     if (!job->calls) return pt_out_of_memory("a job");
     preparation p = {job, {&job->schedule->graph, job->tensors, symbols}};
     for (int i = 0; i < job->piece_count; i++) PT_TRY(add_to_calls(job, &p.sizing, i));
-    const pt_backend *backend = job->network->backend;
-    PT_TRY(pt_do_side_by_side(job->call_count, backend->compiles, prepare_call, &p));
-    for (int c = 0; c < job->call_count; c++) finish_call(backend, &job->calls[c]);
+    PT_TRY(pt_do_side_by_side(job->call_count, prepare_call, &p));
+    for (int c = 0; c < job->call_count; c++) finish_call(job->network->backend, &job->calls[c]);
     return POLYTAP_OK;
 }
