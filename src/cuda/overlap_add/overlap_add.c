@@ -101,8 +101,7 @@ static void exchange_sides(const pt_problem *p, int64_t frames, pt_problem *prod
  * afterwards. What it packs is the frames, which cannot be done ahead. */
 static polytap_status add_product(const pt_builder *builder, int64_t frames, places *at) {
     pt_program *program = builder->program;
-    pt_launch *before = program->launches;
-    while (before->next) before = before->next;
+    pt_launch **added = pt_next_launch(program);
 
     pt_problem product;
     exchange_sides(builder->problem, frames, &product);
@@ -113,11 +112,9 @@ static polytap_status add_product(const pt_builder *builder, int64_t frames, pla
     at->products = (pt_address){PT_IN_WORKSPACE, sum.output.offset, 0};
 
     program->packing = (pt_packed_form){0};
-    for (pt_launch *launch = before->next; launch; launch = launch->next)
-        for (pt_pointer *p = launch->pointers; p < launch->pointers + launch->pointer_count; p++)
-            if (p->to.memory == PT_THE_WEIGHT) p->to = at->frames;
-            else if (p->to.memory == PT_THE_INPUT) p->to.memory = PT_THE_WEIGHT;
-            else if (p->to.memory == PT_PACKED_WEIGHT) p->to.memory = PT_IN_WORKSPACE;
+    pt_redirect(*added, (pt_address[PT_MEMORIES]){[PT_THE_INPUT].memory = PT_THE_WEIGHT,
+                                                  [PT_THE_WEIGHT] = at->frames,
+                                                  [PT_PACKED_WEIGHT].memory = PT_IN_WORKSPACE});
     return POLYTAP_OK;
 }
 

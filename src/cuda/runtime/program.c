@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/side_by_side.h"
 #include "memo.h"
 #include "module.h"
 
@@ -48,6 +49,7 @@ void pt_point(pt_launch *launch, const void *field, pt_address to) {
 
 static polytap_status print_and_load(const pt_gpu *gpu, const pt_draft *source, const char *entry,
                                      void **function) {
+    pt_expect_slow_work();
     char buffer[16384];
     pt_text text = pt_text_over(buffer, sizeof buffer);
     pt_print_draft(source, &text);
@@ -93,10 +95,23 @@ polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, pt_pr
     copy->next = NULL;
     copy->pointers = memcpy(copy + 1, launch->pointers, pointer_bytes);
     copy->args = memcpy(copy->pointers + copy->pointer_count, launch->args, launch->args_bytes);
-    pt_launch **last = &program->launches;
-    while (*last) last = &(*last)->next;
-    *last = copy;
+    *pt_next_launch(program) = copy;
     return POLYTAP_OK;
+}
+
+pt_launch **pt_next_launch(pt_program *program) {
+    pt_launch **link = &program->launches;
+    while (*link) link = &(*link)->next;
+    return link;
+}
+
+void pt_redirect(pt_launch *first, const pt_address to[PT_MEMORIES]) {
+    for (pt_launch *l = first; l; l = l->next)
+        for (pt_pointer *p = l->pointers; p < l->pointers + l->pointer_count; p++) {
+            const pt_address start = to[p->to.memory];
+            if (start.memory != PT_NOWHERE)
+                p->to = (pt_address){start.memory, start.offset + p->to.offset, start.set};
+        }
 }
 
 /* ---- Running ---- */

@@ -17,7 +17,8 @@ typedef enum pt_memory {
     PT_THE_OUTPUT,
     PT_IN_WORKSPACE,
     PT_PACKED_WEIGHT, /* the start of the one packed ahead, or with none, in the workspace */
-    PT_FIRST_OPERAND  /* and one more for each further operand */
+    PT_FIRST_OPERAND, /* and one more for each further operand */
+    PT_MEMORIES = PT_FIRST_OPERAND + PT_MAX_OPERANDS
 } pt_memory;
 
 typedef struct pt_address {
@@ -84,6 +85,13 @@ size_t pt_reserve(pt_program *program, int64_t bytes);
  */
 polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, pt_prelude *source,
                              const char *entry);
+
+/* The link to the launch that is added next. */
+pt_launch **pt_next_launch(pt_program *program);
+
+/* Lets one family run another's kernels on memory of its own choice. From `first` on, what led into
+ * memory m then leads into to[m], unless that is PT_NOWHERE. */
+void pt_redirect(pt_launch *first, const pt_address to[PT_MEMORIES]);
 
 /* A run with a packed weight skips the launch that packs it. */
 const pt_launch *pt_first_launch(const pt_program *program, const pt_buffers *buffers);

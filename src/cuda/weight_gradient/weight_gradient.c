@@ -42,20 +42,14 @@ static pt_partial_sums lay_out_sums(const pt_problem *p, int64_t parts) {
  * follow its input in memory. */
 static polytap_status add_pass(pt_program *program, const pt_pass *pass, pt_address from,
                                pt_address to) {
-    pt_launch **added = &program->launches;
-    while (*added) added = &(*added)->next;
+    pt_address places[PT_MEMORIES] = {[PT_THE_INPUT] = from, [PT_THE_OUTPUT] = to};
+    for (int i = 0; i < pass->operand_count; i++) {
+        from.offset += polytap_tensor_bytes(&pass->input);
+        places[PT_FIRST_OPERAND + i] = from;
+    }
+    pt_launch **added = pt_next_launch(program);
     PT_TRY(pt_add_passes(program, pass, 1, false));
-    for (pt_launch *l = *added; l; l = l->next)
-        for (pt_pointer *p = l->pointers; p < l->pointers + l->pointer_count; p++) {
-            if (p->to.memory == PT_THE_OUTPUT) {
-                p->to = (pt_address){to.memory, .offset = to.offset + p->to.offset};
-            } else if (p->to.memory == PT_THE_INPUT || p->to.memory >= PT_FIRST_OPERAND) {
-                const size_t place =
-                    p->to.memory == PT_THE_INPUT ? 0 : 1 + (p->to.memory - PT_FIRST_OPERAND);
-                const size_t start = from.offset + place * polytap_tensor_bytes(&pass->input);
-                p->to = (pt_address){from.memory, .offset = start + p->to.offset};
-            }
-        }
+    pt_redirect(*added, places);
     return POLYTAP_OK;
 }
 
