@@ -1,5 +1,5 @@
 # The real kernel sources, run on the host through the whole GPU back end.
-add_library(standin_cuda SHARED driver.c graphs.c lanes.c)
+add_library(standin_cuda SHARED driver.c graphs.c lanes.c tensor_cores.c)
 target_compile_options(standin_cuda PRIVATE -fno-semantic-interposition)
 target_include_directories(standin_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include
                            ${PROJECT_SOURCE_DIR}/src)
