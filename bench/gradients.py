@@ -21,6 +21,7 @@ from workloads import Workload
 
 # Both libraries round, so these only tell right from wrong. The tests hold the bounds.
 _TOLERANCES = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 2e-3, "bf16": 2e-2}
+_MIXES = 4
 
 
 def as_gradient(workload: Workload, mode: str, device: torch.device) -> tuple[Layer, list[Tensor]]:
@@ -41,14 +42,24 @@ def as_gradient(workload: Workload, mode: str, device: torch.device) -> tuple[La
     return weight_gradient_of(layer), [x, weight, gradient]
 
 
-def corner_error(layer: Layer, tensors: list[Tensor], found: Tensor) -> float:
-    """Of the first few channels, against float64. It decides where the two libraries differ."""
+def mixed_error(layer: Layer, tensors: list[Tensor], found: Tensor) -> float:
+    """Against float64, which decides where the two libraries differ. The whole gradient would take
+    too long, so each group's channels are mixed at random into a few: every element still counts."""
     x, weight, gradient = tensors
-    ins, outs = min(weight.shape[1], 4), min(weight.shape[0] // layer.groups, 4)
-    corners = (each.double() for each in (x[:, :ins], weight[:outs, :ins], gradient[:, :outs]))
-    return relative_error(
-        found[:outs, :ins], _aten.weight_gradient(layer._replace(groups=1), *corners)
+    outs, ins = weight.shape[0] // layer.groups, weight.shape[1]
+    of_outs, of_ins = (
+        torch.randn(min(count, _MIXES), count, dtype=torch.float64, device=x.device)
+        for count in (outs, ins)
     )
+
+    def mixed(tensor: Tensor, axis: int, mix: Tensor) -> Tensor:
+        groups = tensor.double().movedim(axis, -1).unflatten(-1, (-1, mix.shape[1]))
+        result: Tensor = (groups @ mix.T).flatten(-2).movedim(-1, axis)
+        return result
+
+    found = mixed(mixed(found, 0, of_outs), 1, of_ins)
+    x, gradient = mixed(x, 1, of_ins), mixed(gradient, 1, of_outs)
+    return relative_error(found, _aten.weight_gradient(layer, x, found, gradient))
 
 
 def main() -> int:
@@ -86,7 +97,7 @@ def main() -> int:
         )
         difference = relative_error(calls[0](), calls[1]().double())
         if not difference <= _TOLERANCES[options.mode] and layer.rank:
-            difference = corner_error(layer, tensors, calls[0]())
+            difference = mixed_error(layer, tensors, calls[0]())
         failed |= not difference <= _TOLERANCES[options.mode]
         ours, theirs = (1e3 * clock(call, device, options.repeats).seconds for call in calls)
         speed_ups.append(theirs / ours)

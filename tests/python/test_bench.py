@@ -11,11 +11,13 @@ import pytest
 import torch
 
 import calls
+import gradients
 import machine
 import measure
 import run
 import workloads
 from check import check
+from polytap._launch import launch
 from slow import slow
 
 BENCH = Path(workloads.__file__).parent
@@ -183,3 +185,19 @@ def test_a_failing_row_does_not_stop_the_rest(tmp_path, request, how):
     assert ("on 1 thread" in good["explanation"]) == (torch.get_num_threads() == 1)
     assert good["error"] <= 2e-6
     assert good["timings"].keys() == {"polytap", "pytorch"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "conv input=2x12x9x7 out=18 kernel=3x2 stride=2x1 groups=2",
+        "conv input=2x6x30 out=6 kernel=3 groups=6",
+        "conv_transpose input=2x10x9 out=7 kernel=4 stride=3 padding=1",
+    ],
+)
+def test_one_wrong_element_of_a_gradient_shows_against_float64(line):
+    layer, tensors = gradients.as_gradient(first(line), "fp32", CPU)
+    found = launch(layer, (*tensors[:2], None, tensors[2]))
+    assert gradients.mixed_error(layer, tensors, found) < 2e-6
+    found[-1, -1, ..., -1] += found.std()
+    assert gradients.mixed_error(layer, tensors, found) > 2e-3
