@@ -119,11 +119,16 @@ TOOLS ?= memcheck racecheck initcheck synccheck
 SANITIZE = compute-sanitizer --error-exitcode 1 --tool $$tool
 LISTED = build/plain/tests/check_layers --device cuda --data signed --unwritten-workspace \
     $(wildcard tests/cuda/*/layers.txt)
+GRADIENTS = build/plain/tests/check_layers --device cuda --data signed \
+    tests/cuda/weight_gradient/shapes.txt
+IN_NETWORKS = test_units test_statistics
 BENCHMARKED = build/plain/tests/cuda/tap_gemm/check_benchmarked 1 $(wildcard bench/*.txt)
 sanitize: plain-build
-	cmake --build build/plain -j $(JOBS) --target check_layers check_benchmarked
+	cmake --build build/plain -j $(JOBS) --target check_layers check_benchmarked $(IN_NETWORKS)
 	for tool in $(TOOLS); do echo "$$tool" && $(SANITIZE) $(BENCHMARKED) && \
 	    $(SANITIZE) $(LISTED) --math fp32 && $(SANITIZE) $(LISTED) --dtype bfloat16 && \
+	    $(SANITIZE) $(GRADIENTS) --math fp32 && $(SANITIZE) $(GRADIENTS) --dtype bfloat16 && \
+	    $(foreach test,$(IN_NETWORKS),$(SANITIZE) build/plain/tests/cuda/blocked/$(test) &&) \
 	    POLYTAP_PORTABLE=1 $(SANITIZE) $(LISTED) --math tf32 || exit 1; done
 
 lint: test-build plain-build package

@@ -44,7 +44,7 @@ def as_gradient(workload: Workload, mode: str, device: torch.device) -> tuple[La
 
 def mixed_error(layer: Layer, tensors: list[Tensor], found: Tensor) -> float:
     """Against float64, which decides where the two libraries differ. The whole gradient would take
-    too long, so each group's channels are mixed at random into a few: every element still counts."""
+    too long, so each group's channels are mixed at random into a few. Every element counts."""
     x, weight, gradient = tensors
     outs, ins = weight.shape[0] // layer.groups, weight.shape[1]
     of_outs, of_ins = (

@@ -13,7 +13,9 @@ from polytap._conv import conv_layer, transposed_layer
 from polytap._gradients import _beats_cudnn
 from polytap._layer import Layer, Operation, Step, StepKind
 from support import (
+    FP32_BOUND,
     GRADIENT_BOUND,
+    TF32_BOUND,
     assert_close,
     check_gradients,
     exact,
@@ -222,6 +224,33 @@ def test_autocast_twice(device):
     found = penalty_gradient(polytap.conv1d, *(each.to(device) for each in tensors))
     assert wanted.any()
     assert torch.equal(exact(found), wanted)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("dtype", "math", "bound"),
+    [
+        (torch.float32, "ieee", FP32_BOUND),
+        (torch.float32, "tf32", TF32_BOUND),
+        (torch.bfloat16, "ieee", FP32_BOUND),
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "input", "weight", "options"),
+    [
+        ("conv_transpose1d", (7, 509, 861), (509, 255, 15), {"stride": 8, "padding": 4}),
+        ("conv2d", (30, 253, 29, 27), (510, 253, 3, 3), {"stride": 2, "padding": 1}),
+    ],
+)
+def test_weights_wide_enough_to_be_unfolded(name, input, weight, options, dtype, math, bound):
+    x, weight = (random(*each, device="cuda", dtype=dtype) for each in (input, weight))
+    wide = weight.double().requires_grad_()
+    reference = peer(name)(x.double(), wide, **options)
+    upstream = random(*reference.shape, device="cuda", dtype=dtype)
+    with precision(conv=math, matmul=math):
+        output = getattr(polytap, name)(x, weight.requires_grad_(), **options)
+        (found,) = torch.autograd.grad(output, weight, upstream)
+    assert_close(found, exact(torch.autograd.grad(reference, wide, upstream.double())[0]), bound)
 
 
 @needs_gpu

@@ -7,11 +7,8 @@
  * those that meet at an output. */
 #include "core/arithmetic.h"
 #include "core/error.h"
-#include "core/lower.h"
-#include "cuda/family.h"
+#include "cuda/product.h"
 #include "kernels/arguments.h"
-
-#include <string.h>
 
 enum { THREADS = 256, FEWEST_FRAMES = 16, MOST_FRAMES = 128 };
 
@@ -76,46 +73,17 @@ static polytap_status add_kernel(const pt_builder *builder, const pt_sum *sum, c
     return pt_add_launch(builder->program, launch, &prelude, entry);
 }
 
-static void exchange_sides(const pt_problem *p, int64_t frames, pt_problem *product) {
-    const int64_t pixels = products_of_frame(p);
-    memset(product, 0, offsetof(pt_problem, before));
-    product->before.count = product->then.count = 0;
-    product->dtype = p->dtype, product->math = p->math;
-    product->rank = 1;
-    product->samples = product->groups = 1;
-    product->in_channels = p->in_channels, product->out_channels = frames;
-    for (int a = 0; a < 3; a++) {
-        product->final_size[a] = a == 2 ? pixels : 1;
-        product->axes[a] = pt_plain_axis(product->final_size[a]);
-    }
-    product->input = (pt_strides){.channel = p->weight_in_channel, .axis = {0, 0, 1}};
-    product->output = (pt_strides){.sample = frames * pixels, .channel = pixels, .axis = {0, 0, 1}};
-    product->weight.channel = p->in_channels;
-    product->weight_in_channel = 1;
-    product->input_aligned = p->weight_aligned;
-    product->weight_aligned = product->output_aligned = true;
-    product->norm_at = product->pool_at = -1;
-}
-
-/* The family that takes the product knows nothing of the exchange, so its pointers are put right
- * afterwards. What it packs is the frames, which cannot be done ahead. */
 static polytap_status add_product(const pt_builder *builder, int64_t frames, places *at) {
-    pt_program *program = builder->program;
-    pt_launch **added = pt_next_launch(program);
-
-    pt_problem product;
-    exchange_sides(builder->problem, frames, &product);
-    const int64_t pixels = product.final_size[2];
-    pt_sum sum = {.input = {PT_THE_INPUT, 0, product.dtype, product.input, {1, 1, pixels}},
-                  .output = {PT_IN_WORKSPACE, 0, POLYTAP_FLOAT32, product.output, {1, 1, pixels}}};
-    PT_TRY(pt_add_plain_sum(&(pt_builder){program, .problem = &product}, &sum));
-    at->products = (pt_address){PT_IN_WORKSPACE, sum.output.offset, 0};
-
-    program->packing = (pt_packed_form){0};
-    pt_redirect(*added, (pt_address[PT_MEMORIES]){[PT_THE_INPUT].memory = PT_THE_WEIGHT,
-                                                  [PT_THE_WEIGHT] = at->frames,
-                                                  [PT_PACKED_WEIGHT].memory = PT_IN_WORKSPACE});
-    return POLYTAP_OK;
+    const pt_problem *p = builder->problem;
+    pt_problem product = {.dtype = p->dtype, .math = p->math};
+    pt_start_product(&product, p->in_channels, frames, products_of_frame(p));
+    product.input = (pt_strides){.channel = p->weight_in_channel, .axis = {0, 0, 1}};
+    product.input_aligned = p->weight_aligned;
+    product.weight.channel = p->in_channels;
+    product.weight_in_channel = 1;
+    const pt_address exchanged[PT_MEMORIES] = {
+        [PT_THE_INPUT].memory = PT_THE_WEIGHT, [PT_THE_WEIGHT] = at->frames};
+    return pt_add_product(builder->program, &product, exchanged, &at->products);
 }
 
 static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *plan) {

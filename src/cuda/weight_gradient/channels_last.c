@@ -22,12 +22,15 @@ static bool measure_stage(tiling *t) {
     return t->stages >= FEWEST_STAGES;
 }
 
-/* A narrow MMA waits for its operands to come from shared memory. */
+/* A narrow MMA waits for its operands to come from shared memory. At a long stride, the input's
+ * pixels lie far apart, and take about twice as long to copy. */
 static double turn_cycles(const tiling *t) {
     enum { BYTES_A_CYCLE = 32, BARRIER = 150, DRAIN = 250 };
     const double mma = fmax(0.6 * t->columns, 17 + 0.3 * t->columns);
     const double products = mma * t->consumers * t->m_tiles * t->cells / SLAB;
-    const double copies = 16.0 * (double)t->stage_vectors / BYTES_A_CYCLE;
+    const bool strided = t->problem->axes[2].in_stride > 2;
+    const int64_t inputs = planes_of(t, PT_OF_INPUT) * t->plane_vectors[PT_OF_INPUT];
+    const double copies = 16.0 * (double)(t->stage_vectors + strided * inputs) / BYTES_A_CYCLE;
     return fmax(products, copies) + fmin(products, copies) / 6 + BARRIER +
            (t->stages > 3 ? 0 : DRAIN);
 }

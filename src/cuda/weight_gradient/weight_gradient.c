@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "cuda/pass/pass.h"
 #include "tiling.h"
+#include "unfolded.h"
 
 #include <inttypes.h>
 
@@ -115,46 +116,63 @@ static polytap_status add_view(pt_gradient_launch *g, const pt_problem *given, i
 
 /* ---- The kernel ---- */
 
-/* A wide layer is worth copying for the faster kernel's sake. If so, g->problem becomes `copied`.
- */
-static const char *describe_kernel(pt_gradient_launch *g, pt_problem *copied) {
-    const pt_gpu *gpu = g->program->gpu;
-    pt_gradient_tiling gemm, channels_last;
-    const bool has_gemm = pt_tile_gradient_gemm(gpu, g->problem, &gemm);
-    const double copying = read_copies(gpu, copied);
-    if (pt_tile_channels_last_gradient(gpu, copied, &channels_last) &&
-        (!has_gemm || channels_last.cycles + copying < gemm.cycles)) {
-        g->problem = copied;
-        return pt_describe_channels_last_gradient(g, &channels_last);
+/* The fastest way to sum a layer's parts. */
+typedef struct method {
+    enum { DIRECT, GEMM, CHANNELS_LAST, UNFOLDED } kind;
+    pt_gradient_tiling tiling;
+    pt_unfolding unfolding;
+    pt_problem copied; /* which CHANNELS_LAST reads: a wide layer is worth copying for its sake */
+} method;
+
+static void choose_method(const pt_gpu *gpu, const pt_problem *p, method *m) {
+    m->kind = pt_tile_gradient_gemm(gpu, p, &m->tiling) ? GEMM : DIRECT;
+    double least = m->kind == GEMM ? m->tiling.cycles : INFINITY;
+    m->copied = *p;
+    const double copying = read_copies(gpu, &m->copied);
+    pt_gradient_tiling other;
+    if (pt_tile_channels_last_gradient(gpu, &m->copied, &other) && other.cycles + copying < least) {
+        m->kind = CHANNELS_LAST, m->tiling = other;
+        least = other.cycles + copying;
     }
-    return has_gemm ? pt_describe_gradient_gemm(g, &gemm) : pt_describe_direct_gradient(g);
+    if (pt_plan_unfolding(gpu, p, &m->unfolding) && m->unfolding.cycles < least) m->kind = UNFOLDED;
 }
 
-polytap_status pt_add_gradient(pt_program *program, const pt_problem *p, polytap_dtype dtype) {
+static polytap_status add_kernel(pt_program *program, const pt_problem *p, const method *m,
+                                 pt_partial_sums *sums, pt_address *parts) {
     pt_gradient_launch g;
     pt_gradient_args *args = &g.args;
-    g.program = program, g.problem = p;
+    g.program = program, g.problem = m->kind == CHANNELS_LAST ? &m->copied : p;
     g.launch = pt_start_launch(&g.open, args, sizeof *args);
     args->groups = p->groups, args->samples = p->samples;
     args->in_channels = p->in_channels, args->out_channels = p->out_channels;
     for (int a = 0; a < 3; a++)
         args->in_size[a] = p->axes[a].in_size, args->out_size[a] = p->axes[a].out_size;
 
-    pt_problem copied = *p;
-    const char *kernel = describe_kernel(&g, &copied);
+    const char *kernel = m->kind == DIRECT ? pt_describe_direct_gradient(&g)
+                         : m->kind == GEMM ? pt_describe_gradient_gemm(&g, &m->tiling)
+                                           : pt_describe_channels_last_gradient(&g, &m->tiling);
     if (!kernel)
         return pt_fail(POLYTAP_UNSUPPORTED,
                        "the gradient of %" PRId64 " by %" PRId64 " channels in %" PRId64
                        " groups would take over 2^31 blocks",
                        p->out_channels, p->in_channels, p->groups);
-    const pt_partial_sums sums = lay_out_sums(p, args->parts);
-    const pt_address parts = {PT_IN_WORKSPACE,
-                              .offset = pt_reserve(program, 4 * sums.parts * sums.strides.sample)};
-    pt_point(g.launch, (const void *)&args->sums, parts);
+    *sums = lay_out_sums(p, args->parts);
+    *parts = (pt_address){PT_IN_WORKSPACE,
+                          .offset = pt_reserve(program, 4 * sums->parts * sums->strides.sample)};
+    pt_point(g.launch, (const void *)&args->sums, *parts);
     pt_write(&program->explanation, "parts: %" PRId64 ", in %" PRId64 " blocks\n", args->parts,
              g.launch->blocks);
     PT_TRY(add_view(&g, p, PT_OF_INPUT));
     PT_TRY(add_view(&g, p, PT_OF_OUTPUT));
-    PT_TRY(pt_add_launch(program, g.launch, &g.prelude, kernel));
+    return pt_add_launch(program, g.launch, &g.prelude, kernel);
+}
+
+polytap_status pt_add_gradient(pt_program *program, const pt_problem *p, polytap_dtype dtype) {
+    method m;
+    pt_partial_sums sums;
+    pt_address parts;
+    choose_method(program->gpu, p, &m);
+    PT_TRY(m.kind == UNFOLDED ? pt_add_unfolded(program, p, &m.unfolding, &sums, &parts)
+                              : add_kernel(program, p, &m, &sums, &parts));
     return add_parts(program, pt_add_parts(p, &sums, dtype), parts);
 }

@@ -2,6 +2,7 @@
  *
  *   gemm.c            a GEMM whose depth is the pixels, on tensor cores or with FMAs
  *   channels_last.c   the same for wide 16-bit layers on Hopper, with no pass through registers
+ *   unfolded.c        copies as matrices, and a plain product; for the widest layers
  *   direct.c          a thread sums all the taps of one pair of channels; for depthwise layers, and
  *                     for whatever does not fit a GEMM's tiles */
 #ifndef PT_WEIGHT_GRADIENT_H

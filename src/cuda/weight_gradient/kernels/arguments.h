@@ -20,4 +20,14 @@ typedef struct pt_gradient_args {
     int64_t box_count;
 } pt_gradient_args;
 
+typedef struct pt_unfold_args {
+    pt_view tensor;
+    uint32_t *matrix;
+    int64_t in_size[3];
+    pt_divisor out_size[3];
+    int32_t cells, columns;
+    int32_t lines, pitch;   /* of the matrix in memory, where a line is a row or a column */
+    pt_divisor line_blocks; /* that share a line */
+} pt_unfold_args;
+
 #endif
