@@ -32,6 +32,20 @@ DEVICE void prefetch_runs(arguments args, const round_t *of, unsigned thread, in
     }
 }
 
+/* An operand that is not channels-last. Eight lanes hold neighbouring pixels of the same run, so
+ * each asks for one of its channels. */
+DEVICE void prefetch_elements(arguments args, const round_t *of, unsigned thread, int parameter) {
+    const int own = (int)(thread % 32 / 4 % RUN);
+    UNROLL
+    for (int number = 0; number < THREAD_RUNS; number++) {
+        run r = locate_run(args, of, thread, number);
+        r.at.channel += own;
+        prefetch_if(own < r.channels,
+                    address_of(parameter_kinds[parameter].type,
+                               &args->parameters[parameter].operand, &r.at, false));
+    }
+}
+
 /* Before the products. Where a column's operand is the same in every round, the compiler loads it
  * only once. A unit's first large operand is nearly always its own input, which is in L2
  * already. */
@@ -46,6 +60,7 @@ DEVICE void ask_for_operands(arguments args, const round_t *of, round_operands *
             o->of_column[i] = fetch_for_channel(args, i, of->t->sample, c.channel,
                                                 c.real && thread_index() < MMA_COLUMNS);
         if (is_of(i, chain, PT_IN_RUNS) && ++large > UNIT) prefetch_runs(args, of, thread, i);
+        if (is_of(i, chain, PT_PER_ELEMENT)) prefetch_elements(args, of, thread, i);
     }
 }
 
