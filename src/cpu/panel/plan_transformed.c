@@ -174,9 +174,10 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     const int64_t points = t->transform->points, channels = panels->problem->in_channels;
     const int64_t tiles = pt_cells(t->pieces.size), depth = t->slices * channels;
     t->band = pt_lesser(pt_greater(2, 2 * PT_LINE / panels->width), panels->count);
+    /* Inputs that pass from core to core cost more than blocks of half the usual length do. */
+    const int64_t enough = pt_greater((int64_t)panels->threads * LEAST_BLOCK / 2, LONG_BLOCK);
     t->shares_weights =
-        size_of_weights(panels, t) <= SMALL_WEIGHTS &&
-        (panels->runs_again || tiles >= pt_greater(panels->threads * LEAST_BLOCK, LONG_BLOCK));
+        size_of_weights(panels, t) <= SMALL_WEIGHTS && (panels->runs_again || tiles >= enough);
 
     const int64_t cached = panels->cache / (points * (depth + t->band * panels->width));
     const int64_t block = pt_lesser(pt_greater(cached, LEAST_BLOCK), MOST_BLOCK);
