@@ -37,8 +37,20 @@ static bool feeds_tiles(const placer *p, const pt_task *pass) {
            p->graph->nodes[result->last_user].op.inputs[0] == pass->result;
 }
 
+/* The value whose layout a task's result takes. Of a join's parts that is one which can be written
+ * in place, and not, say, a cache that the caller gives. */
+static polytap_value model_for(const placer *p, const pt_task *task) {
+    const polytap_node *op = &p->graph->nodes[task->result].op;
+    for (size_t i = 0; task->kind == PT_TASK_JOIN && i < op->input_count; i++) {
+        const pt_node *part = &p->graph->nodes[op->inputs[i]];
+        if (part->op.input_count > 0 && !pt_is_view(part)) return op->inputs[i];
+    }
+    return task->input;
+}
+
 static pt_order order_for(const placer *p, const pt_task *task) {
-    const polytap_tensor *x = &p->job->tensors[task->input], *y = &p->job->tensors[task->result];
+    const polytap_tensor *x = &p->job->tensors[model_for(p, task)];
+    const polytap_tensor *y = &p->job->tensors[task->result];
     if (task->kind == PT_TASK_HISTORY)
         return pt_history_order(p->job->network->backend, &p->graph->nodes[task->result], x, y);
     if (task->kind == PT_TASK_GRADIENT) return pt_row_major(y->rank);

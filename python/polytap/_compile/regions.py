@@ -183,9 +183,12 @@ def _ends_a_tail(node: Node) -> bool:
     """Inductor reduces, copies or enlarges a value in the kernel that uses the result."""
     if is_view(node):
         return False
-    sizes = [elements(each) * value_of(each).element_size() for each in tensors_read_by(node)]
+    reads = tensors_read_by(node)
+    sizes = [elements(each) * value_of(each).element_size() for each in reads]
     enlarges = elements(node) * value_of(node).element_size() > max(sizes)
-    return enlarges or _packet(node) in _REDUCTIONS or _packet(node) is aten.clone
+    # Before it could copy a slice, such as a causal cache, the whole value would be stored.
+    copies = _packet(node) is aten.clone and elements(node) >= elements(viewed(reads[0]))
+    return enlarges or _packet(node) in _REDUCTIONS or copies
 
 
 def _packet(node: Node) -> Any:

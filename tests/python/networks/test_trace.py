@@ -292,3 +292,14 @@ def test_on_streams_and_in_the_callers_cuda_graph():
     x.neg_()
     graph.replay()
     assert_close(output, reference(x))
+
+
+def test_a_callers_cache_does_not_decide_the_layout_of_a_join(device):
+    def function(x, cache, first, second):
+        return F.conv2d(torch.cat([cache, F.conv2d(x, first)], 2), second)
+
+    sizes = (1, 4, 9, 8), (1, 32, 2, 8), (32, 4, 1, 1), (16, 32, 3, 3)
+    tensors = [random(*each, device=device) for each in sizes]
+    net = polytap.trace(function, *tensors)
+    assert_close(net(*tensors), function(*map(exact, tensors)))
+    assert "1x32x11x8 float32 channels-last to" in net.explain()

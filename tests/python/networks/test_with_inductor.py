@@ -47,6 +47,19 @@ def test_operations_that_are_left_to_it(device):
 
 
 @slow_on_cpu
+def test_a_causal_cache_is_cut_out_in_the_network(device):
+    def function(x, cache, w):
+        h = F.conv1d(x, w).relu()
+        return h[..., -2:].clone(), F.conv1d(torch.cat([cache, h], 2), w).softmax(1)
+
+    tensors = [random(*sizes, device=device) for sizes in [(1, 4, 20), (1, 4, 2), (4, 4, 3)]]
+    found, (explanation,) = with_explanations(compiled(function), *tensors)
+    for output, reference in zip(found, function(*map(exact, tensors)), strict=True):
+        assert_close(output, reference)
+    assert explanation.count("copy for concatenate") == 1  # the cache's, and not h's
+
+
+@slow_on_cpu
 def test_training(device):
     def function(x, w):
         return F.max_pool1d(F.conv1d(F.conv1d(x, w).tanh(), w), 2)
