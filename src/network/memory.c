@@ -31,11 +31,12 @@ static int by_first_call(const void *a, const void *b) {
                                 : (x->block > y->block) - (x->block < y->block);
 }
 
-/* Among equals the latest goes first. A chain then takes turns in the spare memory in the way that
- * leaves it free for the output. */
+/* Among equals the last to end goes first, which needs no more places than are ever alive at once.
+ * A chain then takes turns in the spare memory in the way that leaves it free for the output. */
 static int by_size(const void *a, const void *b) {
     const entry *x = *(entry *const *)a, *y = *(entry *const *)b;
-    return x->bytes != y->bytes ? (x->bytes < y->bytes ? 1 : -1) : (x < y) - (x > y);
+    if (x->bytes != y->bytes) return x->bytes < y->bytes ? 1 : -1;
+    return x->last != y->last ? y->last - x->last : (x < y) - (x > y);
 }
 
 static int list_in_the_way(const planner *p, const entry *e) {

@@ -39,6 +39,9 @@ add_test(NAME standin_network_jobs COMMAND test_jobs cuda)
 set_tests_properties(gpu_network_jobs PROPERTIES SKIP_RETURN_CODE 77)
 use_standin(standin_network_jobs)
 
+network_program(test_memory)
+add_test(NAME memory_plan COMMAND test_memory)
+
 network_program(test_branches)
 add_test(NAME gpu_branches COMMAND test_branches)
 add_test(NAME standin_branches COMMAND test_branches)
