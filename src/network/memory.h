@@ -11,6 +11,7 @@ typedef struct pt_block {
     size_t bytes;
     int first, last; /* the calls between which it is alive */
     bool pinned;     /* it shares with no other */
+    int taken;       /* if not 0, it is empty, and its values lie in that block instead */
 
     bool in_spare; /* these two are the plan */
     size_t offset;

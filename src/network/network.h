@@ -5,6 +5,7 @@
  *                 constants.c    what depends only on constants is computed
  *     prepare     placement.c    each value gets sizes, strides and a block of memory
  *                 calls.c        each task gets its kernels
+ *                 lifetimes.c    each block gets the calls between which it is alive
  *                 memory.c       blocks that are never alive together share the workspace
  *     run         run.c          the kernels are launched, or replay.c replays them
  *

@@ -5,10 +5,10 @@
 #include "core/tagged.h"
 #include "core/tensor.h"
 #include "job.h"
+#include "lifetimes.h"
 #include "replay.h"
 #include "views.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 /* ---- Sizes ---- */
@@ -67,32 +67,6 @@ static polytap_status find_size(polytap_network_job *job, const polytap_network_
 
 /* ---- Memory ---- */
 
-static void use(polytap_network_job *job, int block, int call) {
-    if (block == PT_NO_BLOCK) return;
-    job->blocks[block].first = (int)pt_lesser(job->blocks[block].first, call);
-    job->blocks[block].last =
-        (int)pt_greater(job->blocks[block].last, job->calls[call].overlaps_until);
-}
-
-static void find_lifetimes(polytap_network_job *job) {
-    for (int b = 0; b < job->block_count; b++) job->blocks[b].first = INT_MAX;
-    for (int c = 0; c < job->call_count; c++) {
-        pt_call *call = &job->calls[c];
-        call->scratch = job->block_count++;
-        job->blocks[call->scratch] =
-            (pt_block){call->scratch_size, .first = c, .last = call->overlaps_until};
-        if (call->layer_count == 2) /* the value between the two is never stored */
-            job->blocks[job->places[job->pieces[call->first_piece].task->result].block].bytes = 0;
-        for (int i = 0; i < call->piece_count; i++) {
-            const pt_piece *piece = &job->pieces[call->first_piece + i];
-            polytap_value reads[PT_MAX_READS];
-            for (int r = pt_piece_reads(piece, reads); r-- > 0;)
-                use(job, job->places[reads[r]].block, c);
-            use(job, job->places[piece->task->result].block, c);
-        }
-    }
-}
-
 static bool has_no_gaps(const polytap_tensor *tensor) {
     int64_t bytes = pt_dtype_bytes(tensor->dtype);
     for (int a = 0; a < tensor->rank; a++) bytes *= tensor->sizes[a];
@@ -139,7 +113,7 @@ static polytap_status prepare(polytap_network_job *job, const polytap_network_ar
     PT_TRY(pt_place_values(job, args));
     PT_TRY(pt_prepare_calls(job, args->symbols));
     PT_TRY(pt_find_branches(job));
-    find_lifetimes(job);
+    pt_find_lifetimes(job);
     PT_TRY(plan_memory(job));
     return pt_create_replays(job);
 }

@@ -9,6 +9,7 @@ endfunction()
 
 network_program(check_networks)
 add_test(NAME cpu_random_networks COMMAND check_networks cpu 1 150 12)
+add_test(NAME cpu_network_with_a_gradient_of_equal_terms COMMAND check_networks cpu 1962 1 20)
 slow_test(cpu_random_networks check_networks cpu 1 30000 20)
 slow_test(gpu_random_networks check_networks cuda 1 400 12)
 
@@ -40,6 +41,7 @@ set_tests_properties(gpu_network_jobs PROPERTIES SKIP_RETURN_CODE 77)
 use_standin(standin_network_jobs)
 
 network_program(test_memory)
+target_include_directories(test_memory PRIVATE ${PROJECT_SOURCE_DIR}/src)
 add_test(NAME memory_plan COMMAND test_memory)
 
 network_program(test_branches)

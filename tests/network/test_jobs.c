@@ -3,6 +3,7 @@
 #include "expect.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 enum { UNITS = 5, LENGTH = 40, ELEMENTS = CHAIN_CHANNELS * LENGTH, THREADS = 6, RUNS = 12 };
 
@@ -118,6 +119,22 @@ static void a_chain_needs_one_tensor_of_workspace(void) {
     }
 }
 
+/* x += conv(conv(x)), as in a ResNet. Each sum takes the place of the one before. */
+static void residuals_are_overwritten(void) {
+    static test_graph graph;
+    static graph_result result;
+    enum { CHANNELS = 8, PIXELS = 1 << 15 };
+    polytap_value x = input(&graph, POLYTAP_FLOAT32, SHAPE(1, 1, PIXELS));
+    x = conv(&graph, x, CHANNELS, 1);
+    for (int i = 0; i < 2; i++)
+        x = binary(&graph, POLYTAP_STEP_ADD, conv(&graph, conv(&graph, x, 1, 1), CHANNELS, 1), x);
+    graph.outputs[graph.output_count++] = conv(&graph, x, 1, 1);
+    expect_at(__LINE__, check_graph(&graph, device, 1, &result), "right", result.why);
+    const char *workspace = strstr(result.explanation, "workspace: ");
+    EXPECT(workspace && strtod(workspace + strlen("workspace: "), NULL) <
+                            1.5 * sizeof(float) * CHANNELS * PIXELS);
+}
+
 int main(int argc, char **argv) {
     device.kind = argc > 1 && !strcmp(argv[1], "cuda") ? POLYTAP_CUDA : POLYTAP_CPU;
     if (polytap_device_name(device, NULL, 0) != POLYTAP_OK) {
@@ -127,5 +144,6 @@ int main(int argc, char **argv) {
     threads_share_a_network();
     an_empty_batch_runs();
     a_chain_needs_one_tensor_of_workspace();
+    residuals_are_overwritten();
     return expectations_result();
 }

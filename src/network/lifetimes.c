@@ -1,0 +1,79 @@
+#include "lifetimes.h"
+
+#include "core/arithmetic.h"
+
+#include <limits.h>
+
+static void use(polytap_network_job *job, int block, int call) {
+    if (block == PT_NO_BLOCK) return;
+    job->blocks[block].first = (int)pt_lesser(job->blocks[block].first, call);
+    job->blocks[block].last =
+        (int)pt_greater(job->blocks[block].last, job->calls[call].overlaps_until);
+}
+
+static void note_uses(polytap_network_job *job, int c) {
+    pt_call *call = &job->calls[c];
+    call->scratch = job->block_count++;
+    job->blocks[call->scratch] =
+        (pt_block){call->scratch_size, .first = c, .last = call->overlaps_until};
+    if (call->layer_count == 2) /* the value between the two is never stored */
+        job->blocks[job->places[job->pieces[call->first_piece].task->result].block].bytes = 0;
+    for (int i = 0; i < call->piece_count; i++) {
+        const pt_piece *piece = &job->pieces[call->first_piece + i];
+        polytap_value reads[PT_MAX_READS];
+        for (int r = pt_piece_reads(piece, reads); r-- > 0;)
+            use(job, job->places[reads[r]].block, c);
+        use(job, job->places[piece->task->result].block, c);
+    }
+}
+
+/* ---- Residuals in place ---- */
+
+static int block_of(const polytap_network_job *job, polytap_value value) {
+    const int block = job->places[value].block;
+    return block >= job->given_count && job->blocks[block].taken ? job->blocks[block].taken : block;
+}
+
+/* The block of the workspace that the value fills, if there is one. */
+static pt_block *own_block(const polytap_network_job *job, polytap_value value) {
+    const int block = block_of(job, value);
+    const bool fills = block >= job->given_count && !job->blocks[block].pinned &&
+                       job->blocks[block].bytes == polytap_tensor_bytes(&job->tensors[value]);
+    return fills ? &job->blocks[block] : NULL;
+}
+
+static int count_reads(const polytap_network_job *job, const pt_piece *piece, int block) {
+    polytap_value reads[PT_MAX_READS];
+    int count = 0;
+    for (int r = pt_piece_reads(piece, reads); r-- > 0;) count += block_of(job, reads[r]) == block;
+    return count;
+}
+
+/* For a layer that runs beside no other call. */
+static void overwrite_residual(polytap_network_job *job, int c) {
+    const pt_piece *piece = &job->pieces[job->calls[c].first_piece];
+    pt_block *result = own_block(job, piece->task->result);
+    polytap_value operands[PT_MAX_TASK_OPERANDS];
+    for (int i = pt_list_operands(piece->task, operands); result && i-- > 0;) {
+        pt_block *residual = own_block(job, operands[i]);
+        if (!(job->calls[c].may_overwrite >> i & 1) || !residual || residual->last > c ||
+            count_reads(job, piece, block_of(job, operands[i])) > 1)
+            continue;
+        residual->last = result->last;
+        *result = (pt_block){.taken = block_of(job, operands[i])};
+        return;
+    }
+}
+
+void pt_find_lifetimes(polytap_network_job *job) {
+    for (int b = 0; b < job->block_count; b++) job->blocks[b].first = INT_MAX;
+    for (int c = 0; c < job->call_count; c++) note_uses(job, c);
+    for (int c = 0, earlier_until = -1; c < job->call_count; c++) {
+        const pt_call *call = &job->calls[c];
+        if (call->may_overwrite && earlier_until < c && call->overlaps_until == c)
+            overwrite_residual(job, c);
+        earlier_until = (int)pt_greater(earlier_until, call->overlaps_until);
+    }
+    for (polytap_value v = 0; v < job->schedule->graph.count; v++)
+        job->places[v].block = block_of(job, v);
+}
