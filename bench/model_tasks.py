@@ -64,6 +64,7 @@ def _time_way(link: Link, subject: Subject, way: str, settings: Settings) -> met
             runner = WAYS[way](model, subject.x)
         call = subject.call(runner, model)
         call()
+        call()  # a model that keeps state, as Wan's decoder does, may be compiled again
     _drain(link, device)
     row: Record = {"kept_megabytes": max(meters.held_megabytes(device) - held, 0) or None}
     row["seconds_to_prepare"] = time.monotonic() - start
