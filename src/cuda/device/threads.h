@@ -37,6 +37,9 @@ DEVICE void sync_block(void) {
     if (EXTRA_THREADS) asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
     else __syncthreads();
 }
+/* The same for warps that come to it from different places in the code, as __syncthreads() does not
+ * allow. */
+DEVICE void sync_roles(void) { asm volatile("barrier.sync 1, %0;" ::"n"(THREADS) : "memory"); }
 DEVICE void sync_warp(void) { __syncwarp(); }
 DEVICE float from_lane_xor(float v, int mask) { return __shfl_xor_sync(~0U, v, mask); }
 DEVICE double double_from_lane_xor(double v, int mask) { return __shfl_xor_sync(~0U, v, mask); }

@@ -105,7 +105,7 @@ DEVICE void produce(arguments args, int warp) {
          turn += (int)args->parts, stage ^= 1) {
         load_stage(args, &b, warp, turn, stage);
         fence_async_proxy();
-        sync_block();
+        sync_roles();
     }
 }
 
@@ -128,7 +128,7 @@ DEVICE void consume(arguments args) {
                 prefetch_tile(args, &b, OF_INPUT, turn + parts);
                 prefetch_tile(args, &b, OF_OUTPUT, turn + parts);
             }
-            sync_block();
+            sync_roles();
             if (TENSOR_CORES) multiply_on_tensor_cores(stage, rows, sums);
             else multiply_with_fmas(stage, rows, sums);
         }

@@ -18,6 +18,7 @@
 #define thread_index lanes_thread
 #define block_index lanes_block
 #define sync_block() lanes_sync_threads(THREADS)
+#define sync_roles sync_block
 #define sync_all_threads() lanes_sync_threads(THREADS + EXTRA_THREADS)
 #define LOWER_REGISTERS(count) ((void)0)
 #define RAISE_REGISTERS(count) ((void)0)
