@@ -33,6 +33,8 @@ static bool wins_by_tiles(const pt_problem *p, const pt_blocked_tiling *t) {
     if (t->gathers || !t->stores_runs || !t->plenty || useful_share(t) < 0.8) return false;
     if (conv->chunks > 1 && conv->chunk_planes < 4) return false;
     if (t->columns * conv->column_tiles <= 64) return true;
+    /* With one tap, each short chunk is a barrier for only two products. */
+    if (pt_blocked_taps(conv) == 1 && conv->chunks > 16 && conv->chunk_planes < 8) return false;
     for (const pt_blocked_axis *a = conv->axes; a < conv->axes + 3; a++)
         if (a->stride > 1 || (a->phases > 1 && p->dtype == POLYTAP_FLOAT32)) return false;
     return true;
