@@ -96,19 +96,22 @@ static int64_t pixel_starts(const pt_buffer *buffer, bool aligned) {
            s->axis[1] | s->axis[2];
 }
 
-/* Loads of single 16-bit elements keep too few bytes in flight to fill the memory bus. So a thread
- * takes up to four channels, if they are aligned and their weights fit in its registers. */
+/* Loads of single elements keep too few bytes in flight to fill the memory bus, if they have 16
+ * bits or a stride leaves each few uses. So a thread takes up to four channels, if they are aligned
+ * and their weights fit in its registers. */
 static int count_thread_channels(const pt_problem *p, const pt_sum *sum) {
     const int64_t taps = count_taps(p),
                   phases = p->axes[0].out_stride * p->axes[1].out_stride * p->axes[2].out_stride;
-    if (p->dtype == POLYTAP_FLOAT32 || p->weight.group != taps || !p->weight_aligned) return 1;
+    const bool strided = p->axes[1].in_stride > 1;
+    if ((p->dtype == POLYTAP_FLOAT32 && !strided) || p->weight.group != taps || !p->weight_aligned)
+        return 1;
     const int64_t starts = p->groups | pixel_starts(&sum->input, p->input_aligned) |
                            pixel_starts(&sum->output, p->output_aligned);
     int channels = (int)pt_gcd(starts, 4);
     while (channels > 1 &&
            (channels * taps > MOST_HELD_WEIGHTS || channels * phases > MOST_ACCUMULATORS))
         channels /= 2;
-    return channels == 2 && p->axes[1].in_stride > 1 ? 1 : channels; /* strided pairs were slower */
+    return channels == 2 && strided ? 1 : channels; /* strided pairs were slower */
 }
 
 static void choose_tile(const pt_problem *p, depthwise_plan *b) {

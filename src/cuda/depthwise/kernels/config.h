@@ -30,9 +30,9 @@ STATIC_ASSERT(PADDING_MODE == PT_PAD_ZEROS ||
                   (!ZERO_PADDED && OUT_STRIDE_D * OUT_STRIDE_H * OUT_STRIDE_W == 1),
               "other padding repeats the input, and only a convolution has it");
 STATIC_ASSERT(CHANNELS_LAST || THREAD_CHANNELS == 1, "only channels-last has vectors of channels");
-STATIC_ASSERT(THREAD_CHANNELS == 1 ||
-                  (TYPE != FLOAT32 && (THREAD_CHANNELS == 2 || THREAD_CHANNELS == 4)),
-              "a vector has 2, 4 or 8 bytes");
+STATIC_ASSERT(THREAD_CHANNELS == 1 || THREAD_CHANNELS == 4 ||
+                  (TYPE != FLOAT32 && THREAD_CHANNELS == 2),
+              "a vector is one element, four, or two of 16 bits");
 STATIC_ASSERT(TILE_D == 1, "a tile lies in one plane");
 STATIC_ASSERT(FIRST_AXIS < 2 || TILE_H == 1, "a 1-D layer has one row");
 STATIC_ASSERT(CHANNELS_LAST || TILE_W % 2 == 1,

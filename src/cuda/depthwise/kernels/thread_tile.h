@@ -43,11 +43,17 @@ DEVICE place channel_of(place first, int c) {
 DEVICE vector load_vector(const char *data, int i) {
     enum { BYTES = THREAD_CHANNELS * BYTES_OF(TYPE) };
     const char *from = data + (int64_t)i * BYTES_OF(TYPE);
+    vector v;
+    if (BYTES == 16) {
+        const four_words four = *(const four_words *)from;
+        UNROLL
+        for (int c = 0; c < THREAD_CHANNELS; c++) v.of[c] = float_of(four.words[c]);
+        return v;
+    }
     const uint64_t bits = BYTES == 8   ? *(const uint64_t *)from
                           : BYTES == 4 ? *(const uint32_t *)from
                                        : *(const uint16_t *)from;
     const uint32_t words[2] = {(uint32_t)bits, (uint32_t)(bits >> 32)};
-    vector v;
     UNROLL
     for (int c = 0; c < THREAD_CHANNELS; c++) v.of[c] = widen(TYPE, words[c / 2] >> c % 2 * 16);
     return v;
