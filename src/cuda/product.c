@@ -5,12 +5,11 @@
 
 #include <string.h>
 
-void pt_start_product(pt_problem *p, int64_t in_channels, int64_t out_channels, int64_t pixels) {
-    const polytap_dtype dtype = p->dtype;
-    const polytap_math math = p->math;
+void pt_start_product(pt_problem *p, const pt_problem *original, int64_t in_channels,
+                      int64_t out_channels, int64_t pixels) {
     memset(p, 0, offsetof(pt_problem, before));
     p->before.count = p->then.count = 0;
-    p->dtype = dtype, p->math = math;
+    p->dtype = original->dtype, p->math = original->math;
     p->rank = 1;
     p->samples = p->groups = 1;
     p->in_channels = in_channels, p->out_channels = out_channels;

@@ -4,10 +4,10 @@
 
 #include "family.h"
 
-/* Makes the problem a 1 x 1 layer of one sample and one group, without steps. It keeps its type and
- * its mode. The caller then gives the strides of the input and of the weight, and may add groups.
- */
-void pt_start_product(pt_problem *p, int64_t in_channels, int64_t out_channels, int64_t pixels);
+/* Makes `p` a 1 x 1 layer of one sample and one group, without steps, in the type and mode of
+ * another problem. The caller then gives the input's and weight's strides, and may add groups. */
+void pt_start_product(pt_problem *p, const pt_problem *original, int64_t in_channels,
+                      int64_t out_channels, int64_t pixels);
 
 /* Appends the layer's launches, which read their input and weight where `places` says; see
  * pt_redirect(). The result is dense float32 in the workspace, whose strides go to p->output. */

@@ -75,8 +75,8 @@ static polytap_status add_kernel(const pt_builder *builder, const pt_sum *sum, c
 
 static polytap_status add_product(const pt_builder *builder, int64_t frames, places *at) {
     const pt_problem *p = builder->problem;
-    pt_problem product = {.dtype = p->dtype, .math = p->math};
-    pt_start_product(&product, p->in_channels, frames, products_of_frame(p));
+    pt_problem product;
+    pt_start_product(&product, p, p->in_channels, frames, products_of_frame(p));
     product.input = (pt_strides){.channel = p->weight_in_channel, .axis = {0, 0, 1}};
     product.input_aligned = p->weight_aligned;
     product.weight.channel = p->in_channels;

@@ -129,9 +129,9 @@ static void take_output_as_input(pt_problem *p) {
 /* ---- The product ---- */
 
 /* A 1 x 1 layer: its pixels are the input's columns, and its weight is the output's gradient. */
-static void describe_product(const pt_unfolding *u, const matrix *input, const matrix *gradient,
-                             pt_problem *product) {
-    pt_start_product(product, u->part_cells, gradient->columns, input->columns);
+static void describe_product(const pt_problem *p, const pt_unfolding *u, const matrix *input,
+                             const matrix *gradient, pt_problem *product) {
+    pt_start_product(product, p, u->part_cells, gradient->columns, input->columns);
     product->groups = u->parts;
     product->input = (pt_strides){.group = u->part_cells * input->cell_stride,
                                   .channel = input->cell_stride,
@@ -155,7 +155,7 @@ polytap_status pt_add_unfolded(pt_program *program, const pt_problem *p, const p
     PT_TRY(add_copy(program, p, PT_THE_INPUT, rows, &input));
     PT_TRY(add_copy(program, &other, PT_THE_OUTPUT, rows, &gradient));
 
-    describe_product(u, &input, &gradient, &other);
+    describe_product(p, u, &input, &gradient, &other);
     const pt_address places[PT_MEMORIES] = {
         [PT_THE_INPUT] = {PT_IN_WORKSPACE, input.offset, 0},
         [PT_THE_WEIGHT] = {PT_IN_WORKSPACE, gradient.offset, 0}};
