@@ -1,26 +1,22 @@
 /* Blocks of one size take no more places than are ever alive at once, and never share one. */
 #include "core/arithmetic.h"
+#include "elements.h"
 #include "expect.h"
 #include "network/memory.h"
 
 enum { BLOCKS = 40, CALLS = 60, LONGEST_LIFE = 12, BYTES = 1024, TRIALS = 200 };
-
-static int draw(uint64_t *state, int count) {
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (int)(*state >> 33) % count;
-}
 
 static bool is_alive(const pt_block *block, int call) {
     return block->first <= call && call <= block->last;
 }
 
 int main(void) {
-    uint64_t state = 1;
+    generator random = {1};
     for (int trial = 0; trial < TRIALS; trial++) {
         pt_block blocks[BLOCKS];
         for (pt_block *b = blocks; b < blocks + BLOCKS; b++) {
-            *b = (pt_block){BYTES, .first = draw(&state, CALLS)};
-            b->last = b->first + draw(&state, LONGEST_LIFE);
+            *b = (pt_block){BYTES, .first = (int)random_between(&random, 0, CALLS - 1)};
+            b->last = b->first + (int)random_between(&random, 0, LONGEST_LIFE - 1);
         }
         size_t workspace_size = 0;
         EXPECT_OK(pt_plan_memory(blocks, BLOCKS, (pt_block){0}, &workspace_size));
