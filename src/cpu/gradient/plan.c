@@ -103,8 +103,7 @@ polytap_status pt_plan_cpu_gradient(pt_cpu_gradient *g, polytap_dtype dtype) {
         return pt_fail(POLYTAP_UNSUPPORTED, "the kernel has %lld taps; a CPU takes %d",
                        (long long)g->taps, MOST_TAPS);
     g->thin = 4 * p->out_channels <= width;
-    /* Equal terms, as over a flat region, all round the same way. So sums in registers are short.
-     */
+    /* Equal terms, as over a flat region, all round one way, so sums in registers are short. */
     int64_t cells = g->thin ? THIN_CELLS : pt_lesser(PANEL_FLOATS / width, PT_LONGEST_SUM / 4);
     do cut_pixels(g, cells);
     while (g->pitch[PT_CHANNEL] > MOST_LOADED && (cells /= 2) > 0);
