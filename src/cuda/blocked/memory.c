@@ -113,22 +113,23 @@ static bool plan_ring(pt_blocked_tiling *t, const pt_gpu *gpu, int planes) {
 }
 
 /* Weights that stay for good are worth all but two of the blocks that the registers allow. Short
- * chunks are worth a second block only with wgmma. */
+ * chunks are worth a second block; but with mma.sync, only if there are many tiles and the loader
+ * has little to do. */
 static bool plan_memory(pt_blocked_tiling *t, const pt_gpu *gpu) {
     enum { REGISTERS = 65536, FOR_EACH_PATCH = 32, MOST_BLOCKS = 4, WHOLE = 8 };
     const int registers = (int)pt_lesser(
         t->patches * t->columns / 2 + FOR_EACH_PATCH * pt_greater(t->patches, 2), 256);
-    const int most = (int)pt_lesser(REGISTERS / (registers * 128 * t->warpgroups),
-                                    t->work > 2 * (int64_t)gpu->multiprocessors ? MOST_BLOCKS : 2);
+    const bool many = t->work > 2 * (int64_t)gpu->multiprocessors;
+    const int most =
+        (int)pt_lesser(REGISTERS / (registers * 128 * t->warpgroups), many ? MOST_BLOCKS : 2);
     const bool same_rounds = t->count == 2 || !t->holds_input; /* at every size */
     for (t->blocks_per_sm = most; same_rounds && t->blocks_per_sm >= pt_lesser(most, 2);
          t->blocks_per_sm--)
         if (share_out(t, gpu, (cut){WHOLE, INT32_MAX}, true)) return true;
 
+    const bool halves = gpu->wgmma || (many && !pt_has_costly_loader(t->problems[0]));
     for (t->blocks_per_sm = most; t->blocks_per_sm > 0; t->blocks_per_sm--) {
-        const int fewest = t->blocks_per_sm == 1                 ? 2
-                           : t->blocks_per_sm == 2 && gpu->wgmma ? 4
-                                                                 : WHOLE;
+        const int fewest = t->blocks_per_sm == 1 ? 2 : t->blocks_per_sm == 2 && halves ? 4 : WHOLE;
         for (int planes = WHOLE; planes >= fewest; planes /= 2)
             if (plan_ring(t, gpu, planes)) return true;
     }

@@ -210,17 +210,13 @@ static bool settle_for(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class c) {
 }
 
 /* The widest tile of columns. A unit's holds all of its middle. With wgmma, two warpgroups share
- * 256 columns in long sums that have many such tiles for each multiprocessor. mma.sync is bound by
- * shared memory, which it reads least for a square share of the tile; but past four such tiles,
- * loading the input again costs more. */
+ * 256 columns in long sums that have many such tiles for each multiprocessor. */
 static int widest_tile(const pt_blocked_tiling *t, const pt_gpu *gpu, int64_t taps) {
-    enum { MANY = 7, SQUARE = 64 };
+    enum { MANY = 7 };
     const pt_problem *p = t->problems[0];
     const int64_t all = all_columns(p);
     if (t->count == 2) return WIDEST;
-    if (!gpu->wgmma)
-        return all > USUAL && all <= WIDEST && taps >= 3 && !pt_has_costly_loader(p) ? SQUARE
-                                                                                     : USUAL;
+    if (!gpu->wgmma) return USUAL;
     const double sums = (double)t->samples * (double)pt_volume(t->positions) * (double)all;
     const bool many = sums >= (double)MANY * gpu->multiprocessors * 2 * PATCH * WIDEST;
     return many && taps > 1 && all == p->out_channels && all % WIDEST == 0 ? WIDEST : USUAL;

@@ -24,13 +24,26 @@ DEVICE void add_product(enum operands type, float *d, const uint32_t *a, uint32_
     else MMA("k16.row.col.f32.f16.f16.f32");
 }
 
+/* Word i comes from the eight 16-byte rows whose addresses lanes 8 i to 8 i + 7 give. */
+DEVICE void load_matrices(uint32_t words[4], uint32_t address) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(address));
+}
+
 DEVICE void start_mma(enum operands type, float *d, const uint32_t *a, const uint32_t *b,
                       int b_offset, bool keep) {
-    b += b_offset + thread_index() % 32;
+    const int lane = thread_index() % 32;
+    uint32_t words[4];
+    b += b_offset;
     UNROLL
     for (int column = 0; column < MMA_COLUMNS; column += 8, d += 4, b += 64) {
+        const int first = column / 4 % 4;
+        if (first == 0 && column + 16 <= MMA_COLUMNS)
+            load_matrices(words, shared_address(b + 4 * lane));
+        else if (first == 0) words[0] = b[lane], words[1] = b[32 + lane];
         if (!keep) d[0] = d[1] = d[2] = d[3] = 0.0F;
-        add_product(type, d, a, b[0], b[32]);
+        add_product(type, d, a, words[first], words[first + 1]);
     }
 }
 

@@ -10,7 +10,8 @@
  * and for `b` with none. The swizzle depends on the address alone, so `a` may start at any row.
  * ldmatrix reads both as they are. A warpgroup calls start_shared_mmas() as it would start_mma(),
  * to add a[m] * b to d[m] for each m below `count`, where a[m] starts m * a.next vectors on. mma.h
- * gives d's layout. */
+ * gives d's layout. Without wgmma that takes two calls: load_fragments() and multiply_fragments().
+ */
 #ifndef PT_SHARED_MMA_H
 #define PT_SHARED_MMA_H
 
@@ -56,28 +57,29 @@ DEVICE void start_shared_mmas(enum operands type, int count, float (*d)[MMA_COLU
 }
 
 #else
-/* Word i comes from the eight vectors that lanes 8 i to 8 i + 7 name. */
-DEVICE void load_matrices(uint32_t words[4], int vector) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "r"(vector * 16));
-}
+/* One product's operands, in a warp's registers. */
+typedef struct fragments {
+    uint32_t rows[8][4], columns[(MMA_COLUMNS + 15) / 16][4];
+} fragments;
 
-DEVICE void start_shared_mmas(enum operands type, int count, float (*d)[MMA_COLUMNS / 2],
-                              shared_rows a, int b) {
-    enum { MOST_COUNT = 8 };
+DEVICE void load_fragments(enum operands, int count, fragments *f, shared_rows a, int b) {
     const int lane = thread_index() % 32, warp = thread_index() % 128 / 32;
     a.start += lane / 16 + (2 * warp + lane / 8 % 2) * a.octet + lane % 8 * a.row;
     b += lane / 8 % 2 * MMA_COLUMNS + (lane / 16 * 8 + lane % 8) % MMA_COLUMNS;
-    uint32_t rows[MOST_COUNT][4], columns[4];
     UNROLL
-    for (int m = 0; m < count; m++) load_matrices(rows[m], swizzled(a.start + m * a.next, a.row));
+    for (int m = 0; m < count; m++)
+        load_matrices(f->rows[m], 16 * swizzled(a.start + m * a.next, a.row));
+    UNROLL
+    for (int c = 0; c < MMA_COLUMNS; c += 16) load_matrices(f->columns[c / 16], 16 * (b + c));
+}
+
+DEVICE void multiply_fragments(enum operands type, int count, float (*d)[MMA_COLUMNS / 2],
+                               const fragments *f) {
     UNROLL
     for (int c = 0; c < MMA_COLUMNS; c += 8) {
-        if (c % 16 == 0) load_matrices(columns, b + c);
+        const uint32_t *b = &f->columns[c / 16][c / 4 % 4];
         UNROLL
-        for (int m = 0; m < count; m++)
-            add_product(type, d[m] + c / 2, rows[m], columns[c / 4 % 4], columns[c / 4 % 4 + 1]);
+        for (int m = 0; m < count; m++) add_product(type, d[m] + c / 2, f->rows[m], b[0], b[1]);
     }
 }
 #endif

@@ -11,6 +11,7 @@
  * A block takes many tiles, and the next one's input and weights arrive during this one. Several
  * blocks share a multiprocessor, so that one's steps and stores hide behind another's products. */
 #include "cuda/blocked/kernels/output.h"
+#include "cuda/blocked/kernels/products.h"
 #include "cuda/blocked/kernels/ring.h"
 
 /* What lasts from tile to tile. */
@@ -45,22 +46,27 @@ DEVICE shared_rows rows_of(convolution conv, const walk *w, int offset, int warp
     return rows;
 }
 
-DEVICE void multiply_stage(convolution conv, shared_rows rows, int first_tap, int weights,
-                           accumulators sums) {
+/* Without wgmma, the ring is refilled once the tensor cores have been given their next work. */
+DEVICE void multiply_stage(arguments args, pipeline *p, convolution conv, shared_rows rows,
+                           int first_tap, backlog *late, accumulators sums) {
+    const walk *w = &p->w;
     const int taps = pt_blocked_slab_taps(conv);
+    const int weights = opaque_int(vector_address(w->shared) + take_stage(w, &p->weights) / 16);
     begin_mmas();
     UNROLL
     for (int tap = 0; tap < conv->stage_taps; tap++) {
-        if (taps % conv->stage_taps && first_tap + tap >= taps) break;
+        if (tap > 0 && taps % conv->stage_taps && first_tap + tap >= taps) break;
         UNROLL
         for (int plane = 0; plane < conv->chunk_planes; plane += 2) {
             shared_rows shifted = rows;
             shifted.start += tap_offset(conv, first_tap + tap) * rows.row + plane;
-            start_shared_mmas(OPERANDS, PATCHES, sums, shifted,
-                              weights + (tap * conv->chunk_planes + plane) * MMA_COLUMNS);
+            start_product(late, shifted, weights + (tap * conv->chunk_planes + plane) * MMA_COLUMNS,
+                          sums);
+            if (!HAS_WGMMA && tap + plane == 0) refill_ring(args, w, &p->weights, 1);
         }
     }
     commit_mmas();
+    if (HAS_WGMMA) refill_ring(args, w, &p->weights, IN_FLIGHT + 1);
 }
 
 DEVICE void pin_sums(accumulators sums, bool clear) {
@@ -72,19 +78,39 @@ DEVICE void pin_sums(accumulators sums, bool clear) {
     }
 }
 
+/* The taps of one chunk that run without a gap. */
+typedef struct slab_t {
+    convolution conv;
+    shared_rows rows;
+    bool opens_round;
+    bool refills;              /* the buffers of the chunks before this one */
+    int earlier_chunks, chunk; /* of the earlier tiles, and within this one */
+} slab_t;
+
 /* A stage's products are only waited for before the barrier of the next stage but one. So the
  * tensor cores have work while a chunk's steps run, and while the operands are fetched. The first
  * stage of all has no wait: with one, ptxas runs every product by itself. */
-DEVICE void run_stage(arguments args, pipeline *p, convolution conv, shared_rows rows, int stage,
-                      bool is_first, accumulators sums) {
-    const walk *w = &p->w;
+DEVICE void run_stage(arguments args, pipeline *p, const slab_t *of, int stage, backlog *late,
+                      accumulators sums) {
     expect_stage();
-    if (!is_first) WAIT_FOR_MMAS(IN_FLIGHT);
+    if (!(of->opens_round && stage == 0)) WAIT_FOR_MMAS(IN_FLIGHT);
     sync_block();
-    if (!HAS_WGMMA) refill_ring(args, w, &p->weights, 0);
-    const int weights = vector_address(w->shared) + take_stage(w, &p->weights) / 16;
-    multiply_stage(conv, rows, stage * conv->stage_taps, opaque_int(weights), sums);
-    if (HAS_WGMMA) refill_ring(args, w, &p->weights, IN_FLIGHT + 1);
+    multiply_stage(args, p, of->conv, of->rows, stage * of->conv->stage_taps, late, sums);
+    if (of->refills && stage == LESSER(IN_FLIGHT, pt_blocked_stages(of->conv) - 1))
+        refill_buffers(args, &p->w, &p->requested_chunks,
+                       of->earlier_chunks + GREATER(of->chunk - (stage < IN_FLIGHT), 0));
+}
+
+/* Without wgmma the first stage is outside the loop. Inside it, a product is then always waiting,
+ * and the compiler can mix that with the next one's loads. */
+DEVICE void run_slab(arguments args, pipeline *p, const slab_t *of, accumulators sums) {
+    backlog late;
+    late.waiting = false;
+    if (!HAS_WGMMA) run_stage(args, p, of, 0, &late, sums);
+    UNROLL_STAGES
+    for (int stage = !HAS_WGMMA; stage < pt_blocked_stages(of->conv); stage++)
+        run_stage(args, p, of, stage, &late, sums);
+    clear_backlog(&late, sums);
 }
 
 /* From the products to the stores. A tile's first round `loads` its chunks, and its last `frees`
@@ -92,7 +118,7 @@ DEVICE void run_stage(arguments args, pipeline *p, convolution conv, shared_rows
 DEVICE void run_round(arguments args, pipeline *p, const round_t *of, bool loads, bool frees) {
     const walk *w = &p->w;
     const convolution conv = of->conv;
-    const int warpgroup = warpgroup_index(), stages = pt_blocked_stages(conv);
+    const int warpgroup = warpgroup_index();
     const int earlier_chunks = of->t->number * TILE_CHUNKS;
     const span slabs = slabs_of(args, conv, of->t);
     round_operands operands;
@@ -108,13 +134,9 @@ DEVICE void run_round(arguments args, pipeline *p, const round_t *of, bool loads
             shared_rows rows = rows_of(conv, w, buffer_offset(of->t, chunk), warpgroup);
             rows.start += tap_offset(conv, slab * pt_blocked_slab_taps(conv)) * rows.row;
             const bool opens = slab == slabs.first;
-            UNROLL_STAGES
-            for (int stage = 0; stage < stages; stage++) {
-                run_stage(args, p, conv, rows, stage, chunk == 0 && opens && stage == 0, sums);
-                if (frees && conv->chunks > 1 && opens && stage == LESSER(IN_FLIGHT, stages - 1))
-                    refill_buffers(args, w, &p->requested_chunks,
-                                   earlier_chunks + GREATER(chunk - (stage < IN_FLIGHT), 0));
-            }
+            const bool refills = frees && conv->chunks > 1 && opens;
+            const slab_t here = {conv, rows, chunk == 0 && opens, refills, earlier_chunks, chunk};
+            run_slab(args, p, &here, sums);
         }
     }
     fetch_operands(args, w, of, &operands);

@@ -2,7 +2,7 @@
  * through its chunks, its convolutions and its rounds, and start again with each tile:
  *
  *     start_ring();
- *     for each stage { expect_stage();  a barrier;  refill_ring();  take_stage();  multiply; }
+ *     for each stage { expect_stage();  a barrier;  take_stage();  multiply;  refill_ring(); }
  *
  * It is that barrier which says that all warps have done with a slot. */
 #ifndef PT_BLOCKED_RING_H

@@ -113,7 +113,24 @@ DEVICE void start_bulk_store(int bytes, void *to, const void *from, uint64_t pol
 #define held_shared_memory lanes_shared
 #define warpgroup_index() (lanes_thread() / 128)
 #define start_shared_mmas(type, count, d, a, b)                                                    \
-    lanes_start_shared_mmas(type, MMA_COLUMNS, count, (d)[0], a, b, HAS_WGMMA)
+    lanes_start_shared_mmas(type, MMA_COLUMNS, count, (d)[0], a, b, true)
 #define start_transposed_mma(type, d, a, b) lanes_start_transposed_mma(type, MMA_COLUMNS, d, a, b)
+
+#ifdef MMA_COLUMNS
+/* They hold the product itself, which reads shared memory when ldmatrix would. */
+typedef struct fragments {
+    float product[128];
+} fragments;
+DEVICE void load_fragments(enum operands type, int count, fragments *f, shared_rows a, int b) {
+    *f = (fragments){{0}};
+    lanes_start_shared_mmas(type, MMA_COLUMNS, count, f->product, a, b, false);
+}
+DEVICE void multiply_fragments(enum operands type, int count, float (*d)[MMA_COLUMNS / 2],
+                               const fragments *f) {
+    (void)type;
+    for (int m = 0; m < count; m++)
+        for (int i = 0; i < MMA_COLUMNS / 2; i++) d[m][i] += f->product[m * MMA_COLUMNS / 2 + i];
+}
+#endif
 
 #endif
