@@ -23,6 +23,7 @@
 typedef const pt_depthwise_args *arguments;
 
 #define TAPS (KERNEL_D * KERNEL_H * KERNEL_W)
+#define VECTOR_BYTES (THREAD_CHANNELS * BYTES_OF(TYPE))
 #define THREAD_WEIGHTS (THREAD_CHANNELS * TAPS)
 
 STATIC_ASSERT(IN_CHANNELS == 1, "a group has one channel");

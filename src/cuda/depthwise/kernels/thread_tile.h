@@ -39,24 +39,41 @@ DEVICE place channel_of(place first, int c) {
     return first;
 }
 
+DEVICE vector widen_vector(const uint32_t words[4]) {
+    enum { IN_A_WORD = 4 / BYTES_OF(TYPE) };
+    vector v;
+    UNROLL
+    for (int c = 0; c < THREAD_CHANNELS; c++)
+        v.of[c] = widen(TYPE, words[c / IN_A_WORD] >> c % IN_A_WORD * 16);
+    return v;
+}
+
 /* Elements i, i + 1 and so on, in one aligned access. */
 DEVICE vector load_vector(const char *data, int i) {
-    enum { BYTES = THREAD_CHANNELS * BYTES_OF(TYPE) };
     const char *from = data + (int64_t)i * BYTES_OF(TYPE);
-    vector v;
-    if (BYTES == 16) {
-        const four_words four = *(const four_words *)from;
-        UNROLL
-        for (int c = 0; c < THREAD_CHANNELS; c++) v.of[c] = float_of(four.words[c]);
-        return v;
+    uint32_t words[4];
+    if (VECTOR_BYTES == 8) {
+        const uint64_t bits = *(const uint64_t *)from;
+        words[0] = (uint32_t)bits, words[1] = (uint32_t)(bits >> 32);
+    } else {
+        load_words(VECTOR_BYTES, words, from);
     }
-    const uint64_t bits = BYTES == 8   ? *(const uint64_t *)from
-                          : BYTES == 4 ? *(const uint32_t *)from
-                                       : *(const uint16_t *)from;
-    const uint32_t words[2] = {(uint32_t)bits, (uint32_t)(bits >> 32)};
-    UNROLL
-    for (int c = 0; c < THREAD_CHANNELS; c++) v.of[c] = widen(TYPE, words[c / 2] >> c % 2 * 16);
-    return v;
+    return widen_vector(words);
+}
+
+/* The same for global memory, with zeros unless `real`. A large kernel makes a hundred such reads,
+ * so each is kept to a few instructions: a row's address is computed once, and padding is cleared
+ * before the channels are taken apart. Single channels with 3 x 3 taps are a quarter slower so. */
+#define LEAN_READS (CHANNELS_LAST && !HAS_BEFORE_STEPS && VECTOR_BYTES < 16 && THREAD_WEIGHTS > 9)
+
+DEVICE vector read_vector(const char *row, int i, bool real) {
+    const uint64_t from = add_wide_product((uint64_t)opaque_pointer(row), i, BYTES_OF(TYPE));
+    const uint64_t bits = VECTOR_BYTES == 8   ? READ_ONLY((const uint64_t *)from)
+                          : VECTOR_BYTES == 4 ? READ_ONLY((const uint32_t *)from)
+                                              : READ_ONLY((const uint16_t *)from);
+    const uint32_t mask = real ? ~0U : 0;
+    const uint32_t words[4] = {(uint32_t)bits & mask, (uint32_t)(bits >> 32) & mask};
+    return widen_vector(words);
 }
 
 DEVICE void store_vector(char *data, int64_t i, const vector *v) {
@@ -91,6 +108,7 @@ DEVICE vector read_pixel(arguments args, const place *at, const plane *input, co
     }
     const char *row =
         input->data + (input->origin + offset[0] + offset[1]) * (int64_t)BYTES_OF(TYPE);
+    if (LEAN_READS) return read_vector(row, offset[2], !ZERO_PADDED || real);
     vector x = load_vector(row, offset[2]);
     UNROLL
     for (int c = 0; c < THREAD_CHANNELS; c++) {
