@@ -1,15 +1,19 @@
 /* Launches kernels/gemm.cu. */
 #include "tiling.h"
 
-/* A piece fills 32 registers of each lane, with as many channels as it can: positions cost more. */
+/* A piece fills 32 registers of each lane, with as many channels as it can: positions cost more.
+ * Eight lanes read a whole cache line of a pixel, but their stores meet in the banks. That pays
+ * only where no two taps share an input, and loading is most of the work. */
 static void define_pieces(pt_prelude *prelude, const pt_gradient_tiling *t) {
     enum { MOST_POSITIONS = 4 };
+    const int most_lanes = t->positions == t->cells * pt_all_taps(t->problem) ? 8 : 4;
     pt_write(&prelude->text, "#define PAIRS %d, %d\n#define PIECES", t->pairs[0], t->pairs[1]);
     for (int tensor = PT_OF_INPUT; tensor <= PT_OF_OUTPUT; tensor++) {
         const int vectors = t->channels[tensor] / t->vectors[tensor];
         const int loads = (t->vectors[tensor] > 1 ? 8 : 32) / t->halves;
         int lanes = 1;
-        while (t->vectors[tensor] > 1 && lanes < 4 && vectors % (2 * lanes) == 0) lanes *= 2;
+        while (t->vectors[tensor] > 1 && lanes < most_lanes && vectors % (2 * lanes) == 0)
+            lanes *= 2;
         int64_t deep = pt_ceil_div(vectors / lanes, pt_ceil_div(vectors / lanes, loads));
         if (tensor == PT_OF_OUTPUT && t->vectors[tensor] == 1 && deep < vectors)
             deep = pt_round_up(deep, 8);
