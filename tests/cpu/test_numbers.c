@@ -3,12 +3,18 @@
 #include "host_run.h"
 #include "paths.h"
 
-static bool same_value(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
+enum { VALUES = 1 << 16, FACTORS = 4 };
+static const double factors[FACTORS] = {1, 1.5, 0.0078125, -1.0078125};
+
+static bool is_rounded(const void *data, polytap_dtype dtype, int i, double exact) {
+    uint16_t bits = 0;
+    store_element(&bits, dtype, 0, exact);
+    const double found = load_element(data, dtype, i), wanted = load_element(&bits, dtype, 0);
+    return found == wanted || (isnan(found) && isnan(wanted));
+}
 
 /* Every product is exact in float32, so the only error is the output's rounding. */
 static void multiply_every_value(polytap_dtype dtype) {
-    enum { VALUES = 1 << 16, FACTORS = 4 };
-    static const double factors[FACTORS] = {1, 1.5, 0.0078125, -1.0078125};
     test_case test = text_case("matmul m=4 k=1 n=65536", dtype, DATA_SIGNED);
     host_fill(&test);
     uint16_t *input = test.tensors[SLOT_INPUT].data;
@@ -18,12 +24,31 @@ static void multiply_every_value(polytap_dtype dtype) {
 
     const polytap_tensor output = host_run(&test, 1);
     int wrong = 0;
-    for (int i = 0; i < FACTORS * VALUES; i++) {
-        uint16_t wanted = 0;
-        store_element(&wanted, dtype, 0,
-                      factors[i / VALUES] * load_element(input, dtype, i % VALUES));
-        wrong += !same_value(load_element(output.data, dtype, i), load_element(&wanted, dtype, 0));
-    }
+    for (int i = 0; i < FACTORS * VALUES; i++)
+        wrong += !is_rounded(output.data, dtype, i,
+                             factors[i / VALUES] * load_element(input, dtype, i % VALUES));
+    EXPECT(wrong == 0);
+    free(output.data);
+    host_free(&test);
+}
+
+/* The same through a channels-last depthwise layer, whose kernel may round its own sums. */
+static void scale_every_value(void) {
+    enum { CHANNELS = 32 };
+    const polytap_dtype dtype = POLYTAP_BFLOAT16;
+    test_case test = text_case(
+        "conv input=1x32x32x64 out=32 kernel=1 groups=32 layout=channels_last", dtype, DATA_SIGNED);
+    host_fill(&test);
+    uint16_t *input = test.tensors[SLOT_INPUT].data;
+    for (int i = 0; i < VALUES; i++) input[i] = (uint16_t)i;
+    for (int c = 0; c < CHANNELS; c++)
+        store_element(test.tensors[SLOT_WEIGHT].data, dtype, c, factors[c % FACTORS]);
+
+    const polytap_tensor output = host_run(&test, 1);
+    int wrong = 0;
+    for (int i = 0; i < VALUES; i++)
+        wrong += !is_rounded(output.data, dtype, i,
+                             factors[i % FACTORS] * load_element(input, dtype, i));
     EXPECT(wrong == 0);
     free(output.data);
     host_free(&test);
@@ -58,6 +83,7 @@ int main(void) {
     skip_without_kernels();
     multiply_every_value(POLYTAP_FLOAT16);
     multiply_every_value(POLYTAP_BFLOAT16);
+    scale_every_value();
     normalise_far_from_zero();
     return expectations_result();
 }

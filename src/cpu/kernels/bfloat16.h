@@ -80,9 +80,36 @@ PT_INLINE void store_pairs(uint16_t *to, vec pairs, int64_t count) {
 #endif
 }
 
+/* All of a's lanes and then b's, rounded, as pairs. AVX-512 BF16 does that in one instruction, with
+ * the same bits, except that it would flush a subnormal to zero. */
+PT_INLINE vec narrow_to_pairs(vec a, vec b) {
+#if LANES == 16
+    enum { SUBNORMAL = 0x20 };
+    if (__builtin_expect(__builtin_cpu_supports("avx512bf16") &&
+                             _kortestz_mask16_u8(_mm512_fpclass_ps_mask(a, SUBNORMAL),
+                                                 _mm512_fpclass_ps_mask(b, SUBNORMAL)),
+                         1)) {
+        __asm__ volatile("vcvtne2ps2bf16 %0, %1, %0" : "+v"(a) : "v"(b));
+        return a;
+    }
+#endif
+    return pack_halves(round_to_bfloat16(a), round_to_bfloat16(b));
+}
+
+/* In each lane, `first` and then `second`, rounded. */
+#define INTERLEAVED(lane, unused) ((lane) + (((lane) + LANES) << 16))
+PT_INLINE vec narrow_in_lanes(vec first, vec second) {
+#if LANES == 16
+    const vec_bits halves = {EACH_LANE(INTERLEAVED, 0)};
+    return (vec)_mm512_permutexvar_epi16((__m512i)halves, (__m512i)narrow_to_pairs(first, second));
+#else
+    return pair_up(round_to_bfloat16(first), round_to_bfloat16(second));
+#endif
+}
+
 /* The first `count` lanes of `low` and then `high`, rounded. */
 PT_INLINE void store_bfloat16s(uint16_t *to, vec low, vec high, int64_t count) {
-    store_pairs(to, pack_halves(round_to_bfloat16(low), round_to_bfloat16(high)), count);
+    store_pairs(to, narrow_to_pairs(low, high), count);
 }
 
 #endif

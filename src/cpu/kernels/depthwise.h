@@ -37,8 +37,7 @@ PT_INLINE two load_inputs(const char *from, int64_t channels, slide_kind kind) {
 PT_INLINE void store_sums(const pt_panel_product *p, int64_t at, vec a, vec b, int64_t channels,
                           slide_kind kind) {
     if (p->narrow_sums && kind == EVEN_AND_ODD) {
-        store_pairs(p->narrow_sums + at, pair_up(round_to_bfloat16(a), round_to_bfloat16(b)),
-                    channels);
+        store_pairs(p->narrow_sums + at, narrow_in_lanes(a, b), channels);
     } else if (NARROWS && p->narrow_sums) {
         store_bfloat16s(p->narrow_sums + at, a, b, kind == ONE_VECTOR ? LANES : 2 * LANES);
     } else {

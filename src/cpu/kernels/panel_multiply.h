@@ -152,20 +152,28 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
         store(to + i / vectors * pitch + i % vectors * LANES, sums[i / vectors][i % vectors]);
 }
 
+/* With AVX-512, the addresses of 12 rows spill from the integer registers. Only a tile with two
+ * FMAs for each input has the time to fetch them back. */
+PT_INLINE int tallest_tile(int vectors, input_kind kind) {
+    if (LANES != 16) return PANEL_ROWS;
+    return kind == EACH_OWN ? PANEL_ROWS / 2 : kind == ONE_FLOAT && vectors == 1 ? 8 : PANEL_ROWS;
+}
+
 /* A few heights serve every count of rows. The last two tiles share what is left, because a low
  * tile has too few accumulators to hide the FMA's latency. */
 PT_INLINE void multiply_panel_rows(const pt_panel_product *p, int vectors, input_kind kind) {
-    const int tallest = LANES == 16 && kind == EACH_OWN ? PANEL_ROWS / 2 : PANEL_ROWS;
+    const int tallest = tallest_tile(vectors, kind);
     for (int64_t first = 0; first < p->row_count;) {
         const int64_t left = p->row_count - first;
         const int64_t most = left >= tallest + 4 || left <= tallest ? left : (left + 1) / 2;
 #define HEIGHT(n)                                                                                  \
-    if ((n) <= tallest && most >= (n)) {                                                           \
+    if (((n) == tallest || (n) <= pt_lesser(tallest, 6)) && most >= (n)) {                         \
         multiply_panel_tile(p, first, (n) <= tallest ? (n) : 1, vectors, kind);                    \
         first += (n);                                                                              \
         continue;                                                                                  \
     }
         HEIGHT(12)
+        HEIGHT(8)
         HEIGHT(6)
         HEIGHT(5)
         HEIGHT(4)
