@@ -35,6 +35,7 @@ typedef struct pt_node {
     int number; /* the value that the caller knows, which messages give */
     int index;  /* among the inputs, the outputs or the network's allocations; else -1 */
     int users, last_user;
+    bool channels_last; /* a reshape that is a copy unless its input has that layout */
 } pt_node;
 
 typedef struct pt_graph {

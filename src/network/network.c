@@ -138,7 +138,8 @@ static polytap_status finish(polytap_network *network) {
         pt_find_square,   pt_find_gate,       pt_find_snake,    pt_find_norm};
     static pt_rewrite_rule *const widen[] = {pt_widen_in_each_user, pt_find_added_product};
     static pt_rewrite_rule *const lower[] = {pt_fold_upsampling, pt_split_norm, pt_merge_affine};
-    static pt_rewrite_rule *const tidy[] = {pt_view_constant}; /* what folding leaves */
+    static pt_rewrite_rule *const tidy[] = {pt_view_constant, /* of what folding leaves */
+                                            pt_copy_residual_input};
     const pt_fusion_limits *limits = &network->backend->fusion;
     pt_graph *graph = &network->schedule.graph;
     PT_TRY(pt_prune(graph));

@@ -54,7 +54,8 @@ static pt_order order_for(const placer *p, const pt_task *task) {
     if (task->kind == PT_TASK_HISTORY)
         return pt_history_order(p->job->network->backend, &p->graph->nodes[task->result], x, y);
     if (task->kind == PT_TASK_GRADIENT) return pt_row_major(y->rank);
-    if (feeds_tiles(p, task)) return pt_channels_last(y->rank);
+    if (feeds_tiles(p, task) || p->graph->nodes[task->result].channels_last)
+        return pt_channels_last(y->rank);
     if (task->kind != PT_TASK_LAYER)
         return x->rank == y->rank && task->kind != PT_TASK_VIEW ? pt_order_of(x)
                                                                 : pt_row_major(y->rank);
@@ -75,10 +76,11 @@ static void lay_out(const placer *p, const pt_task *task) {
 }
 
 static bool find_view(const placer *p, const pt_task *task, size_t *offset) {
+    if (task->kind != PT_TASK_VIEW) return false;
+    const pt_node *node = &p->graph->nodes[task->result];
     polytap_tensor *tensors = p->job->tensors;
-    return task->kind == PT_TASK_VIEW &&
-           pt_view(&p->sizing, &p->graph->nodes[task->result], &tensors[task->input],
-                   &tensors[task->result], offset);
+    if (node->channels_last && tensors[task->input].strides[1] != 1) return false;
+    return pt_view(&p->sizing, node, &tensors[task->input], &tensors[task->result], offset);
 }
 
 /* ---- Places ---- */

@@ -62,6 +62,13 @@ static polytap_value rms_norm(test_graph *g, int64_t channels, int64_t pixels) {
 static polytap_value narrow_rms_norm(test_graph *g) { return rms_norm(g, 24, 240); }
 static polytap_value wide_rms_norm(test_graph *g) { return rms_norm(g, 136, 100); }
 
+/* The input has three users, and is not channels-last. */
+static polytap_value normalised_input(test_graph *g) {
+    const polytap_value x = input(g, POLYTAP_FLOAT16, SHAPE(2 * batches, 16, 30, 15));
+    const polytap_value h = step(g, POLYTAP_STEP_SILU, group_norm(g, x, 4), 0);
+    return binary(g, POLYTAP_STEP_ADD, convolve(g, h, POLYTAP_CONSTANT, 16, 3, 1), x);
+}
+
 /* Any argument adds runs at other sizes. */
 int main(int argc, char **argv) {
     (void)argv;
@@ -70,6 +77,7 @@ int main(int argc, char **argv) {
                                 {"upsampled", upsampled, "gathers moments", 1},
                                 {"concatenated", concatenated, "gathers moments", 2},
                                 {"narrow_rms_norm", narrow_rms_norm, "sums squares", 1},
-                                {"wide_rms_norm", wide_rms_norm, "sums squares", 1}};
+                                {"wide_rms_norm", wide_rms_norm, "sums squares", 1},
+                                {"normalised_input", normalised_input, "0: copy for reshape", 1}};
     return check_cases(cases, sizeof cases / sizeof *cases, argc > 1 ? 1 : 0);
 }
