@@ -11,7 +11,8 @@
 /* Work with the same packing can share a packed copy of one weight. */
 typedef struct pt_packed_form {
     uint64_t layout;
-    size_t bytes; /* 0 if packing ahead would gain nothing */
+    size_t bytes;            /* 0 if packing ahead would gain nothing */
+    bool replaces_workspace; /* a run that is given the copy needs none */
 } pt_packed_form;
 
 /* Where fusing more into a layer stops paying. */

@@ -106,7 +106,8 @@ static bool plan_span(pt_cpu_unit *u, int64_t span, int64_t *middle) {
 static void lay_out_workspace(pt_cpu_unit *u, int64_t middle) {
     const pt_packed_form first = pt_packed_panels(&u->layers[0][0].panels);
     const pt_packed_form second = pt_packed_panels(&u->layers[0][1].panels);
-    u->packing = (pt_packed_form){3 * first.layout + second.layout, first.bytes + second.bytes};
+    u->packing =
+        (pt_packed_form){3 * first.layout + second.layout, .bytes = first.bytes + second.bytes};
     u->thread_size = 0;
     u->middle = pt_reserve(&u->thread_size, middle);
     for (int i = 0; i < 2; i++) u->own[i] = pt_reserve(&u->thread_size, u->own[i]);

@@ -2,6 +2,7 @@
 #include "core/backend.h"
 
 #include "blocked/blocked.h"
+#include "core/arithmetic.h"
 #include "core/error.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/graph.h"
@@ -115,7 +116,13 @@ static void explain(const void *work, pt_text *lines) {
 
 static void release(void *work) { pt_free_program(work); }
 
-static pt_packed_form packing(const void *work) { return ((const pt_program *)work)->packing; }
+static pt_packed_form packing(const void *work) {
+    const pt_program *program = work;
+    pt_packed_form form = program->packing;
+    form.replaces_workspace =
+        program->workspace_size == (size_t)pt_round_up((int64_t)form.bytes, PT_RESERVE_ALIGNMENT);
+    return form;
+}
 
 static polytap_status pack(const void *work, const pt_buffers *buffers, void *stream) {
     return pt_pack_ahead(work, buffers, stream);

@@ -13,29 +13,25 @@ enum { NONE = -1 };
  * from at most so many calls back. */
 enum { FARTHEST_FORK = 24 };
 
-typedef struct vector_clock {
-    int latest[PT_BRANCHES];
-} vector_clock;
-
 typedef struct turn {
-    vector_clock clock;   /* which counts the call itself */
-    int branch, previous; /* in that branch */
+    pt_vector_clock clock; /* which counts the call itself */
+    int branch, previous;  /* in that branch */
 } turn;
 
 typedef struct finder {
     polytap_network_job *job;
     size_t small; /* bytes */
     turn *turns;
-    vector_clock *written;     /* of each block: what a reader must follow */
-    vector_clock all, barrier; /* every call so far; and those up to the last large one */
+    pt_vector_clock *written;     /* of each block: what a reader must follow */
+    pt_vector_clock all, barrier; /* every call so far; and those up to the last large one */
 } finder;
 
-static void merge(vector_clock *to, const vector_clock *other) {
+static void merge(pt_vector_clock *to, const pt_vector_clock *other) {
     for (int b = 0; b < PT_BRANCHES; b++)
         to->latest[b] = (int)pt_greater(to->latest[b], other->latest[b]);
 }
 
-static int newest(const vector_clock *clock) {
+static int newest(const pt_vector_clock *clock) {
     int call = NONE;
     for (int b = 0; b < PT_BRANCHES; b++) call = (int)pt_greater(call, clock->latest[b]);
     return call;
@@ -49,7 +45,7 @@ static bool is_small(const finder *f, const pt_piece *piece) {
 }
 
 /* False if the call must run alone. */
-static bool find_needs(const finder *f, const pt_call *call, vector_clock *needs) {
+static bool find_needs(const finder *f, const pt_call *call, pt_vector_clock *needs) {
     const pt_piece *first = &f->job->pieces[call->first_piece];
     *needs = f->barrier;
     for (const pt_piece *piece = first; piece < first + call->piece_count; piece++) {
@@ -64,7 +60,7 @@ static bool find_needs(const finder *f, const pt_call *call, vector_clock *needs
 }
 
 /* The newest branch that the call must wait for anyway, or else the one that ends first. */
-static int choose_branch(const finder *f, const vector_clock *needs) {
+static int choose_branch(const finder *f, const pt_vector_clock *needs) {
     const int *ends = f->all.latest;
     int done = NONE, oldest = 0;
     for (int b = 0; b < PT_BRANCHES; b++) {
@@ -75,7 +71,7 @@ static int choose_branch(const finder *f, const vector_clock *needs) {
 }
 
 /* Leaves out those that another one follows. */
-static void list_parents(const finder *f, const vector_clock *needs, pt_call *call) {
+static void list_parents(const finder *f, const pt_vector_clock *needs, pt_call *call) {
     call->after.count = 0;
     for (int b = 0; b < PT_BRANCHES; b++) {
         bool implied = needs->latest[b] == NONE;
@@ -89,12 +85,13 @@ static void list_parents(const finder *f, const vector_clock *needs, pt_call *ca
 static void place_call(finder *f, int index) {
     polytap_network_job *job = f->job;
     pt_call *call = &job->calls[index];
-    vector_clock needs;
+    pt_vector_clock needs;
     const bool small = find_needs(f, call, &needs);
     if (!small || index - newest(&needs) > FARTHEST_FORK) needs = f->all;
     const int branch = choose_branch(f, &needs), previous = f->all.latest[branch];
     if (previous != NONE) merge(&needs, &f->turns[previous].clock);
     list_parents(f, &needs, call);
+    call->branch = branch, call->follows = needs;
 
     needs.latest[branch] = f->all.latest[branch] = index;
     f->turns[index] = (turn){needs, branch, previous};
@@ -107,7 +104,7 @@ static void place_call(finder *f, int index) {
 
 /* From the end, each call overlaps those of each branch that it does not follow. */
 static void find_overlaps(const finder *f) {
-    vector_clock open = f->all; /* the latest call of each branch that has no answer yet */
+    pt_vector_clock open = f->all; /* the latest call of each branch that has no answer yet */
     for (int c = f->job->call_count; c-- > 0;) {
         const turn *t = &f->turns[c];
         for (int b = 0; b < PT_BRANCHES; b++) {
@@ -118,15 +115,31 @@ static void find_overlaps(const finder *f) {
     }
 }
 
-polytap_status pt_find_branches(polytap_network_job *job) {
-    const pt_recorder *recorder = job->network->backend->recorder;
-    job->branches = 1;
-    for (int c = 0; c < job->call_count; c++) job->calls[c].overlaps_until = c;
-    if (!recorder) return POLYTAP_OK;
+/* Each branch holds values of its own. Among the job's largest, that would raise its peak memory.
+ */
+static size_t small_bytes(const polytap_network_job *job) {
+    enum { NEGLIGIBLE = 256 << 10 };
+    const polytap_network *network = job->network;
+    int64_t largest = 0;
+    for (const pt_piece *piece = job->pieces; piece < job->pieces + job->piece_count; piece++)
+        largest =
+            pt_greater(largest, (int64_t)polytap_tensor_bytes(&job->tensors[piece->task->result]));
+    return (size_t)pt_lesser(
+        (int64_t)network->backend->recorder->small_bytes(network->options.device.index),
+        pt_greater(largest / 2, NEGLIGIBLE));
+}
 
-    finder f = {job, recorder->small_bytes(job->network->options.device.index),
+polytap_status pt_find_branches(polytap_network_job *job) {
+    job->branches = 1;
+    for (int c = 0; c < job->call_count; c++) {
+        job->calls[c].overlaps_until = c;
+        job->calls[c].follows = (pt_vector_clock){{c - 1}};
+    }
+    if (!job->network->backend->recorder) return POLYTAP_OK;
+
+    finder f = {job, small_bytes(job),
                 .turns = malloc(((size_t)job->call_count + 1) * sizeof(turn)),
-                .written = malloc(((size_t)job->block_count + 1) * sizeof(vector_clock))};
+                .written = malloc(((size_t)job->block_count + 1) * sizeof(pt_vector_clock))};
     const bool allocated = f.turns && f.written;
     if (allocated) {
         for (int b = 0; b < PT_BRANCHES; b++) f.all.latest[b] = f.barrier.latest[b] = NONE;

@@ -5,7 +5,8 @@
 
 #include "job.h"
 
-/* Sets each call's `after` and `overlaps_until`. With one branch, a call follows the one before. */
+/* Gives each call its branch, and says what it waits for and overlaps. With one branch, a call
+ * follows the one before. */
 polytap_status pt_find_branches(polytap_network_job *job);
 
 #endif

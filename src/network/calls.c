@@ -125,7 +125,10 @@ static polytap_status pack_ahead(const polytap_network_job *job, pt_call *call) 
     const polytap_tensor *weight = &call->layer->args.weight;
     PT_TRY(pt_pack_weights(packed, call->layer, weight, second ? second->args.weight.data : NULL,
                            NULL));
-    return pt_find_packed(packed, call->layer, weight, &call->packed_weight);
+    PT_TRY(pt_find_packed(packed, call->layer, weight, &call->packed_weight));
+    if (call->packed_weight && job->network->backend->packing(call->layer->work).replaces_workspace)
+        call->scratch_size = 0;
+    return POLYTAP_OK;
 }
 
 /* ---- Weights' gradients ---- */

@@ -36,6 +36,8 @@ typedef struct pt_call {
     /* In a recording. The second is the last call that may run at the same time, if only itself. */
     pt_parents after;
     int overlaps_until;
+    int branch;
+    pt_vector_clock follows; /* all that it waits for, directly or not */
 } pt_call;
 
 enum { PT_MAX_BATCH = 128 }; /* passes in a call */

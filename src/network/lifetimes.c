@@ -4,18 +4,27 @@
 
 #include <limits.h>
 
-static void use(polytap_network_job *job, int block, int call) {
-    if (block == PT_NO_BLOCK) return;
-    job->blocks[block].first = (int)pt_lesser(job->blocks[block].first, call);
-    job->blocks[block].last =
-        (int)pt_greater(job->blocks[block].last, job->calls[call].overlaps_until);
+/* Calls come in order. */
+static void use(polytap_network_job *job, int index, int c) {
+    if (index == PT_NO_BLOCK) return;
+    pt_block *block = &job->blocks[index];
+    const pt_call *call = &job->calls[c];
+    if (block->first > c) {
+        block->first = c;
+        block->users = block->follows = call->follows;
+    }
+    block->last = (int)pt_greater(block->last, call->overlaps_until);
+    block->users.latest[call->branch] = c;
+    for (int b = 0; b < PT_BRANCHES; b++)
+        block->follows.latest[b] =
+            (int)pt_lesser(block->follows.latest[b], call->follows.latest[b]);
 }
 
 static void note_uses(polytap_network_job *job, int c) {
     pt_call *call = &job->calls[c];
     call->scratch = job->block_count++;
-    job->blocks[call->scratch] =
-        (pt_block){call->scratch_size, .first = c, .last = call->overlaps_until};
+    job->blocks[call->scratch] = (pt_block){call->scratch_size, .first = INT_MAX};
+    use(job, call->scratch, c);
     if (call->layer_count == 2) /* the value between the two is never stored */
         job->blocks[job->places[job->pieces[call->first_piece].task->result].block].bytes = 0;
     for (int i = 0; i < call->piece_count; i++) {
@@ -60,6 +69,8 @@ static void overwrite_residual(polytap_network_job *job, int c) {
             count_reads(job, piece, block_of(job, operands[i])) > 1)
             continue;
         residual->last = result->last;
+        residual->users =
+            result->users; /* which all follow this call, as it does the earlier users */
         *result = (pt_block){.taken = block_of(job, operands[i])};
         return;
     }

@@ -39,13 +39,21 @@ static int by_size(const void *a, const void *b) {
     return x->last != y->last ? y->last - x->last : (x < y) - (x > y);
 }
 
+static bool comes_before(const pt_block *a, const pt_block *b) {
+    for (int branch = 0; branch < PT_BRANCHES; branch++)
+        if (a->users.latest[branch] > b->follows.latest[branch]) return false;
+    return true;
+}
+
 static int list_in_the_way(const planner *p, const entry *e) {
     const entry *from = e;
     while (from > p->entries && from[-1].first >= e->first - p->longest_life) from--;
     int count = 0;
     for (entry *other = (entry *)from; other < p->entries + p->count && other->first <= e->last;
          other++) {
-        if (other->start < 0 || other->last < e->first) continue;
+        if (other->start < 0 || other->last < e->first || comes_before(other->block, e->block) ||
+            comes_before(e->block, other->block))
+            continue;
         int at = count++;
         for (; at > 0 && p->in_the_way[at - 1]->start > other->start; at--)
             p->in_the_way[at] = p->in_the_way[at - 1];

@@ -2,9 +2,12 @@
 #ifndef PT_MEMORY_H
 #define PT_MEMORY_H
 
-#include "polytap.h"
+#include "core/backend.h"
 
-#include <stdbool.h>
+/* A call of each branch, by its number, or -1. Within a branch, calls run in order. */
+typedef struct pt_vector_clock {
+    int latest[PT_BRANCHES];
+} pt_vector_clock;
 
 /* A run of memory that holds a value and its views, or a kernel's scratch. */
 typedef struct pt_block {
@@ -12,6 +15,11 @@ typedef struct pt_block {
     int first, last; /* the calls between which it is alive */
     bool pinned;     /* it shares with no other */
     int taken;       /* if not 0, it is empty, and its values lie in that block instead */
+
+    /* Where branches run side by side, lives are long. But two blocks may still share if all that
+     * use one wait for all that use the other. These are its users, and what every one of them
+     * follows. */
+    pt_vector_clock users, follows;
 
     bool in_spare; /* these two are the plan */
     size_t offset;

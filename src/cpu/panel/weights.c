@@ -83,8 +83,8 @@ pt_packed_form pt_packed_panels(const pt_panels *panels) {
     for (int i = 0; i < PT_COUNT(facts); i++)
         for (int shift = 0; shift < 64; shift += 8)
             layout = (layout ^ (uint8_t)(facts[i] >> shift)) * UINT64_C(1099511628211);
-    return (pt_packed_form){layout, (size_t)(panels->groups * panels->count * panels->size) *
-                                        sizeof(float)};
+    return (pt_packed_form){
+        layout, .bytes = (size_t)(panels->groups * panels->count * panels->size) * sizeof(float)};
 }
 
 void pt_load_bias(const pt_panel_worker *worker, int64_t group, int64_t channel,

@@ -62,7 +62,7 @@ static polytap_status add_packing(pt_program *program, const pt_blocked_tiling *
     int64_t words[sizeof args / sizeof(int64_t)];
     memcpy(words, &args, sizeof args);
     program->packing =
-        (pt_packed_form){pt_key_of(words, PT_COUNT(words)).hash, 16 * (size_t)vectors};
+        (pt_packed_form){pt_key_of(words, PT_COUNT(words)).hash, .bytes = 16 * (size_t)vectors};
 
     pt_prelude prelude;
     begin_prelude(&prelude, program->gpu, t, THREADS);

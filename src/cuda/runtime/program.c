@@ -30,7 +30,7 @@ void pt_free_program(pt_program *program) {
 
 size_t pt_reserve(pt_program *program, int64_t bytes) {
     const size_t offset = program->workspace_size;
-    program->workspace_size += (size_t)pt_round_up(bytes, 256);
+    program->workspace_size += (size_t)pt_round_up(bytes, PT_RESERVE_ALIGNMENT);
     return offset;
 }
 

@@ -77,6 +77,8 @@ typedef struct pt_program {
 polytap_status pt_create_program(const pt_gpu *gpu, pt_program **program);
 void pt_free_program(pt_program *program);
 
+enum { PT_RESERVE_ALIGNMENT = 256 };
+
 /* Returns the offset of that many more bytes of workspace. */
 size_t pt_reserve(pt_program *program, int64_t bytes);
 

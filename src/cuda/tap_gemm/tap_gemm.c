@@ -244,7 +244,7 @@ polytap_status pt_add_tap_gemm(pt_builder *builder, const pt_sum *sum, const pt_
                  (pt_address){PT_PACKED_WEIGHT, .offset = pt_reserve(program, bytes)});
         /* A pool's signs are packed with the weights, and may change while those do not. */
         if (!sum->pool)
-            program->packing = (pt_packed_form){layout_of(p, t, &prelude), (size_t)bytes};
+            program->packing = (pt_packed_form){layout_of(p, t, &prelude), .bytes = (size_t)bytes};
         PT_TRY(add_packing(builder, t, *launch, &prelude));
     }
     if (sum->input.where == PT_IN_WORKSPACE)
