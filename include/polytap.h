@@ -30,7 +30,7 @@ extern "C" {
 #define POLYTAP_API
 #endif
 
-#define POLYTAP_VERSION "0.1.0"
+#define POLYTAP_VERSION "0.2.0"
 
 /* The version of the library that is loaded, which may be newer than this header. */
 POLYTAP_API const char *polytap_version(void);
