@@ -39,8 +39,11 @@ class Result:
     peer_failures: dict[str, str] = field(default_factory=dict)
 
 
-def prepare_all(machine: Machine, rows: list[Row]) -> None:
+def prepare_all(machine: Machine, rows: list[Row], peers: list[str]) -> None:
     """Compiles the rows' kernels side by side."""
+    if "channels-last" in peers:
+        images = [row for row in rows if row.workload.layer.rank >= 2]
+        rows = rows + [Row(row.workload.channels_last(), row.mode) for row in images]
 
     def prepare_quietly(row: Row) -> None:
         with contextlib.suppress(RuntimeError, MemoryError):  # the row will report it

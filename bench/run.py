@@ -95,7 +95,7 @@ def measure_all(
     worker: Worker, machine: Machine, rows: list[Row], options: argparse.Namespace
 ) -> Iterator[Result]:
     try:
-        worker.call(prepare_all, machine, rows)
+        worker.call(prepare_all, machine, rows, options.peers)
     except Exception as error:  # the row at fault will fail again by itself
         print(f"Preparing the rows together failed: {describe(error)}", file=sys.stderr)
     for row in rows:

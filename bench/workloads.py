@@ -63,6 +63,16 @@ class Workload:
         taps = math.prod(weight[2:]) // math.prod(self.layer.stride)
         return weight[0] // self.layer.groups * max(taps, 1)
 
+    def channels_last(self) -> "Workload":
+        """With each tensor that has the input's rank in that layout."""
+        rank = self.layer.rank + 2
+        order = (0, *range(2, rank), 1)
+        shapes = (
+            shape._replace(order=order) if shape and len(shape.sizes) == rank else shape
+            for shape in self.shapes
+        )
+        return replace(self, shapes=tuple(shapes))
+
     def fit_cpu(self) -> "Workload":
         """An eighth of the batch; a matmul at most 8192 x 8192, in at most 4 batches."""
         on_input = {0} | {3 + index for step in self.layer.before for index in step.operands}
