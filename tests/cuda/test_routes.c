@@ -23,6 +23,8 @@ static const struct {
      DATA_NON_FINITE},
     {"conv input=1x8x6x6 out=8 kernel=3 stride=2 groups=8" LAST, "of 4 channels a thread", true,
      DATA_NON_FINITE},
+    {"conv_transpose input=2x16x4x5 out=40 kernel=3 stride=5 padding=1 dilation=2 bias" LAST,
+     "stores channel vectors", true, DATA_INTEGERS},
 };
 
 int main(void) {

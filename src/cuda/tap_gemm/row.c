@@ -140,11 +140,12 @@ static bool take_store(const pt_problem *p, const pt_sum *sum, const pt_strides_
                        pt_row *row) {
     const bool no_holes = row->phases == p->axes[2].out_stride;
     if (sum->output.where == PT_NOWHERE && row->store != PT_STORE_CHANNELS) return false;
-    if (row->store <= PT_STORE_STAGED) return !no_holes || !strides->output_channels_last;
+    if (row->store <= PT_STORE_STAGED) return !strides->output_channels_last;
     row->store_vector = row->store == PT_STORE_CHANNELS
                             ? strides->channel_vector
                             : (int)(SECTOR_BYTES / pt_dtype_bytes(sum->output.dtype));
-    return no_holes && (row->store == PT_STORE_CHANNELS || strides->output_rows_aligned);
+    if (row->store == PT_STORE_ROWS) return no_holes && strides->output_rows_aligned;
+    return no_holes || (strides->output_channels_last && row->rolled_rows == 1);
 }
 
 /* Lists the products in order of their shifts, so that each shift's pixels are read once. */

@@ -133,7 +133,8 @@ STATIC_ASSERT(ROW_CHUNKS == 1 || MMA_COLUMNS == PHASES * PHASE_COLUMNS,
 STATIC_ASSERT(TILE_CHANNELS % (4 * STORE_CHANNELS) == 0, "four lanes share the channels");
 
 STATIC_ASSERT(BULK_STORE + STAGED_STORE <= 1, "there is one way to store");
-STATIC_ASSERT(!DIRECT_STORE || PHASES == OUT_STRIDE, "direct stores write no holes in a row");
+STATIC_ASSERT(!DIRECT_STORE || PHASES == OUT_STRIDE || (HAS_HOLES && STORE_PIXELS == 1 && !ROLLED),
+              "direct stores write a row's holes as vectors of channels");
 STATIC_ASSERT(DIRECT_STORE || (HAS_OUTPUT && STORE_PIXELS == 1 && STORE_CHANNELS == 1),
               "staging takes single elements");
 STATIC_ASSERT(!BULK_STORE || (CONTIGUOUS && ROUND_CHANNELS == TILE_CHANNELS),

@@ -6,10 +6,12 @@
 
 TABLE int phase_offset[PHASES] = {PHASE_OFFSETS};
 
-/* The pixel of a thread's j'th result, and its sample counted from the block's; false if dead. */
-DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *at) {
-    *at = thread_window(args, tile, j / PHASES);
-    at->pixel[2] = column_of(args, at) + phase_offset[j % PHASES];
+/* One of the OUT_STRIDE outputs of a thread's window, with its sample counted from the block's.
+ * False if it is dead. */
+DEVICE bool find_in_window(arguments args, const block *b, int tile, int window, int offset,
+                           place *at) {
+    *at = thread_window(args, tile, window);
+    at->pixel[2] = column_of(args, at) + offset;
     bool real = !SPANS_SAMPLES || at->sample < args->grid.samples;
     UNROLL
     for (int a = FIRST_AXIS; a < 3; a++) {
@@ -17,6 +19,10 @@ DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *
         real &= within(at->pixel[a], args->layer.out_size[a]);
     }
     return real;
+}
+
+DEVICE bool find_result(arguments args, const block *b, int tile, int j, place *at) {
+    return find_in_window(args, b, tile, j / PHASES, phase_offset[j % PHASES], at);
 }
 
 #define PREFETCH(i, type) prefetch(operand_address(type, &args->parameters[i].operand, &at));

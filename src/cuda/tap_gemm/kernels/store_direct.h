@@ -28,6 +28,39 @@ DEVICE void store_vector(char *to, const float v[STORE_ELEMENTS]) {
     store_words(STORE_BYTES, to, words);
 }
 
+DEVICE bool is_hole(int offset) {
+    bool hole = true;
+    UNROLL
+    for (int phase = 0; phase < PHASES; phase++) hole &= offset != phase_offset[phase];
+    return hole;
+}
+
+/* A thread also writes the holes among its pixels, which take only the bias and the steps. */
+DEVICE void store_holes(arguments args, const block *b, const writer *w, int tile) {
+    NO_UNROLL
+    for (int j = 0; j < WINDOWS * OUT_STRIDE; j++) {
+        place at;
+        if (!is_hole(j % OUT_STRIDE) ||
+            !find_in_window(args, b, tile, j / OUT_STRIDE, j % OUT_STRIDE, &at))
+            continue;
+        at.channel = thread_channel(0);
+        char *to = w->output + offset_of(&args->layer.output.strides, &at) * BYTES_OF(OUTPUT_TYPE);
+        const int first_channel = b->origin.channel + at.channel;
+        at.sample += b->origin.sample, at.group = b->origin.group;
+        UNROLL_SOME
+        for (int i = 0; i < THREAD_CHANNELS; i += STORE_CHANNELS) {
+            if (first_channel + 4 * i >= (int)args->layer.out_channels) break;
+            float v[STORE_ELEMENTS];
+            UNROLL
+            for (int e = 0; e < STORE_ELEMENTS; e++) {
+                at.channel = first_channel + 4 * i + e;
+                v[e] = then_steps(args, &at, with_bias(0.0F, bias_of(args, &at)));
+            }
+            store_vector(to + 4 * i * BYTES_OF(OUTPUT_TYPE), v);
+        }
+    }
+}
+
 DEVICE void store_tile(arguments args, const block *b, writer *w, int tile, results *r) {
     const pt_strides *strides = &args->layer.output.strides;
     apply_epilogue(args, b, tile, r);
@@ -51,6 +84,7 @@ DEVICE void store_tile(arguments args, const block *b, writer *w, int tile, resu
                          v);
         }
     }
+    if (HAS_HOLES) store_holes(args, b, w, tile);
 }
 
 DEVICE void close_writer(void) {}
