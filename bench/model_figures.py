@@ -40,13 +40,17 @@ def speed_ups(rows: list[Record]) -> dict[str, dict[str, float]]:
     """By model and way. Leaves out a model if a peer has no time, since that one might be the
     fastest. A peer whose error was too large still counts."""
     found: dict[str, dict[str, float]] = {}
-    for case in _cases(rows):
+    cases = _cases(rows)
+    names = [case[0]["model"] for case in cases]
+    for case in cases:
         peers = [row for row in case if row["way"] in PEERS]
         if peers and all("ms" in row for row in peers):
             least = min(map(_best_ms, peers))
             ours = {name: _fastest(case, [way]) for way, name in _CHARTED.items()}
             gains = {name: least / row["ms"] for name, row in ours.items() if row}
-            found |= {case[0]["model"]: gains} if gains else {}
+            name = case[0]["model"]
+            name += f" in {case[0]['mode']}" * (names.count(name) > 1)
+            found |= {name: gains} if gains else {}
     return dict(sorted(found.items(), key=lambda item: -max(item[1].values())))
 
 

@@ -201,3 +201,11 @@ def test_one_wrong_element_of_a_gradient_shows_against_float64(line):
     assert gradients.mixed_error(layer, tensors, found) < 2e-6
     found[-1, -1, ..., -1] += found.std()
     assert gradients.mixed_error(layer, tensors, found) > 2e-3
+
+
+def test_a_channels_last_workload_has_the_strides_that_pytorch_converts_to():
+    workload = first("conv input=2x3x5x7 out=4 kernel=3 bias then=residual")
+    place = torch.float32, torch.device("cpu")
+    given, last = workload.random_tensors(*place), workload.channels_last().random_tensors(*place)
+    wanted = [machine.channels_last(each) if each.dim() == 4 else each for each in given]
+    assert [each.stride() for each in last] == [each.stride() for each in wanted]

@@ -161,3 +161,13 @@ def test_a_whole_run(tmp_path, device):
         assert row["error"] <= row["bound"]
         assert (row.get("busy_ms", 0) > 0) == (device == "cuda")
     assert sum("graph_ms" in row for row in rows) == (device == "cuda")
+
+
+def test_the_chart_keeps_each_mode_of_a_model():
+    times = {("bf16", "eager"): 6, ("bf16", "trace"): 2, ("fp16", "eager"): 8, ("fp16", "trace"): 4}
+    rows = [
+        {"model": "m", "input": "1", "mode": mode, "way": way, "ms": ms}
+        for (mode, way), ms in times.items()
+    ]
+    wanted = {"m in bf16": {"polytap.trace": 3}, "m in fp16": {"polytap.trace": 2}}
+    assert model_figures.speed_ups(rows) == wanted
