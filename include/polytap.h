@@ -392,7 +392,11 @@ typedef enum polytap_node_kind {
     /* (input, the output's gradient) of a CONV with the same fields, whose kernel is `window`: the
      * gradient of its weight. That of a transposed convolution's weight is the same with the two
      * exchanged, and output_padding taken off padding_end. That of a bias is a SUM. */
-    POLYTAP_NODE_CONV_WEIGHT_GRADIENT = 20
+    POLYTAP_NODE_CONV_WEIGHT_GRADIENT = 20,
+
+    /* (queries, keys, values), each samples x heads x tokens x channels, with no mask; the scores
+     * are scaled by values[0]. Only on Hopper GPUs, in 16 bits, and up to 512 channels. */
+    POLYTAP_NODE_ATTENTION = 21
 } polytap_node_kind;
 
 typedef enum polytap_interpolation {

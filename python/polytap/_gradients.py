@@ -1,7 +1,6 @@
 """A layer's gradients. The input's is the dual operation, and the weight's an operation of its own.
 All of it is made of differentiable calls, so it has gradients in its turn."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from . import _aten
 from ._hooks import gpu_conv_precision
+from ._hopper import is_hopper
 from ._layer import WEIGHT_GRADIENTS, Layer, Operation, PaddingMode
 
 Run = Callable[..., Tensor]  # (layer, input, weight, bias, *operands), on polytap's kernels
@@ -152,12 +152,7 @@ def takes_weight_gradient(x: Tensor) -> bool:
 
 def _beats_cudnn(device: torch.device, dtype: torch.dtype) -> bool:
     on_tensor_cores = dtype != torch.float32 or gpu_conv_precision() == "tf32"
-    return on_tensor_cores and _is_hopper(device)
-
-
-@functools.cache
-def _is_hopper(device: torch.device) -> bool:
-    return torch.cuda.get_device_capability(device) == (9, 0)
+    return on_tensor_cores and is_hopper(device)
 
 
 def _of_weight_gradient(

@@ -2,6 +2,7 @@
 #ifndef PT_BACKEND_H
 #define PT_BACKEND_H
 
+#include "attention.h"
 #include "gradient.h"
 #include "history.h"
 #include "pass.h"
@@ -117,6 +118,11 @@ typedef struct pt_backend {
     polytap_status (*prepare_with_statistic)(const polytap_options *options,
                                              const pt_problem *problem, const pt_pass *pass,
                                              void **work, size_t *workspace_size);
+
+    /* Optional. As prepare(), but `attention` need not outlive the call. */
+    polytap_status (*prepare_attention)(const polytap_options *options,
+                                        const pt_attention *attention, void **work,
+                                        size_t *workspace_size);
 
     /* Optional. wait() returns once the null stream is idle. */
     polytap_status (*wait)(int index);

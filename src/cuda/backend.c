@@ -1,6 +1,7 @@
 /* The GPU's table of functions. */
 #include "core/backend.h"
 
+#include "attention/attention.h"
 #include "blocked/blocked.h"
 #include "core/arithmetic.h"
 #include "core/error.h"
@@ -91,6 +92,14 @@ static polytap_status prepare_with_statistic(const polytap_options *options,
     PT_TRY(start_program(options, &program));
     return end_program(program, pt_add_with_statistic(program, problem, pass), work,
                        workspace_size);
+}
+
+static polytap_status prepare_attention(const polytap_options *options,
+                                        const pt_attention *attention, void **work,
+                                        size_t *workspace_size) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_attention(program, attention), work, workspace_size);
 }
 
 static polytap_status prepare_history(const polytap_options *options, const pt_history *history,
@@ -199,6 +208,7 @@ const pt_backend pt_cuda_backend = {
     .unit_pads = pt_is_depthwise_unit,
     .takes_statistic = takes_statistic,
     .prepare_with_statistic = prepare_with_statistic,
+    .prepare_attention = prepare_attention,
     .wait = wait_for_null_stream,
     .recorder = &pt_graph_recorder,
     .prepare_history = prepare_history,

@@ -152,6 +152,21 @@ static polytap_status prepare_gradient(const polytap_network_job *job, const pt_
     return POLYTAP_OK;
 }
 
+/* ---- Attention ---- */
+
+static polytap_status prepare_attention(const polytap_network_job *job, const pt_task *task,
+                                        pt_call *call) {
+    const polytap_network *network = job->network;
+    if (!network->backend->prepare_attention)
+        return pt_fail(POLYTAP_UNSUPPORTED, "attention runs only on a GPU");
+    const polytap_tensor *of = job->tensors;
+    const pt_attention attention = {&of[task->input], &of[task->weight], &of[task->bias],
+                                    &of[task->result],
+                                    (float)job->schedule->graph.nodes[task->result].op.values[0]};
+    return network->backend->prepare_attention(&network->options, &attention, &call->work,
+                                               &call->scratch_size);
+}
+
 /* ---- Passes ---- */
 
 /* What a pt_pass points to. */
@@ -357,9 +372,10 @@ static polytap_status prepare_call(void *context, int index) {
     if (call->work) return POLYTAP_OK;
     if (task->kind == PT_TASK_HISTORY) return pt_prepare_history(p->job, task, &call->work);
     const polytap_status status =
-        task->kind == PT_TASK_LAYER      ? prepare_layer(p->job, &p->sizing, call)
-        : task->kind == PT_TASK_GRADIENT ? prepare_gradient(p->job, task, call)
-                                         : prepare_passes(p->job, &p->sizing, call);
+        task->kind == PT_TASK_LAYER       ? prepare_layer(p->job, &p->sizing, call)
+        : task->kind == PT_TASK_GRADIENT  ? prepare_gradient(p->job, task, call)
+        : task->kind == PT_TASK_ATTENTION ? prepare_attention(p->job, task, call)
+                                          : prepare_passes(p->job, &p->sizing, call);
     const polytap_value chief = task->operation != PT_NO_VALUE ? task->operation : task->result;
     return pt_blame(&p->sizing.graph->nodes[chief], status);
 }

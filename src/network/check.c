@@ -8,6 +8,7 @@
 #include "shapes.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 polytap_status pt_check_value(const pt_graph *graph, const char *name, polytap_value value) {
@@ -24,6 +25,7 @@ static polytap_status check_inputs(const pt_graph *graph, const polytap_node *op
     case POLYTAP_NODE_CONV_TRANSPOSE: least = 2, most = 3; break;
     case POLYTAP_NODE_CONV_WEIGHT_GRADIENT:
     case POLYTAP_NODE_MATMUL: least = most = 2; break;
+    case POLYTAP_NODE_ATTENTION: least = most = 3; break;
     case POLYTAP_NODE_CONCATENATE: most = POLYTAP_MAX_NODES; break;
     case POLYTAP_NODE_POINTWISE:
         PT_REQUIRE(pt_pointwise_by_kind(op->step), "step %d is not a pointwise step",
@@ -160,6 +162,9 @@ static polytap_status check_fields(const polytap_node *op, const polytap_tensor 
     case POLYTAP_NODE_GROUP_NORM: return check_group_norm(op, x);
     case POLYTAP_NODE_LAYER_NORM:
     case POLYTAP_NODE_RMS_NORM: PT_TRY(check_epsilon(op)); return check_axes(op, rank);
+    case POLYTAP_NODE_ATTENTION:
+        PT_REQUIRE(isfinite((float)op->values[0]), "the scale is %g", op->values[0]);
+        return POLYTAP_OK;
     default: return POLYTAP_OK;
     }
 }
@@ -182,7 +187,7 @@ static void reset_unread_fields(polytap_node *op, int rank) {
 }
 
 polytap_status pt_check_node(const pt_graph *graph, polytap_node *op) {
-    PT_REQUIRE(op->kind >= POLYTAP_NODE_CONV && op->kind <= POLYTAP_NODE_CONV_WEIGHT_GRADIENT,
+    PT_REQUIRE(op->kind >= POLYTAP_NODE_CONV && op->kind <= POLYTAP_NODE_ATTENTION,
                "unknown kind %d", (int)op->kind);
     PT_TRY(check_inputs(graph, op));
     const polytap_tensor *x = &graph->nodes[op->inputs[0]].shape;

@@ -140,6 +140,7 @@ const char *pt_node_kind_name(const polytap_node *op) {
                                         [POLYTAP_NODE_RMS_NORM] = "rms_norm",
                                         [POLYTAP_NODE_CONV_WEIGHT_GRADIENT] =
                                             "conv_weight_gradient",
+                                        [POLYTAP_NODE_ATTENTION] = "attention",
                                         [PT_NODE_INPUT] = "input",
                                         [PT_NODE_CONSTANT] = "constant",
                                         [PT_NODE_OUTPUT] = "output",

@@ -206,6 +206,21 @@ static polytap_status matmul(const pt_sizing *s, const pt_node *node, polytap_te
     return POLYTAP_OK;
 }
 
+static polytap_status attention(const pt_sizing *s, const pt_node *node, polytap_tensor *y) {
+    const polytap_tensor *q = input_of(s, node, 0), *k = input_of(s, node, 1),
+                         *v = input_of(s, node, 2);
+    PT_TRY(check_one_type(s, node));
+    int64_t keys = k->sizes[2];
+    bool fit = q->rank == 4 && k->rank == 4 && v->rank == 4 && unify(&keys, v->sizes[2]);
+    for (int a = 0; fit && a < 4; a++)
+        fit = a == 2 || (unify(&y->sizes[a], k->sizes[a]) && unify(&y->sizes[a], v->sizes[a]));
+    PT_REQUIRE(fit && keys != 0,
+               "queries of %s, keys of %s and values of %s do not fit: each has four axes, only "
+               "the queries' third may differ, and there is at least one key",
+               SHAPE(q), SHAPE(k), SHAPE(v));
+    return POLYTAP_OK;
+}
+
 /* ---- One axis at a time ---- */
 
 static polytap_status pad(const pt_sizing *s, const pt_node *node, int64_t *size) {
@@ -334,6 +349,7 @@ static polytap_status infer(const pt_sizing *s, const pt_node *node, polytap_ten
     case POLYTAP_NODE_CONV_TRANSPOSE: return convolution(s, node, y);
     case POLYTAP_NODE_CONV_WEIGHT_GRADIENT: return weight_gradient(s, node, y);
     case POLYTAP_NODE_MATMUL: return matmul(s, node, y);
+    case POLYTAP_NODE_ATTENTION: return attention(s, node, y);
     case POLYTAP_NODE_POINTWISE: return pointwise(s, node, y);
     case POLYTAP_NODE_CAST: y->dtype = op->dtype; return POLYTAP_OK;
     case POLYTAP_NODE_PAD: return pad(s, node, &y->sizes[op->axis]);

@@ -114,7 +114,8 @@ static pt_task task_alone(const pt_graph *graph, const pt_task *tasks, polytap_v
     case POLYTAP_NODE_PAD:
     case POLYTAP_NODE_UPSAMPLE: task.maps[node->op.axis] = value; break;
     case PT_NODE_HISTORY:
-        task.kind = PT_TASK_HISTORY;
+    case POLYTAP_NODE_ATTENTION:
+        task.kind = pt_kind(node) == PT_NODE_HISTORY ? PT_TASK_HISTORY : PT_TASK_ATTENTION;
         task.weight = inputs[1];
         task.bias = inputs[2];
         break;

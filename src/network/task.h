@@ -24,10 +24,11 @@ typedef enum pt_task_kind {
     PT_TASK_NONE, /* an input or a constant, or a task that was fused into a later one */
     PT_TASK_LAYER,
     PT_TASK_PASS,
-    PT_TASK_GRADIENT, /* of a weight. It has no steps, and its `weight` is the output's gradient */
-    PT_TASK_HISTORY,  /* its weight is the state, and its bias the table of rows */
-    PT_TASK_VIEW,     /* costs nothing, unless it is a reshape that the strides do not allow */
-    PT_TASK_JOIN      /* a concatenation or an output: copies the parts not produced in place */
+    PT_TASK_GRADIENT,  /* of a weight. It has no steps, and its `weight` is the output's gradient */
+    PT_TASK_HISTORY,   /* its weight is the state, and its bias the table of rows */
+    PT_TASK_ATTENTION, /* its weight is the keys, and its bias the values */
+    PT_TASK_VIEW,      /* costs nothing, unless it is a reshape that the strides do not allow */
+    PT_TASK_JOIN       /* a concatenation or an output: copies the parts not produced in place */
 } pt_task_kind;
 
 typedef struct pt_task {

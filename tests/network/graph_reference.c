@@ -269,6 +269,30 @@ static estimate multiply(const evaluation *e, position y) {
     return sum;
 }
 
+static double score(const evaluation *e, position query, int64_t key) {
+    double sum = 0;
+    for (query.at[3] = 0; query.at[3] < e->x->sizes[3]; query.at[3]++) {
+        position k = query;
+        k.at[2] = key;
+        sum += read(e, 0, 4, &query) * read(e, 1, 4, &k);
+    }
+    return sum * e->node->values[0];
+}
+
+static estimate attend(const evaluation *e, position y) {
+    const int64_t keys = extent_of(e->graph, e->value, 1)->sizes[2];
+    static double weights[1024], total; /* of the query, whose channels come one after another */
+    if (keys > 1024) abort();
+    if (y.at[3] == 0) {
+        total = 0;
+        for (int64_t key = 0; key < keys; key++) total += weights[key] = exp(score(e, y, key));
+    }
+    estimate sum = {0, 0};
+    for (y.at[2] = 0; y.at[2] < keys; y.at[2]++)
+        add_term(&sum, weights[y.at[2]] / total * read(e, 2, 4, &y));
+    return sum;
+}
+
 static estimate pointwise(const evaluation *e, position y) {
     double given[3] = {0, e->node->values[0], e->node->values[1]};
     for (int i = 0; i < (int)e->node->input_count; i++)
@@ -389,6 +413,7 @@ static estimate node_element(const evaluation *e, int64_t ordinal) {
     case POLYTAP_NODE_CONV_TRANSPOSE: return convolve(e, y);
     case POLYTAP_NODE_CONV_WEIGHT_GRADIENT: return weight_gradient(e, y);
     case POLYTAP_NODE_MATMUL: return multiply(e, y);
+    case POLYTAP_NODE_ATTENTION: return attend(e, y);
     case POLYTAP_NODE_POINTWISE: return pointwise(e, y);
     case POLYTAP_NODE_UPSAMPLE: return upsample(e, y);
     case POLYTAP_NODE_MAX_POOL:

@@ -56,6 +56,8 @@ static void bad_nodes(polytap_value x, polytap_value w) {
     INVALID(TRY_NODE(NODE(CONV_WEIGHT_GRADIENT, n.groups = 4), x, x), "4 groups do not divide");
     INVALID(TRY_NODE(NODE(CONV_WEIGHT_GRADIENT, n.groups = 1), x, five), "their ranks differ");
     INVALID(TRY_NODE(NODE(MATMUL, n.groups = 1), w, five), "cannot multiply 4x6x3 by 5x1");
+    INVALID(TRY_NODE(NODE(ATTENTION, n.values[0] = 1), w, w, five), "and values of 5x1 do not fit");
+    INVALID(TRY_NODE(NODE(ATTENTION, n.values[0] = 1e40), w, w, w), "the scale is 1e+40");
     INVALID(TRY_NODE(step_node(POLYTAP_STEP_ADD, 0, 0), x, five),
             "(add \"here\"): ?x6x? and 5x1 do not broadcast");
     INVALID(TRY_NODE(step_node(POLYTAP_STEP_RELU, 0, 0), x, x), "takes at most 1");

@@ -152,7 +152,7 @@ def test_a_matmuls_gradients_are_polytaps_on_a_cpu(launches):
 def test_cudnn_keeps_the_weight_gradients_that_it_is_faster_at(
     hopper, dtype, mode, ours, monkeypatch
 ):
-    monkeypatch.setattr(polytap._gradients, "_is_hopper", lambda _: hopper)
+    monkeypatch.setattr(polytap._gradients, "is_hopper", lambda _: hopper)
     with precision(conv=mode, matmul="ieee"):
         assert _beats_cudnn(torch.device("cuda", 0), dtype) == ours
 

@@ -1,7 +1,7 @@
 """Decides which of a graph's nodes go into networks. The library decides how they fuse.
 
 A region is a run of nodes that ends where something outside it needs a result of one of its sums
-(convolutions and matrix products). So it can be one call, made at that point.
+(convolutions, matrix products and attention). So it can be one call, made at that point.
 """
 
 import math
@@ -27,7 +27,8 @@ _LARGEST_INNER_SIZE = 64
 _LARGE_NORM = 1 << 23
 
 _PRODUCTS = {aten.mm.default, aten.bmm.default, aten.addmm.default}
-_SUMS = {aten.convolution.default, LAYER, *_PRODUCTS}
+_ATTENTION = aten.scaled_dot_product_attention.default
+_SUMS = {aten.convolution.default, LAYER, _ATTENTION, *_PRODUCTS}
 # Inductor does each of these, and the steps on both sides of it, in one kernel.
 _REDUCTIONS = {aten.sum, aten.mean, aten.linalg_vector_norm, aten.layer_norm, aten.rms_norm}
 _REDUCTIONS |= {aten.adaptive_avg_pool1d, aten.adaptive_avg_pool2d, aten.adaptive_avg_pool3d}
@@ -37,7 +38,7 @@ NO_SUM = "it would not fuse with a convolution"
 
 
 def is_sum(node: Node) -> bool:
-    return node.target in _SUMS
+    return operator_of(node) in _SUMS
 
 
 def is_view(node: Node) -> bool:
@@ -89,6 +90,8 @@ def trifling_products(reasons: dict[Node, str]) -> list[Node]:
 
 def _products(node: Node) -> int:
     """About how many a sum adds up."""
+    if operator_of(node) is _ATTENTION:
+        return 2 * elements(node) * (hint(value_of(arguments_of(node)[1]).shape[2]) or 1)
     weight = value_of(node.args[-1 if node.target in _PRODUCTS else 1])  # type: ignore[arg-type]
     sizes = weight.shape[-2:-1] if node.target in _PRODUCTS else weight.shape[1:]
     return elements(node) * math.prod(hint(size) or 1 for size in sizes)

@@ -88,7 +88,7 @@ def rewrite(
         if isinstance(each, GraphModule):
             _drop_landmarks(each.graph)
             stable_topological_sort(each.graph)
-            each.graph.eliminate_dead_code()
+            _drop_dead_nodes(each.graph)
             each.recompile()
     return [region.call for region in taken]
 
@@ -97,10 +97,21 @@ def _live_nodes(graph: Graph) -> list[Node]:
     """All but the parts that a landmark stands for."""
     live: set[Node] = set()
     for node in reversed(graph.nodes):
-        if node in live or node.is_impure():
+        if node in live or _must_run(node):
             live.add(node)
             live.update(tensors_read_by(node) if node.target in MARKED else node.all_input_nodes)
     return [node for node in graph.nodes if node in live]
+
+
+def _must_run(node: Node) -> bool:
+    """To PyTorch all attention is random, so one that a network has replaced would still run."""
+    return node.is_impure() and not operation_name(node).startswith("aten._scaled_dot_product")
+
+
+def _drop_dead_nodes(graph: Graph) -> None:
+    for node in reversed(graph.nodes):
+        if not node.users and not _must_run(node):
+            graph.erase_node(node)
 
 
 def obstacle(node: Node, takes_steps: bool, guards: Guards) -> str:

@@ -35,6 +35,7 @@ _COMPOSITES = _UPSAMPLINGS + [
         *("pad", "max_pool1d", "max_pool2d", "max_pool3d", "avg_pool1d", "prelu", "_weight_norm"),
         *("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"),
         *("batch_norm", "instance_norm", "group_norm", "layer_norm", "rms_norm"),
+        "scaled_dot_product_attention",
     )
 ]
 # Inductor's table of decompositions takes these apart.

@@ -46,6 +46,7 @@ class Kind(IntEnum):
     LAYER_NORM = 18
     RMS_NORM = 19
     CONV_WEIGHT_GRADIENT = 20
+    ATTENTION = 21
 
 
 class Interpolation(IntEnum):

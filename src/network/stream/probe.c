@@ -95,6 +95,8 @@ static polytap_status check_node(const pt_timing *t, polytap_value v) {
             (input->time_axis != PT_NO_AXIS || input->batch_axis != PT_NO_AXIS))
             return pt_cannot_stream("its weights are not constants");
     }
+    if (pt_kind(node) == POLYTAP_NODE_ATTENTION && (timed || batched))
+        return pt_cannot_stream("a stream has no attention");
     const bool norms_time = pt_kind(node) == POLYTAP_NODE_GROUP_NORM && x->time_axis > 0;
     if ((timed && y->time_axis == PT_NO_AXIS) || norms_time)
         return pt_cannot_stream("its result depends on the whole signal, or on one part alone");

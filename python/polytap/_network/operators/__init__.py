@@ -4,7 +4,7 @@ and adds the nodes that compute the same. It raises Refusal unless it knows the 
 Graph.result is the operation's fake result. The caller casts what is returned to that one's type.
 """
 
-from . import gradients, layers, norms, pointwise, views, windows  # noqa: F401
+from . import attention, gradients, layers, norms, pointwise, views, windows  # noqa: F401
 from .table import TRANSLATORS
 
 __all__ = ["TRANSLATORS"]

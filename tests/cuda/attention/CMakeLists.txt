@@ -1,0 +1,6 @@
+add_executable(test_attention test_attention.c)
+target_link_libraries(test_attention PRIVATE graph_harness)
+add_test(NAME standin_attention COMMAND test_attention)
+use_standin(standin_attention)
+add_test(NAME gpu_attention COMMAND test_attention)
+set_tests_properties(gpu_attention PROPERTIES SKIP_RETURN_CODE 77)
