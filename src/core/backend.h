@@ -26,6 +26,7 @@ typedef struct pt_fusion_limits {
      * tile of its input once, and not once for each tap of the outer axes. */
     int64_t tiled_channels;
     int64_t norm_pool_channels; /* the widest layer that is better off with a GroupNorm or a pool */
+    bool histories_take_a_step;
 } pt_fusion_limits;
 
 /* The earlier calls that a recorded one waits for. */

@@ -55,6 +55,9 @@ typedef struct pt_history {
 
     int32_t dtype, aligned; /* whether the input and the output start on 16 bytes */
 
+    int32_t step; /* 0, or a pointwise one that the input goes through */
+    float parameters[2];
+
     /* The output's finest first. The state's stride along `row` is that of a copy. */
     int32_t rank, time, row;
     pt_history_loop loops[PT_HISTORY_LOOPS];

@@ -28,6 +28,8 @@ enum { PT_NO_VALUE = -1 };
 /* The most changeable thing that a value is computed from. */
 typedef enum pt_origin { PT_FROM_CONSTANTS, PT_FROM_PARAMETERS, PT_FROM_INPUTS } pt_origin;
 
+typedef enum pt_layout { PT_EITHER_LAYOUT, PT_CHANNELS_FIRST, PT_CHANNELS_LAST } pt_layout;
+
 typedef struct pt_node {
     polytap_node op;      /* owns its name and its inputs */
     polytap_tensor shape; /* sizes may be POLYTAP_ANY_SIZE; only a constant has data and strides */
@@ -35,7 +37,7 @@ typedef struct pt_node {
     int number; /* the value that the caller knows, which messages give */
     int index;  /* among the inputs, the outputs or the network's allocations; else -1 */
     int users, last_user;
-    bool channels_last; /* a reshape that is a copy unless its input has that layout */
+    pt_layout layout; /* of a reshape, which is a copy if its input has the other */
 } pt_node;
 
 typedef struct pt_graph {

@@ -139,7 +139,7 @@ static polytap_status finish(polytap_network *network) {
     static pt_rewrite_rule *const widen[] = {pt_widen_in_each_user, pt_find_added_product};
     static pt_rewrite_rule *const lower[] = {pt_fold_upsampling, pt_split_norm, pt_merge_affine};
     static pt_rewrite_rule *const tidy[] = {pt_view_constant, /* of what folding leaves */
-                                            pt_copy_residual_input};
+                                            pt_copy_residual_input, pt_copy_thin_input};
     const pt_fusion_limits *limits = &network->backend->fusion;
     pt_graph *graph = &network->schedule.graph;
     PT_TRY(pt_prune(graph));

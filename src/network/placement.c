@@ -29,12 +29,13 @@ static bool loads_tiles(const placer *p, polytap_value value) {
     return pt_loads_tiles(p->graph, &p->graph->nodes[value], &p->job->network->backend->fusion);
 }
 
-/* A pass changes an image's layout for nothing, and a convolution reads tiles channels-last. */
-static bool feeds_tiles(const placer *p, const pt_task *pass) {
-    const pt_node *result = &p->graph->nodes[pass->result];
-    return pass->kind == PT_TASK_PASS && pass->round < 0 && result->shape.rank > 3 &&
-           result->users == 1 && loads_tiles(p, result->last_user) &&
-           p->graph->nodes[result->last_user].op.inputs[0] == pass->result;
+/* A pass or a join changes an image's layout for nothing, and a convolution reads tiles
+ * channels-last. */
+static bool feeds_tiles(const placer *p, const pt_task *task) {
+    const pt_node *result = &p->graph->nodes[task->result];
+    return (task->kind == PT_TASK_PASS || task->kind == PT_TASK_JOIN) && task->round < 0 &&
+           result->shape.rank > 3 && result->users == 1 && loads_tiles(p, result->last_user) &&
+           p->graph->nodes[result->last_user].op.inputs[0] == task->result;
 }
 
 /* The value whose layout a task's result takes. Of a join's parts that is one which can be written
@@ -54,7 +55,7 @@ static pt_order order_for(const placer *p, const pt_task *task) {
     if (task->kind == PT_TASK_HISTORY)
         return pt_history_order(p->job->network->backend, &p->graph->nodes[task->result], x, y);
     if (task->kind == PT_TASK_GRADIENT) return pt_row_major(y->rank);
-    if (feeds_tiles(p, task) || p->graph->nodes[task->result].channels_last)
+    if (feeds_tiles(p, task) || p->graph->nodes[task->result].layout == PT_CHANNELS_LAST)
         return pt_channels_last(y->rank);
     if (task->kind != PT_TASK_LAYER)
         return x->rank == y->rank && task->kind != PT_TASK_VIEW ? pt_order_of(x)
@@ -79,7 +80,9 @@ static bool find_view(const placer *p, const pt_task *task, size_t *offset) {
     if (task->kind != PT_TASK_VIEW) return false;
     const pt_node *node = &p->graph->nodes[task->result];
     polytap_tensor *tensors = p->job->tensors;
-    if (node->channels_last && tensors[task->input].strides[1] != 1) return false;
+    const pt_layout found =
+        tensors[task->input].strides[1] == 1 ? PT_CHANNELS_LAST : PT_CHANNELS_FIRST;
+    if (node->layout != PT_EITHER_LAYOUT && node->layout != found) return false;
     return pt_view(&p->sizing, node, &tensors[task->input], &tensors[task->result], offset);
 }
 

@@ -116,6 +116,7 @@ static pt_task task_alone(const pt_graph *graph, const pt_task *tasks, polytap_v
     case PT_NODE_HISTORY:
     case POLYTAP_NODE_ATTENTION:
         task.kind = pt_kind(node) == PT_NODE_HISTORY ? PT_TASK_HISTORY : PT_TASK_ATTENTION;
+        task.operation = value;
         task.weight = inputs[1];
         task.bias = inputs[2];
         break;
@@ -141,9 +142,9 @@ static bool may_fuse(const pt_fusion *f) {
 
 static bool fuse_with_producer(const pt_graph *graph, pt_task *tasks, pt_task *task,
                                const pt_fusion_limits *limits) {
-    static pt_fusion_rule *const rules[] = {pt_fuse_epilogue, pt_fuse_crop,
-                                            pt_fuse_pool,     pt_fuse_maps,
-                                            pt_fuse_prologue, pt_fuse_gradient_cast};
+    static pt_fusion_rule *const rules[] = {
+        pt_fuse_epilogue, pt_fuse_crop,          pt_fuse_pool,        pt_fuse_maps,
+        pt_fuse_prologue, pt_fuse_gradient_cast, pt_fuse_history_step};
     if (task->kind == PT_TASK_NONE) return false;
     pt_task *producer = &tasks[task->input], fused;
     const pt_fusion fusion = {graph, producer, task, limits};

@@ -23,6 +23,7 @@ from .._side_by_side import side_by_side
 from .accounts import Account
 from .calls import ANY_LAYOUT, NETWORK, Call
 from .regions import NO_SUM, find_regions, is_view, trifling_products, why_inductor_is_better
+from .scalars import move_scalars
 from .symbols import Symbols
 
 
@@ -46,6 +47,8 @@ def rewrite(
     graph = module.graph
     symbols = Symbols(graph)
     symbols.detach_sizes()
+    if takes_steps:
+        move_scalars(graph)
     inputs = list(graph.find_nodes(op="placeholder"))
     weights = {inputs[i] for i in parameters}.union(graph.find_nodes(op="get_attr"))
     guards = Guards.NONE if backward else Guards.FEW

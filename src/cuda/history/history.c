@@ -3,6 +3,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/steps.h"
 #include "cuda/family.h"
 #include "kernels/arguments.h"
 
@@ -50,10 +51,13 @@ polytap_status pt_add_history(pt_program *program, const pt_history *history) {
     pt_prelude prelude;
     begin_prelude(&prelude, program, THREADS, args.units >= PT_NARROW_LIMIT);
     pt_define(&prelude, "TYPE", history->dtype);
+    pt_define(&prelude, "PT_ROUGH", history->dtype != POLYTAP_FLOAT32);
     pt_define(&prelude, "UNIT_BYTES", unit_bytes);
     pt_define(&prelude, "RANK", history->rank);
     pt_define(&prelude, "TIME", history->time);
     pt_define(&prelude, "ROW", history->row);
+    const pt_pointwise_info *step = pt_pointwise_by_kind((polytap_step_kind)history->step);
+    if (step) pt_write(&prelude.text, "#define STEP pt_step_%s\n", step->name);
     pt_end_prelude(&prelude, "cuda/history/kernels/history.cu");
     pt_write(&program->explanation, "kernel: history, %d bytes a thread\n", unit_bytes);
     return pt_add_launch(program, launch, &prelude, "pt_join_history");

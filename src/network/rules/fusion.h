@@ -16,7 +16,7 @@ typedef bool pt_fusion_rule(const pt_fusion *fusion, pt_task *fused);
 
 /* One file each. */
 pt_fusion_rule pt_fuse_epilogue, pt_fuse_prologue, pt_fuse_gradient_cast, pt_fuse_crop,
-    pt_fuse_pool, pt_fuse_maps;
+    pt_fuse_pool, pt_fuse_maps, pt_fuse_history_step;
 
 static inline const pt_node *pt_node_of(const pt_fusion *fusion, polytap_value value) {
     return &fusion->graph->nodes[value];

@@ -30,6 +30,17 @@ polytap_value pt_emit_cast(pt_rewrite *r, polytap_value v, polytap_dtype dtype) 
     return pt_emit(r, (polytap_node){.kind = POLYTAP_NODE_CAST, PT_INPUTS(v), .dtype = dtype});
 }
 
+polytap_value pt_emit_in_layout(pt_rewrite *r, pt_layout layout) {
+    polytap_value input = 0;
+    r->status = pt_append_node(r->to, &r->node, &input);
+    polytap_node same = {
+        .kind = POLYTAP_NODE_RESHAPE, PT_INPUTS(input), .axis_count = r->node.shape.rank};
+    for (int a = 0; a < same.axis_count; a++) same.sizes[a] = POLYTAP_SIZE_OF_AXIS(a);
+    const polytap_value view = pt_emit(r, same);
+    if (r->status == POLYTAP_OK) r->to->nodes[view].layout = layout;
+    return view;
+}
+
 static polytap_status rewrite_node(pt_rewrite *r, pt_rewrite_rule *const *rules, int count,
                                    polytap_value *renamed) {
     const polytap_node *op = &r->original->op;

@@ -31,6 +31,10 @@ polytap_value pt_emit_scalar_step(pt_rewrite *rewrite, polytap_step_kind step, p
                                   double a);
 polytap_value pt_emit_cast(pt_rewrite *rewrite, polytap_value v, polytap_dtype dtype);
 
+/* The node as it is, and a view of it. Layouts are not known yet, so the view becomes a copy later,
+ * where one is needed. */
+polytap_value pt_emit_in_layout(pt_rewrite *rewrite, pt_layout layout);
+
 /* In a polytap_node's initialiser. */
 #define PT_INPUTS(...)                                                                             \
     .inputs = (polytap_value[]){__VA_ARGS__},                                                      \
@@ -45,6 +49,6 @@ static inline bool pt_is_binary(const pt_node *node, polytap_step_kind step) {
 pt_rewrite_rule pt_drop_identity, pt_view_constant, pt_fold_padding, pt_find_square, pt_find_gate,
     pt_find_snake, pt_find_norm, pt_drop_unit_axis, pt_drop_round_trip, pt_widen_in_each_user,
     pt_fold_upsampling, pt_split_norm, pt_merge_affine, pt_find_added_product,
-    pt_copy_residual_input;
+    pt_copy_residual_input, pt_copy_thin_input;
 
 #endif

@@ -28,6 +28,11 @@ polytap_status pt_prepare_history(const polytap_network_job *job, const pt_task 
                     .dtype = (int32_t)y->dtype,
                     .aligned = ((uintptr_t)x->data | (uintptr_t)y->data) % 16 == 0,
                     .time = -1};
+    if (task->before.count > 0) {
+        const double *values = job->schedule->graph.nodes[task->before.links->node].op.values;
+        h.step = (int32_t)task->before.links->kind;
+        h.parameters[0] = (float)values[0], h.parameters[1] = (float)values[1];
+    }
     const pt_order order = pt_order_of(y);
     for (const int *a = order.axes; a < order.axes + y->rank; a++) {
         pt_history_loop loop = {y->sizes[*a], x->strides[*a], y->strides[*a], state->strides[*a]};

@@ -227,3 +227,22 @@ def test_the_benchmark_and_its_peers(name, device, capsys):
     pytest.importorskip("transformers")
     streams.main([name, "--small", "--slots", "2", "--device", device, "--peers", "eager"])
     assert "times the best peer" in capsys.readouterr().out
+
+
+@needs_gpu
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 2e-6), (torch.float16, 5e-4)])
+@pytest.mark.parametrize("channels", [3, 16])
+def test_a_history_applies_the_activation_before_it(channels, dtype, bound):
+    class Unit(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = causal(5, channels, 2), causal(channels, channels, 3)
+
+        def forward(self, x):
+            x = self.first(x)
+            return x + self.second(F.elu(x, 0.7))
+
+    model, x = Unit().to("cuda", dtype), random(2, 5, 17, device="cuda", dtype=dtype)
+    stream = polytap.trace(model, x).stream(2)
+    assert_close(streamed(stream, x, (1, 3)), reference(model, x), bound)
+    assert ": elu, history" in stream.explain(x[..., :1])

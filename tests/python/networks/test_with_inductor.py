@@ -84,3 +84,16 @@ def test_modes(mode):
         x = random(2, 8, 12, 12, device="cuda")
         with torch.no_grad():
             assert_close(ours(x), reference(exact(x)))
+
+
+@needs_gpu
+@torch.no_grad()
+def test_a_float_that_varies_stays_in_the_network():
+    def function(x, w, gain):
+        return F.conv1d(F.conv1d(x, w) * gain, w)
+
+    x, w, ours = random(2, 4, 20, device="cuda"), random(4, 4, 3, device="cuda"), compiled(function)
+    for gain in (0.3, -1.7, 2.9):
+        output, explanations = with_explanations(ours, x, w, gain)
+        assert_close(output, function(exact(x), exact(w), gain))
+        assert len(explanations) == 1

@@ -1,7 +1,9 @@
 /* Each thread moves one unit of a window: to the output, and if it is among the last, to the slot.
  *
  *   TYPE, UNIT_BYTES    a unit is one element, or 16 bytes of them
- *   RANK, TIME, ROW     as in pt_history */
+ *   RANK, TIME, ROW     as in pt_history
+ *   STEP                if defined, the function that the input goes through */
+#include "core/pointwise.h"
 #include "cuda/device/common.h"
 #include "cuda/history/kernels/arguments.h"
 
@@ -9,6 +11,20 @@ DEVICE void repeat(float value, uint32_t words[4]) {
     UNROLL
     for (int i = 0; i < 4; i++)
         words[i] = TYPE == FLOAT32 ? bits_of(value) : narrow_pair(TYPE, value, value);
+}
+
+DEVICE void load_input(const pt_history_args *args, int64_t unit, uint32_t words[4]) {
+    load_words(UNIT_BYTES, words, args->input + unit * UNIT_BYTES);
+#ifdef STEP
+    const float a = args->history.parameters[0], b = args->history.parameters[1];
+    UNROLL
+    for (int i = 0; 4 * i < UNIT_BYTES; i++) {
+        const float low = STEP(widen(TYPE, words[i]), a, b);
+        words[i] = TYPE == FLOAT32
+                       ? bits_of(low)
+                       : narrow_pair(TYPE, low, STEP(widen(TYPE, words[i] >> 16), a, b));
+    }
+#endif
 }
 
 DEVICE void join_history(const pt_history_args *args) {
@@ -33,9 +49,7 @@ DEVICE void join_history(const pt_history_args *args) {
     else if (source < h->kept)
         load_words(UNIT_BYTES, words,
                    args->state + (state + row.copy * a_copy + source * a_cell) * UNIT_BYTES);
-    else
-        load_words(UNIT_BYTES, words,
-                   args->input + (input + (source - h->kept) * h->loops[TIME].input) * UNIT_BYTES);
+    else load_input(args, input + (source - h->kept) * h->loops[TIME].input, words);
 
     if (w < h->length) store_words(UNIT_BYTES, args->output + output * UNIT_BYTES, words);
     state += (row.copy ^ 1) * a_copy + (w - h->chunk) * a_cell;
