@@ -121,14 +121,15 @@ LISTED = build/plain/tests/check_layers --device cuda --data signed --unwritten-
     $(wildcard tests/cuda/*/layers.txt)
 GRADIENTS = build/plain/tests/check_layers --device cuda --data signed \
     tests/cuda/weight_gradient/shapes.txt
-IN_NETWORKS = test_units test_statistics
+IN_NETWORKS = blocked/test_units blocked/test_statistics attention/test_attention
 BENCHMARKED = build/plain/tests/cuda/tap_gemm/check_benchmarked 1 $(wildcard bench/*.txt)
 sanitize: plain-build
-	cmake --build build/plain -j $(JOBS) --target check_layers check_benchmarked $(IN_NETWORKS)
+	cmake --build build/plain -j $(JOBS) --target check_layers check_benchmarked \
+	    $(notdir $(IN_NETWORKS))
 	for tool in $(TOOLS); do echo "$$tool" && $(SANITIZE) $(BENCHMARKED) && \
 	    $(SANITIZE) $(LISTED) --math fp32 && $(SANITIZE) $(LISTED) --dtype bfloat16 && \
 	    $(SANITIZE) $(GRADIENTS) --math fp32 && $(SANITIZE) $(GRADIENTS) --dtype bfloat16 && \
-	    $(foreach test,$(IN_NETWORKS),$(SANITIZE) build/plain/tests/cuda/blocked/$(test) &&) \
+	    $(foreach test,$(IN_NETWORKS),$(SANITIZE) build/plain/tests/cuda/$(test) &&) \
 	    POLYTAP_PORTABLE=1 $(SANITIZE) $(LISTED) --math tf32 || exit 1; done
 
 lint: test-build plain-build package

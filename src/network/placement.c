@@ -25,8 +25,10 @@ typedef struct placer {
 
 /* ---- Strides ---- */
 
+/* Layouts matter to a wide layer too, which reads each tile several times. */
 static bool loads_tiles(const placer *p, polytap_value value) {
-    return pt_loads_tiles(p->graph, &p->graph->nodes[value], &p->job->network->backend->fusion);
+    return p->job->network->backend->fusion.tiled_channels > 0 &&
+           pt_suits_tiles(p->graph, &p->graph->nodes[value]);
 }
 
 /* A pass or a join changes an image's layout for nothing, and a convolution reads tiles
