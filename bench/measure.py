@@ -11,7 +11,7 @@ import torch
 
 import calls
 from check import check
-from machine import MODES, Machine, Timing, channels_last, clock, select, synchronize
+from machine import MODES, Machine, Timing, clock, select, synchronize
 from polytap import _C
 from polytap._jobs import Job, prepare
 from polytap._layer import Math
@@ -83,12 +83,10 @@ def _fill_in(result: Result, machine: Machine, row: Row, peers: list[str], repea
     result.floor_seconds = machine.floor_seconds(row.mode, *_C.cost(job.handle))
     result.explanation = _C.explain(job.handle)
 
-    inputs = {"polytap": row.workload.random_tensors(MODES[row.mode], device)}
+    workloads = {"polytap": row.workload}
     if "channels-last" in peers and layer.rank >= 2:
-        inputs[ours_beside("channels-last")] = [
-            channels_last(each) if each is not None and each.dim() == layer.rank + 2 else each
-            for each in inputs["polytap"]
-        ]
+        workloads[ours_beside("channels-last")] = row.workload.channels_last()
+    inputs = {who: each.random_tensors(MODES[row.mode], device) for who, each in workloads.items()}
     call = calls.ours(layer)
     torch.backends.cudnn.benchmark = True
     for name, tensors in inputs.items():

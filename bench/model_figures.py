@@ -48,9 +48,9 @@ def speed_ups(rows: list[Record]) -> dict[str, dict[str, float]]:
             least = min(map(_best_ms, peers))
             ours = {name: _fastest(case, [way]) for way, name in _CHARTED.items()}
             gains = {name: least / row["ms"] for name, row in ours.items() if row}
-            name = case[0]["model"]
-            name += f" in {case[0]['mode']}" * (names.count(name) > 1)
-            found |= {name: gains} if gains else {}
+            model = case[0]["model"]
+            label = model if names.count(model) == 1 else f"{model} in {case[0]['mode']}"
+            found |= {label: gains} if gains else {}
     return dict(sorted(found.items(), key=lambda item: -max(item[1].values())))
 
 
