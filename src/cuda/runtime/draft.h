@@ -8,6 +8,8 @@
 
 #include "core/text.h"
 
+#include <stdio.h>
+
 typedef struct pt_draft {
     int64_t *words;
     int capacity, length;
@@ -18,21 +20,36 @@ static inline pt_draft pt_draft_over(int64_t *words, int capacity) {
     return (pt_draft){.words = words, .capacity = capacity};
 }
 
-/* Like printf, with %d, PRId64, %c, %s and %% alone. The format must be a literal, since only its
- * address is kept; a string is copied. */
-#define pt_write(draft, ...) pt_write_format(draft, "" __VA_ARGS__)
-void pt_write_format(pt_draft *draft, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
-static inline void pt_write_word(pt_draft *draft, int64_t word) {
-    if (draft->length < draft->capacity) draft->words[draft->length++] = word;
-    else draft->cut = true;
+static inline void pt_write_words(pt_draft *draft, const int64_t *words, int count) {
+    if (count > draft->capacity - draft->length) {
+        draft->capacity = draft->length; /* so that nothing shorter follows the gap */
+        draft->cut = true;
+        return;
+    }
+    for (int i = 0; i < count; i++) draft->words[draft->length + i] = words[i];
+    draft->length += count;
 }
 
-/* A quicker pt_write(), for a literal format whose only conversion is a %d. */
+/* Like printf, with up to 11 of %d, PRId64, %c and %s, and with %%. Only the addresses of the
+ * format and the strings are kept, so they must never change or be freed. */
+#define pt_write(draft, ...)                                                                       \
+    do {                                                                                           \
+        enum { count_ = PT_THIRTEENTH(__VA_ARGS__, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0) };    \
+        const int64_t words_[] = {                                                                 \
+            PT_TWELVE_WORDS("" __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)};                  \
+        if (false) printf(__VA_ARGS__); /* which has the compiler check the format */              \
+        pt_write_words(draft, words_, count_);                                                     \
+    } while (false)
+#define PT_THIRTEENTH(a, b, c, d, e, f, g, h, i, j, k, l, m, ...) m
+#define PT_FOUR_WORDS(a, b, c, d) (int64_t)(a), (int64_t)(b), (int64_t)(c), (int64_t)(d)
+#define PT_TWELVE_WORDS(a, b, c, d, e, f, g, h, i, j, k, l, ...)                                   \
+    PT_FOUR_WORDS(a, b, c, d), PT_FOUR_WORDS(e, f, g, h), PT_FOUR_WORDS(i, j, k, l)
+
+static inline void pt_write_word(pt_draft *draft, int64_t word) { pt_write_words(draft, &word, 1); }
+
+/* For a format whose only conversion is a %d. It takes a number of any type. */
 static inline void pt_write_number(pt_draft *draft, const char *format, int64_t value) {
-    pt_write_word(draft, (intptr_t)format);
-    pt_write_word(draft, value);
+    pt_write_words(draft, (int64_t[]){(intptr_t)format, value}, 2);
 }
 
 /* For long text that follows from one number: print() is called when the draft is printed. */

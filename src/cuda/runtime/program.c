@@ -15,8 +15,9 @@
 polytap_status pt_create_program(const pt_gpu *gpu, pt_program **program) {
     pt_program *made = *program = malloc(sizeof *made);
     if (!made) return pt_out_of_memory("a job");
-    *made = (pt_program){
-        .gpu = gpu, .explanation = pt_draft_over(made->explanation_words, PT_EXPLANATION_WORDS)};
+    memset(made, 0, offsetof(pt_program, explanation));
+    made->gpu = gpu;
+    made->explanation = pt_draft_over(made->explanation_words, PT_EXPLANATION_WORDS);
     return POLYTAP_OK;
 }
 
