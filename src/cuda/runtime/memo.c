@@ -10,23 +10,26 @@ typedef struct pt_memo_entry {
     int64_t words[]; /* the key's, and then the answer */
 } entry;
 
-static uint64_t mixed(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-    return hash ^ hash >> 29;
+/* Folds the two halves of a product. The constants keep small numbers from being weak factors. */
+static uint64_t mixed(uint64_t hash, uint64_t first, uint64_t second) {
+    const __uint128_t product = (__uint128_t)(hash ^ first ^ UINT64_C(0x9E3779B97F4A7C15)) *
+                                (second ^ UINT64_C(0xB7E151628AED2A6B));
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
 /* Four hashes side by side, so that no multiplication waits for the one before. */
 pt_key pt_key_of(const int64_t *words, int length) {
+    const uint64_t *w = (const uint64_t *)words;
     uint64_t a = 1, b = 2, c = 3, d = 4;
     int i = 0;
-    for (; i + 4 <= length; i += 4) {
-        a = mixed(a, (uint64_t)words[i]);
-        b = mixed(b, (uint64_t)words[i + 1]);
-        c = mixed(c, (uint64_t)words[i + 2]);
-        d = mixed(d, (uint64_t)words[i + 3]);
+    for (; i + 8 <= length; i += 8) {
+        a = mixed(a, w[i], w[i + 1]);
+        b = mixed(b, w[i + 2], w[i + 3]);
+        c = mixed(c, w[i + 4], w[i + 5]);
+        d = mixed(d, w[i + 6], w[i + 7]);
     }
-    for (; i < length; i++) a = mixed(a, (uint64_t)words[i]);
-    return (pt_key){words, length, mixed(mixed(mixed(mixed((uint64_t)length, a), b), c), d)};
+    for (; i < length; i++) a = mixed(a, w[i], 0);
+    return (pt_key){words, length, mixed(mixed((uint64_t)length, a, b), c, d)};
 }
 
 const void *pt_recall(pt_memo *memo, const pt_key *key) {

@@ -1,7 +1,10 @@
 #include "prelude.h"
 
+#include "memo.h"
+
 void pt_begin_prelude(pt_prelude *prelude, const pt_gpu *gpu, int threads) {
     prelude->text = pt_draft_over(prelude->words, PT_PRELUDE_WORDS);
+    prelude->identity = NULL;
     pt_define(prelude, "THREADS", threads);
     pt_define(prelude, "HAS_WGMMA", gpu->wgmma);
     pt_define(prelude, "HAS_BULK_COPY", gpu->bulk_copy);
@@ -30,4 +33,15 @@ static void print_wgmma_operands(pt_text *text, int columns) {
 void pt_define_mma(pt_prelude *prelude, const pt_gpu *gpu, int columns) {
     pt_define(prelude, "MMA_COLUMNS", columns);
     if (gpu->wgmma) pt_write_later(&prelude->text, print_wgmma_operands, columns);
+}
+
+/* The identity is the place of the text in a table of all that have been met. */
+void pt_close_prelude(pt_prelude *prelude, const char *last_line) {
+    static pt_memo met;
+    pt_write_word(&prelude->text, (intptr_t)last_line);
+    const pt_key key = pt_key_of(prelude->words, prelude->text.length);
+    prelude->hash = key.hash;
+    if (prelude->text.cut || (prelude->identity = pt_recall(&met, &key))) return;
+    pt_remember(&met, &key, "", 0);
+    prelude->identity = pt_recall(&met, &key);
 }

@@ -60,19 +60,18 @@ static polytap_status print_and_load(const pt_gpu *gpu, const pt_draft *source, 
     return pt_load_kernel(gpu, buffer, entry, function);
 }
 
-static polytap_status find_kernel(const pt_gpu *gpu, const pt_draft *source, const char *entry,
+static polytap_status find_kernel(const pt_gpu *gpu, const pt_prelude *source, const char *entry,
                                   void **function) {
     static pt_memo loaded;
-    pt_draft named = *source; /* the key goes on past the source's end */
-    pt_write(&named, "%s %" PRId64, entry, (int64_t)(intptr_t)gpu);
-    if (named.cut) return print_and_load(gpu, source, entry, function);
-    const pt_key key = pt_key_of(named.words, named.length);
+    if (!source->identity) return print_and_load(gpu, &source->text, entry, function);
+    const int64_t words[] = {(intptr_t)source->identity, (intptr_t)entry, (intptr_t)gpu};
+    const pt_key key = pt_key_of(words, PT_COUNT(words));
     void *const *known = pt_recall(&loaded, &key);
     if (known) {
         *function = *known;
         return POLYTAP_OK;
     }
-    PT_TRY(print_and_load(gpu, source, entry, function));
+    PT_TRY(print_and_load(gpu, &source->text, entry, function));
     if (*function) pt_remember(&loaded, &key, function, sizeof *function);
     return POLYTAP_OK;
 }
@@ -86,7 +85,7 @@ polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, pt_pr
         return pt_fail(POLYTAP_UNSUPPORTED, "%s has too many arguments: %zu bytes, %d pointers",
                        entry, launch->args_bytes, launch->pointer_count);
     void *function;
-    PT_TRY(find_kernel(program->gpu, &source->text, entry, &function));
+    PT_TRY(find_kernel(program->gpu, source, entry, &function));
 
     const size_t pointer_bytes = (size_t)launch->pointer_count * sizeof *launch->pointers;
     pt_launch *copy = malloc(sizeof *copy + pointer_bytes + launch->args_bytes);

@@ -82,9 +82,9 @@ enum { PT_RESERVE_ALIGNMENT = 256 };
 /* Returns the offset of that many more bytes of workspace. */
 size_t pt_reserve(pt_program *program, int64_t bytes);
 
-/* Appends a copy of the launch, which runs the kernel of that source whose name is `entry`. A
- * source that has been met before costs a look-up; a new one is compiled, or read from the cache.
- */
+/* Appends a copy of the launch, which runs the kernel of that source whose name is `entry`, a
+ * literal. A source that has been met before costs a look-up; a new one is compiled, or read from
+ * the cache. */
 polytap_status pt_add_launch(pt_program *program, const pt_launch *launch, pt_prelude *source,
                              const char *entry);
 

@@ -172,12 +172,8 @@ static void explain(pt_program *program, const pt_sum *sum, const pt_tiling *t) 
 }
 
 static uint64_t layout_of(const pt_problem *p, const pt_tiling *t, const pt_prelude *source) {
-    const int64_t sets[] = {(int64_t)pt_key_of(source->words, source->text.length).hash,
-                            t->channel_tiles,
-                            p->out_channels,
-                            p->groups,
-                            p->weight.group,
-                            p->weight.sample};
+    const int64_t sets[] = {(int64_t)source->hash, t->channel_tiles, p->out_channels, p->groups,
+                            p->weight.group,       p->weight.sample};
     return pt_key_of(sets, PT_COUNT(sets)).hash;
 }
 
