@@ -155,6 +155,17 @@ bool pt_operand_may_be_output(const polytap_layer *layer, const polytap_args *ar
     return added && pt_same_layout(&args->operands[index], &args->output);
 }
 
+static void copy_steps(pt_steps *to, const pt_steps *from) {
+    to->count = from->count;
+    memcpy(to->at, from->at, (size_t)from->count * sizeof *from->at);
+}
+
+void pt_copy_problem(pt_problem *to, const pt_problem *from) {
+    memcpy(to, from, offsetof(pt_problem, before));
+    copy_steps(&to->before, &from->before);
+    copy_steps(&to->then, &from->then);
+}
+
 /* ---- Operations ---- */
 
 static void lower_conv(lowering *l, const pt_shapes *shapes) {

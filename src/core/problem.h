@@ -77,6 +77,9 @@ typedef struct pt_problem {
     pt_steps before, then;
 } pt_problem;
 
+/* Quicker than an assignment, since it leaves out the steps that are not counted. */
+void pt_copy_problem(pt_problem *to, const pt_problem *from);
+
 /* The memory of one run. */
 typedef struct pt_buffers {
     const void *input, *weight, *bias;

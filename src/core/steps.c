@@ -5,13 +5,12 @@
 
 #include <string.h>
 
-#define ROW(kind, function, ...) {kind, #function, __VA_ARGS__},
+/* Their kinds count from 1, with no gaps. */
+#define ROW(kind, function, ...) [(kind)-1] = {kind, #function, __VA_ARGS__},
 static const pt_pointwise_info pointwise[] = {PT_POINTWISE_STEPS(ROW)};
 
 const pt_pointwise_info *pt_pointwise_by_kind(polytap_step_kind kind) {
-    for (int i = 0; i < PT_COUNT(pointwise); i++)
-        if (pointwise[i].kind == kind) return &pointwise[i];
-    return NULL;
+    return (unsigned)kind - 1 < PT_COUNT(pointwise) ? &pointwise[kind - 1] : NULL;
 }
 
 const pt_pointwise_info *pt_pointwise_by_name(const char *name) {

@@ -16,9 +16,13 @@ typedef struct pt_strands {
 
 /* For a tile of `size` outputs, with so many taps each. */
 static inline pt_strands pt_strands_of(const pt_axis *axis, int64_t taps, int64_t size) {
-    const int64_t period = axis->in_stride / pt_gcd(axis->in_stride, axis->shift_stride);
-    const int64_t hop = period * axis->shift_stride / axis->in_stride;
-    const pt_strands shared = {pt_lesser(period, taps), size + (taps - 1) / period * hop, hop};
+    int64_t period = 1, hop = axis->shift_stride, hops = taps - 1;
+    if (axis->in_stride > 1) { /* most axes are spared the divisions */
+        period = axis->in_stride / pt_gcd(axis->in_stride, axis->shift_stride);
+        hop = period * axis->shift_stride / axis->in_stride;
+        hops /= period;
+    }
+    const pt_strands shared = {pt_lesser(period, taps), size + hops * hop, hop};
     return shared.count * shared.length > taps * size ? (pt_strands){taps, size, 0} : shared;
 }
 

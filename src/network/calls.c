@@ -123,9 +123,12 @@ static polytap_status pack_ahead(const polytap_network_job *job, pt_call *call) 
     const polytap_job *second = call->second_layer;
     if (!packed || (second && !first[1].task->packed)) return POLYTAP_OK;
     const polytap_tensor *weight = &call->layer->args.weight;
-    PT_TRY(pt_pack_weights(packed, call->layer, weight, second ? second->args.weight.data : NULL,
-                           NULL));
     PT_TRY(pt_find_packed(packed, call->layer, weight, &call->packed_weight));
+    if (!call->packed_weight) {
+        PT_TRY(pt_pack_weights(packed, call->layer, weight,
+                               second ? second->args.weight.data : NULL, NULL));
+        PT_TRY(pt_find_packed(packed, call->layer, weight, &call->packed_weight));
+    }
     if (call->packed_weight && job->network->backend->packing(call->layer->work).replaces_workspace)
         call->scratch_size = 0;
     return POLYTAP_OK;

@@ -80,7 +80,7 @@ static const pt_problem *match_axes(const pt_problem *first, const pt_problem *s
         !pt_axis_is_plain(&second->axes[2]) ||
         second->axes[2].in_size != pt_volume(first->final_size))
         return second;
-    *split = *second;
+    pt_copy_problem(split, second);
     for (int a = 0; a < 3; a++) split->axes[a] = pt_plain_axis(first->final_size[a]);
     split_strides(&split->input, split);
     split_strides(&split->output, split);

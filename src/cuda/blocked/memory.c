@@ -142,12 +142,12 @@ static bool plan_memory(pt_blocked_tiling *t, const pt_gpu *gpu) {
  * to share evenly. */
 static void choose_rounds(pt_blocked_tiling *t, const pt_gpu *gpu) {
     enum { ENOUGH = 8 }; /* tiles for each multiprocessor */
-    pt_blocked_tiling holding = *t;
-    holding.rounds =
+    const int rounds =
         pt_largest_divisor(t->convs->column_tiles, t->work / ENOUGH / gpu->multiprocessors);
-    holding.holds_input = true;
-    if (holding.rounds > 1 && t->statistic.kind != PT_MOMENTS && plan_memory(&holding, gpu) &&
-        holding.blocks_per_sm == t->blocks_per_sm &&
+    if (rounds == 1 || t->statistic.kind == PT_MOMENTS) return;
+    pt_blocked_tiling holding = *t;
+    holding.rounds = rounds, holding.holds_input = true;
+    if (plan_memory(&holding, gpu) && holding.blocks_per_sm == t->blocks_per_sm &&
         holding.convs->chunk_planes == t->convs->chunk_planes)
         *t = holding;
 }

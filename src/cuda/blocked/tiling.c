@@ -236,10 +236,12 @@ static tile_class best_class(const pt_blocked_tiling *t, const pt_gpu *gpu) {
     return (tile_class){1, inputs > 4 ? 1 : narrow && taps >= 3 && inputs == 1 ? 4 : 2, columns};
 }
 
-/* The best class, or one like it that shared memory holds. A lone block needs two warpgroups. */
-static bool choose_large_tile(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class best) {
+/* The best class, which `t` is shaped for, or one like it that shared memory holds. A lone block
+ * needs two warpgroups. */
+static bool choose_large_tile(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class best,
+                              bool fills) {
     const tile_class shorter = {1, 2, best.columns};
-    if (try_class(t, gpu, best)) {
+    if (fills && pt_plan_blocks(t, gpu)) {
         if (t->blocks_per_sm * t->warpgroups > 1) return true;
         if (best.patches == 4 && gpu->wgmma && try_class(t, gpu, shorter) && t->blocks_per_sm > 1)
             return true;
@@ -254,8 +256,9 @@ static bool choose_large_tile(pt_blocked_tiling *t, const pt_gpu *gpu, tile_clas
 static bool choose_tile(pt_blocked_tiling *t, const pt_gpu *gpu) {
     const tile_class best = best_class(t, gpu);
     t->plenty = true;
-    if (choose_large_tile(t, gpu, best)) return true;
-    if (t->count == 2 && fills_gpu(t, gpu, best)) return false;
+    const bool fills = fills_gpu(t, gpu, best);
+    if (choose_large_tile(t, gpu, best, fills)) return true;
+    if (t->count == 2 && fills) return false;
     t->plenty = false;
     if (t->count == 2) return settle_for(t, gpu, (tile_class){best.warpgroups, 1, best.columns});
     const int64_t all = all_columns(t->problems[0]);

@@ -375,9 +375,8 @@ static double cut_tiles(const pt_gpu *gpu, const pt_problem *p, const pt_sum *su
         const double cycles =
             (double)turns *
             (start_cycles(t) + tile * (double)(together * pt_ceil_div(t->tiles, strips)));
-        if (cycles >= least) continue;
-        least = cycles;
-        t->strips = strips;
+        if (cycles < least) least = cycles, t->strips = strips;
+        if (strips == t->tiles) break; /* more waves would change nothing */
     }
     return least;
 }
@@ -402,15 +401,15 @@ static void keep_rows_in_l2(const pt_gpu *gpu, const pt_problem *p, const pt_sum
 
 double pt_cut_strips(const pt_gpu *gpu, const pt_problem *p, const pt_sum *sum, pt_tiling *t) {
     const int64_t most_rows = t->row.rolled_rows > 1 ? pt_lesser(t->row.rows, MOST_BAND_ROWS) : 1;
-    pt_tiling trial = *t;
+    int64_t best_rows = 1, best_strips = 1;
     double least = INFINITY;
     for (int64_t band_rows = 1; band_rows <= most_rows; band_rows++) {
-        pt_count_tiles(p, band_rows, &trial);
-        const double cycles = cut_tiles(gpu, p, sum, &trial);
-        if (cycles >= least) continue;
-        least = cycles;
-        *t = trial;
+        pt_count_tiles(p, band_rows, t);
+        const double cycles = cut_tiles(gpu, p, sum, t);
+        if (cycles < least) least = cycles, best_rows = band_rows, best_strips = t->strips;
     }
+    pt_count_tiles(p, best_rows, t);
+    t->strips = best_strips;
     keep_rows_in_l2(gpu, p, sum, t);
     return least + other_launches(gpu, t, (double)t->weight_sets);
 }

@@ -13,7 +13,7 @@ _Static_assert(sizeof(tap_gemm_plan) <= PT_MAX_PLAN_BYTES, "the plan is too larg
  * at the first output instead lets a thread store whole vectors, which pays where the output cannot
  * go in async_store stores. */
 static void start_phases_at_first_output(const pt_problem *problem, pt_problem *moved) {
-    *moved = *problem;
+    pt_copy_problem(moved, problem);
     pt_axis *row = &moved->axes[2];
     row->origin = 0;
     row->count = pt_ceil_div(row->out_size, row->out_stride);
