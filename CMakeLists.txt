@@ -39,6 +39,15 @@ add_subdirectory(src/network)
 add_subdirectory(src/cpu)
 add_subdirectory(src/cuda)
 
+# Preparing a job clears and copies thousands of small structs. On x86, gcc would do that with
+# string instructions, which are slower to start than the C library's functions.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mstringop-strategy=libcall has_stringop_strategy)
+foreach(part polytap_core polytap_network polytap_cuda)
+  target_compile_options(${part} PRIVATE
+                         $<$<BOOL:${has_stringop_strategy}>:-mstringop-strategy=libcall>)
+endforeach()
+
 get_property(objects GLOBAL PROPERTY polytap_objects)
 add_library(polytap SHARED ${objects})
 add_library(polytap_static STATIC ${objects})

@@ -139,7 +139,8 @@ lint: test-build plain-build package
 lint-c:
 	clang-format --dry-run --Werror $(C_FILES)
 	mkdir -p build/tidy # clang does not know these flags of gcc's
-	sed 's/-fno-tree-pre -fno-schedule-insns//' build/test/compile_commands.json > build/tidy/compile_commands.json
+	sed 's/-fno-tree-pre -fno-schedule-insns//; s/-mstringop-strategy=libcall//' \
+	    build/test/compile_commands.json > build/tidy/compile_commands.json
 	run-clang-tidy -quiet -j $(JOBS) -p build/tidy '^$(CURDIR)/(src|cli|tests|bench)/'
 	clang-tidy --quiet -p build/python python/*.c
 	$(IF_PLUGIN) run-clang-tidy -quiet -j $(JOBS) -p build/plain '^$(CURDIR)/onnxruntime/'
