@@ -118,10 +118,9 @@ static bool are_alike(const polytap_tensor *a, const polytap_tensor *b) {
 
 static bool serves(const job *known, const call *c) {
     if (known->input_count != c->input_count) return false;
-    if (PyObject_RichCompareBool(known->numbers, c->numbers, Py_EQ) != 1) return false;
     for (Py_ssize_t i = 0; i < c->input_count; i++)
         if (!are_alike(&known->tensors[i], &c->tensors[i])) return false;
-    return true;
+    return PyObject_RichCompareBool(known->numbers, c->numbers, Py_EQ) == 1;
 }
 
 static polytap_network_args args_of(const call *c, polytap_tensor *tensors) {

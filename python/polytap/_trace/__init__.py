@@ -109,8 +109,10 @@ class Network:
         """A trace that vouches for these sizes, and the sizes."""
         from .traces import Trace, form_of  # PyTorch's tracers take a second to import
 
-        form, numbers = form_of(tensors, others), tuple(n for each in tensors for n in each.shape)
-        found = next((each for each in self._traces if each.vouches_for(form, numbers)), None)
+        form, numbers = form_of(tensors, others), (*[n for each in tensors for n in each.shape],)
+        if self._traces and self._traces[0].vouches_for(form, numbers):
+            return self._traces[0], numbers
+        found = next((each for each in self._traces[1:] if each.vouches_for(form, numbers)), None)
         if not found:
             found = Trace(self._snapshot, form, numbers)
             if len(self._traces) == _MOST_TRACES:

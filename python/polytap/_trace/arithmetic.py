@@ -52,6 +52,8 @@ class Arithmetic:
 
     def as_test(self, symbols: Sequence[Any]) -> Callable[..., bool]:
         """A function of the symbols: whether the answers are the same."""
+        if not self._sizes:
+            return lambda *_: True
         measure = as_function(symbols, self._sizes)
         steps, answers = self._steps if self._answers else [], self._answers
 

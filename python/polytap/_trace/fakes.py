@@ -16,8 +16,11 @@ def order_of(tensor: Tensor) -> Sizes:
     sizes, strides = tensor.shape, tensor.stride()
     row_major = range(len(sizes) - 1, -1, -1)
     free = [axis for axis in row_major if sizes[axis] > 1 and strides[axis]]
-    by_stride = iter(sorted(free, key=strides.__getitem__))
-    return tuple(next(by_stride) if axis in free else axis for axis in row_major)
+    order = sorted(free, key=strides.__getitem__)
+    for place, axis in enumerate(row_major):
+        if axis not in free:
+            order.insert(place, axis)
+    return tuple(order)
 
 
 def dense(shape: Sequence[Any], order: Sizes, dtype: torch.dtype, device: torch.device) -> Tensor:
