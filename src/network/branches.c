@@ -13,22 +13,15 @@ enum { NONE = -1 };
  * from at most so many calls back. */
 enum { FARTHEST_FORK = 24 };
 
-typedef struct turn {
-    pt_vector_clock clock; /* which counts the call itself */
-    int branch, previous;  /* in that branch */
-} turn;
-
 typedef struct finder {
     polytap_network_job *job;
-    size_t small; /* bytes */
-    turn *turns;
+    size_t small;                 /* bytes */
     pt_vector_clock *written;     /* of each block: what a reader must follow */
     pt_vector_clock all, barrier; /* every call so far; and those up to the last large one */
 } finder;
 
 static void merge(pt_vector_clock *to, const pt_vector_clock *other) {
-    for (int b = 0; b < PT_BRANCHES; b++)
-        to->latest[b] = (int)pt_greater(to->latest[b], other->latest[b]);
+    pt_combine_clocks(to, other, pt_greater);
 }
 
 static int newest(const pt_vector_clock *clock) {
@@ -77,7 +70,7 @@ static void list_parents(const finder *f, const pt_vector_clock *needs, pt_call 
         bool implied = needs->latest[b] == NONE;
         for (int other = 0; other < PT_BRANCHES; other++)
             implied |= other != b && needs->latest[other] != NONE &&
-                       f->turns[needs->latest[other]].clock.latest[b] >= needs->latest[b];
+                       f->job->calls[needs->latest[other]].follows.latest[b] >= needs->latest[b];
         if (!implied) call->after.calls[call->after.count++] = needs->latest[b];
     }
 }
@@ -89,12 +82,12 @@ static void place_call(finder *f, int index) {
     const bool small = find_needs(f, call, &needs);
     if (!small || index - newest(&needs) > FARTHEST_FORK) needs = f->all;
     const int branch = choose_branch(f, &needs), previous = f->all.latest[branch];
-    if (previous != NONE) merge(&needs, &f->turns[previous].clock);
+    if (previous != NONE) merge(&needs, &job->calls[previous].follows);
+    needs.latest[branch] = previous;
     list_parents(f, &needs, call);
     call->branch = branch, call->follows = needs;
 
     needs.latest[branch] = f->all.latest[branch] = index;
-    f->turns[index] = (turn){needs, branch, previous};
     if (!small) f->barrier = needs;
     for (int i = 0; i < call->piece_count; i++)
         merge(&f->written[job->places[job->pieces[call->first_piece + i].task->result].block],
@@ -104,29 +97,33 @@ static void place_call(finder *f, int index) {
 
 /* From the end, each call overlaps those of each branch that it does not follow. */
 static void find_overlaps(const finder *f) {
+    pt_call *calls = f->job->calls;
     pt_vector_clock open = f->all; /* the latest call of each branch that has no answer yet */
-    for (int c = f->job->call_count; c-- > 0;) {
-        const turn *t = &f->turns[c];
+    for (int c = f->job->call_count; c-- > 0;)
         for (int b = 0; b < PT_BRANCHES; b++) {
-            const int followed = b == t->branch ? t->previous : t->clock.latest[b];
-            for (int *u = &open.latest[b]; *u > followed; *u = f->turns[*u].previous)
-                f->job->calls[*u].overlaps_until = c;
+            int *u = &open.latest[b];
+            for (; *u > calls[c].follows.latest[b]; *u = calls[*u].follows.latest[b])
+                calls[*u].overlaps_until = c;
         }
+}
+
+static int64_t largest_result(const polytap_network_job *job) {
+    int64_t largest = 0;
+    for (const pt_piece *piece = job->pieces; piece < job->pieces + job->piece_count; piece++) {
+        const size_t bytes = polytap_tensor_bytes(&job->tensors[piece->task->result]);
+        largest = pt_greater(largest, (int64_t)bytes);
     }
+    return largest;
 }
 
 /* Each branch holds values of its own. Among the job's largest, that would raise its peak memory.
- */
+ * A stream's chunks are short, so there speed matters more. */
 static size_t small_bytes(const polytap_network_job *job) {
     enum { NEGLIGIBLE = 256 << 10 };
     const polytap_network *network = job->network;
-    int64_t largest = 0;
-    for (const pt_piece *piece = job->pieces; piece < job->pieces + job->piece_count; piece++)
-        largest =
-            pt_greater(largest, (int64_t)polytap_tensor_bytes(&job->tensors[piece->task->result]));
-    return (size_t)pt_lesser(
-        (int64_t)network->backend->recorder->small_bytes(network->options.device.index),
-        pt_greater(largest / 2, NEGLIGIBLE));
+    const size_t gaining = network->backend->recorder->small_bytes(network->options.device.index);
+    if (job->schedule->is_chunk) return gaining;
+    return (size_t)pt_lesser((int64_t)gaining, pt_greater(largest_result(job) / 2, NEGLIGIBLE));
 }
 
 polytap_status pt_find_branches(polytap_network_job *job) {
@@ -138,16 +135,12 @@ polytap_status pt_find_branches(polytap_network_job *job) {
     if (!job->network->backend->recorder) return POLYTAP_OK;
 
     finder f = {job, small_bytes(job),
-                .turns = malloc(((size_t)job->call_count + 1) * sizeof(turn)),
                 .written = malloc(((size_t)job->block_count + 1) * sizeof(pt_vector_clock))};
-    const bool allocated = f.turns && f.written;
-    if (allocated) {
-        for (int b = 0; b < PT_BRANCHES; b++) f.all.latest[b] = f.barrier.latest[b] = NONE;
-        for (int block = 0; block < job->block_count; block++) f.written[block] = f.all;
-        for (int c = 0; c < job->call_count; c++) place_call(&f, c);
-        find_overlaps(&f);
-    }
-    free(f.turns);
+    if (!f.written) return pt_out_of_memory("a job");
+    for (int b = 0; b < PT_BRANCHES; b++) f.all.latest[b] = f.barrier.latest[b] = NONE;
+    for (int block = 0; block < job->block_count; block++) f.written[block] = f.all;
+    for (int c = 0; c < job->call_count; c++) place_call(&f, c);
+    find_overlaps(&f);
     free(f.written);
-    return allocated ? POLYTAP_OK : pt_out_of_memory("a job");
+    return POLYTAP_OK;
 }

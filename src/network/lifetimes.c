@@ -15,9 +15,7 @@ static void use(polytap_network_job *job, int index, int c) {
     }
     block->last = (int)pt_greater(block->last, call->overlaps_until);
     block->users.latest[call->branch] = c;
-    for (int b = 0; b < PT_BRANCHES; b++)
-        block->follows.latest[b] =
-            (int)pt_lesser(block->follows.latest[b], call->follows.latest[b]);
+    pt_combine_clocks(&block->follows, &call->follows, pt_lesser);
 }
 
 static void note_uses(polytap_network_job *job, int c) {
@@ -68,9 +66,9 @@ static void overwrite_residual(polytap_network_job *job, int c) {
         if (!(job->calls[c].may_overwrite >> i & 1) || !residual || residual->last > c ||
             count_reads(job, piece, block_of(job, operands[i])) > 1)
             continue;
+        /* The result's users all follow this call, as it does the residual's. */
         residual->last = result->last;
-        residual->users =
-            result->users; /* which all follow this call, as it does the earlier users */
+        residual->users = result->users;
         *result = (pt_block){.taken = block_of(job, operands[i])};
         return;
     }

@@ -9,6 +9,13 @@ typedef struct pt_vector_clock {
     int latest[PT_BRANCHES];
 } pt_vector_clock;
 
+/* pt_greater picks the calls that either clock has reached, and pt_lesser those that both have. */
+static inline void pt_combine_clocks(pt_vector_clock *to, const pt_vector_clock *other,
+                                     int64_t (*pick)(int64_t, int64_t)) {
+    for (int b = 0; b < PT_BRANCHES; b++)
+        to->latest[b] = (int)pick(to->latest[b], other->latest[b]);
+}
+
 /* A run of memory that holds a value and its views, or a kernel's scratch. */
 typedef struct pt_block {
     size_t bytes;

@@ -60,6 +60,7 @@ typedef struct pt_schedule {
     int count;
     int *task_of;        /* for each value, the task that has it as its result, if any */
     int64_t most_pieces; /* a task is one layer or pass, but a join may be one for each part */
+    bool is_chunk;       /* of a stream */
 } pt_schedule;
 
 static inline const pt_task *pt_task_of(const pt_schedule *schedule, polytap_value value) {

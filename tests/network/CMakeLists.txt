@@ -50,6 +50,11 @@ add_test(NAME standin_branches COMMAND test_branches)
 set_tests_properties(gpu_branches PROPERTIES SKIP_RETURN_CODE 77)
 use_standin(standin_branches)
 
+network_program(test_workspace)
+target_include_directories(test_workspace PRIVATE .)
+add_test(NAME standin_workspace COMMAND test_workspace)
+use_standin(standin_workspace)
+
 network_program(test_planning_time)
 slow_test(planning_time test_planning_time)
 

@@ -58,21 +58,26 @@ static inline polytap_status describe_value(polytap_network *network, const test
     return status;
 }
 
+/* The caller destroys the network, even after a failure. */
+static inline polytap_status make_network(const test_graph *graph, const graph_elements *elements,
+                                          polytap_device device, polytap_network **network) {
+    const polytap_options on = options_for(device.kind, 1);
+    STREAM_TRY(polytap_network_create(&on, network));
+    for (int v = 0; v < graph->count; v++)
+        STREAM_TRY(describe_value(*network, &graph->values[v], device, elements->of[v]));
+    STREAM_TRY(polytap_network_add_output(*network, graph->outputs[0]));
+    return polytap_network_finish(*network);
+}
+
 static inline polytap_status make_stream(const test_graph *graph, const graph_elements *elements,
                                          polytap_device device, int64_t slots,
                                          polytap_stream **stream) {
-    const polytap_options on = options_for(device.kind, 1);
     polytap_stream_options options = POLYTAP_STREAM_OPTIONS_INIT;
     options.slots = slots;
     options.time_axis = 2;
     options.sizes[3] = graph->values[0].extent.sizes[3];
-    polytap_network *network;
-    STREAM_TRY(polytap_network_create(&on, &network));
-    polytap_status status = POLYTAP_OK;
-    for (int v = 0; v < graph->count && !status; v++)
-        status = describe_value(network, &graph->values[v], device, elements->of[v]);
-    if (!status) status = polytap_network_add_output(network, graph->outputs[0]);
-    if (!status) status = polytap_network_finish(network);
+    polytap_network *network = NULL;
+    polytap_status status = make_network(graph, elements, device, &network);
     if (!status) status = polytap_stream_create(network, &options, stream);
     polytap_network_destroy(network);
     return status;

@@ -132,6 +132,7 @@ static polytap_status build(polytap_stream *s, pt_timing *timing, polytap_stream
                                     .batch_axis = y->batch_axis,
                                     .time_axis = y->time_axis};
     PT_TRY(allocate_state(s));
+    s->schedule.is_chunk = true;
     PT_TRY(pt_make_tasks(&s->schedule, &backend->fusion));
     return backend->prepare_tick ? backend->prepare_tick(&s->network->options, &s->tick)
                                  : POLYTAP_OK;
