@@ -24,6 +24,10 @@ def _picker(positions: list[int]) -> Callable[[Sequence[Tensor]], Sequence[Tenso
     return lambda inputs: [inputs[i] for i in positions]
 
 
+def _addresses_of(tensors: Sequence[Tensor]) -> list[int]:
+    return [*map(Tensor.data_ptr, tensors)]
+
+
 class FrozenRunners:
     def __init__(self, program: Program, parameters: list[int]) -> None:
         """`parameters` has their positions among the inputs."""
@@ -37,13 +41,16 @@ class FrozenRunners:
         self, settings: Settings, inputs: Sequence[Tensor], numbers: Sizes
     ) -> list[Tensor] | None:
         """None if no parameter is frozen."""
-        addresses = [*map(Tensor.data_ptr, self._pick(inputs))]
         capturing = self._on_gpu and is_capturing()
-        guess, outputs = self._last, None
-        # At these addresses the last runner reads live memory. So it can start at once, and the
-        # rest is checked while the GPU works. If a weight has changed, the call is made again.
-        if guess and not capturing and (guess.settings, guess.addresses) == (settings, addresses):
-            outputs = guess.run(inputs, numbers)
+        guess, outputs, addresses = self._last, None, []
+        # If its constants have not moved, the last runner reads live memory. So it can start at
+        # once, and the rest is checked while the GPU works. After a change, the call is made again.
+        if guess and not capturing and guess.settings == settings:
+            addresses = _addresses_of(guess.constants(inputs))
+            if addresses == guess.addresses:
+                outputs = guess.run(inputs, numbers)
+        if len(addresses) < len(self._parameters):
+            addresses = _addresses_of(self._pick(inputs))
         found = self._last = self._find(settings, inputs, addresses, capturing)
         if found is guess and outputs is not None:
             return outputs
@@ -58,7 +65,6 @@ class FrozenRunners:
         key = settings, weights
         found = self._runners.get(key)
         if found and found.is_fresh(inputs):
-            found.addresses = addresses  # those that are not frozen may move
             if capturing:
                 found.outlast_unfreezing(inputs)
             return found
@@ -71,7 +77,6 @@ class FrozenRunners:
             if weight and weight.is_trusted(inputs[i])
         }
         found = self._runners[key] = FrozenRunner(self._program, settings, constants, inputs)
-        found.addresses = addresses
         for weight in filter(None, weights):
             weight.dependents.add(self)
         return found
@@ -91,10 +96,10 @@ class FrozenRunner:
         inputs: Sequence[Tensor],
     ) -> None:
         self.settings = settings
-        self.addresses: list[int] = []  # of all the parameters, when it last ran
+        self.constants = _picker(list(constants))
+        self.addresses = _addresses_of(self.constants(inputs))
         self._program = program
         self._others = _picker([i for i in range(len(inputs)) if i not in constants])
-        self._constants = _picker(list(constants))
         self._versioned = _picker([i for i, each in constants.items() if not each.is_inference()])
         self._stamp = self._stamp_of(inputs)
         self._captured = False
@@ -108,12 +113,12 @@ class FrozenRunner:
 
     def _stamp_of(self, inputs: Sequence[Tensor]) -> Any:
         """A change in place gives a new version, and an address may pass to another storage."""
-        storages = map(Tensor.untyped_storage, self._constants(inputs))
+        storages = map(Tensor.untyped_storage, self.constants(inputs))
         return [*map(id, storages), *map(_version_of, self._versioned(inputs))]
 
     def outlast_unfreezing(self, inputs: Sequence[Tensor]) -> None:
         """The caller's CUDA graph will read the packed weights for as long as the parameters."""
-        if not self._captured and (constants := self._constants(inputs)):
+        if not self._captured and (constants := self.constants(inputs)):
             self._captured = True
             storage = constants[0].untyped_storage()
             weakref.finalize(storage, discard, self._runner).atexit = False

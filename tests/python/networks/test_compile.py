@@ -276,6 +276,21 @@ def test_frozen_parameters_are_constants(device):
     assert not any(call._frozen._runners for call in _calls.values())
 
 
+@torch.no_grad()
+def test_a_frozen_models_buffers_may_change_and_move(device):
+    model = nn.Sequential(nn.Conv1d(4, 4, 3), nn.BatchNorm1d(4)).to(device).eval()
+    ours, x = compiled(polytap.freeze(model)), random(2, 4, 9, device=device)
+    for change in (
+        lambda: None,
+        lambda: model[1].running_mean.add_(1),
+        lambda: setattr(model[1].running_var, "data", 4 * model[1].running_var),
+        lambda: setattr(model[0].weight, "data", -model[0].weight),
+    ):
+        change()
+        expected = copy.deepcopy(model).cpu().double()(exact(x))
+        assert_close(ours(x), expected)
+
+
 def test_the_report():
     model = nn.Sequential(
         nn.Conv1d(4, 4, 3), nn.ReLU(), nn.Softmax(1), nn.Sequential(nn.Linear(7, 70), nn.Tanh())
