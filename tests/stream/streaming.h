@@ -76,6 +76,7 @@ static inline polytap_status make_stream(const test_graph *graph, const graph_el
     options.slots = slots;
     options.time_axis = 2;
     options.sizes[3] = graph->values[0].extent.sizes[3];
+    *stream = NULL;
     polytap_network *network = NULL;
     polytap_status status = make_network(graph, elements, device, &network);
     if (!status) status = polytap_stream_create(network, &options, stream);
