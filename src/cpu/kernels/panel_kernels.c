@@ -4,6 +4,7 @@
 #include "fourier.h"
 #include "panel_multiply.h"
 #include "panel_weights.h"
+#include "point_multiply.h"
 #include "winograd.h"
 
 #define TABLE_OF(isa) pt_panel_kernels_##isa
@@ -14,6 +15,7 @@ const pt_panel_kernels TABLE(PT_ISA) = {
     .rows = PANEL_ROWS,
     .narrows = NARROWS,
     .multiply = multiply_panel,
+    .multiply_point = multiply_point,
     .multiply_depthwise = multiply_depthwise,
     .slide_lines = slide_lines,
 #if LANES != 8

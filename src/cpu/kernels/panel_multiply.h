@@ -63,7 +63,9 @@ PT_INLINE void add_panel_term(vec sums[PANEL_ROWS][PANEL_VECTORS], const float *
         for (int v = 0; v < vectors; v++) {
             const vec input = kind == EACH_OWN ? load(x[r] + v * LANES) : splat(one);
             sums[r][v] = kind == ONE_PAIR ? multiply_add_pairs(weights[v], input, sums[r][v])
-                                          : multiply_add(weights[v], input, sums[r][v]);
+                         : kind == ONE_FLOAT && vectors > 1
+                             ? accumulate(weights[v], input, sums[r][v])
+                             : multiply_add(weights[v], input, sums[r][v]);
         }
     }
 }

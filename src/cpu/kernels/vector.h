@@ -103,6 +103,17 @@ PT_INLINE vec multiply_add(vec a, vec b, vec c) {
 #endif
 }
 
+/* The same, with the result in c's register. In an unrolled tile, gcc would otherwise pass the sums
+ * from register to register, run out of them, and keep one in memory. */
+PT_INLINE vec accumulate(vec a, vec b, vec c) {
+#ifdef X86_FMA
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+#else
+    return multiply_add(a, b, c);
+#endif
+}
+
 /* Each lane of a and b holds two bfloat16s, and both products are added. AVX-512 BF16 is reached by
  * assembly, so that the rest of the file runs on processors without it. */
 PT_INLINE vec multiply_add_pairs(vec a, vec b, vec c) {

@@ -95,6 +95,10 @@ typedef enum pt_transform_kind {
 #define PT_WINOGRAD_NEAR(points) ((points) == 6 ? 0.6875F : 0.375F)
 #define PT_WINOGRAD_FAR(points) ((points) == 6 ? 1.5F : 1.25F)
 
+/* Input channels that are summed in registers at a point of Winograd in two axes. It amplifies the
+ * rounding errors of that sum 2.6 times, so the sum is short. */
+enum { PT_POINT_DEPTH = 32 };
+
 /* One tile on its way to or from the transformed domain. Its pixels are `pixel_pitch` apart along
  * the height and the width, and `channels` is rounded up to whole vectors. */
 typedef struct pt_tile {
@@ -108,6 +112,9 @@ typedef struct pt_panel_kernels {
     int64_t width, rows; /* of a panel, in floats; and of a register tile */
     bool narrows;        /* whether `narrow_sums` and `narrow_input` may be set */
     void (*multiply)(const pt_panel_product *product);
+    /* The same sums, sooner, of a whole panel. Its rows are PT_POINT_DEPTH floats each and adjoin,
+     * and the addend is null or the sums. */
+    void (*multiply_point)(const pt_panel_product *product);
     /* The same, where each float of the input and of the panel holds a pair of bfloat16s. */
     void (*multiply_pairs)(const pt_panel_product *product);
     /* The same, where stretches have one term, and column c takes input[rows[r] + s.input + c]. */

@@ -4,10 +4,7 @@
 #include "panels.h"
 
 enum {
-    /* Input channels summed in registers. Winograd in two axes amplifies the rounding errors of
-     * that sum 2.6 times, so its sums are shorter. */
-    CHUNK = 128,
-    CHUNK_2D = 32,
+    CHUNK = 128, /* input channels summed in registers, with a transform along one axis */
 
     SMALL_WEIGHTS = 800 << 10, /* transformed; the threads share so many */
     LEAST_BLOCK = 36,          /* tiles that hide fetching shared weights from the L3 cache */
@@ -103,8 +100,8 @@ static void choose_transform(pt_panels *panels) {
 /* Returns the size of a piece's input. */
 static int64_t cut_pieces(const pt_panels *panels, pt_transformed *t, int64_t most_tiles) {
     const int64_t channels = panels->problem->in_channels;
-    t->chunk =
-        pt_round_up(pt_even_out(channels, t->transform->axes > 1 ? CHUNK_2D : CHUNK), PT_LINE);
+    t->chunk = pt_round_up(pt_even_out(channels, t->transform->axes > 1 ? PT_POINT_DEPTH : CHUNK),
+                           PT_LINE);
     t->chunks = pt_ceil_div(channels, t->chunk);
     t->load_chunks = pt_even_out(t->chunks, 2 * CHUNK / t->chunk);
 

@@ -115,6 +115,7 @@ static void multiply_points(pt_panel_worker *worker, const pt_band *band, int64_
                             const float *inputs, int64_t tiles) {
     const pt_panels *panels = worker->panels;
     const pt_transformed *t = &panels->transformed;
+    const pt_panel_kernels *kernels = panels->kernels->panel;
     const int64_t width = panels->width, chunks = t->slices * t->chunks;
     const int64_t points = pt_lesser(PT_POINT_GROUP, t->transform->points - point);
     float *weights =
@@ -140,6 +141,8 @@ static void multiply_points(pt_panel_worker *worker, const pt_band *band, int64_
         for (int64_t i = 0; i < band->panels; i++) {
             if (!t->shares_weights) mix_own(worker, band, i, point, chunk);
             product.columns = pt_lesser(width, panels->outputs - (band->panel + i) * width);
+            const bool whole = product.columns == width && t->chunk == PT_POINT_DEPTH &&
+                               stretch.depth == PT_POINT_DEPTH;
             for (int64_t p = point; p < point + points; p++) {
                 product.input = inputs + p * t->point_pitch + chunk * t->chunk_pitch;
                 product.weight = weights + (p - point) * size;
@@ -148,7 +151,7 @@ static void multiply_points(pt_panel_worker *worker, const pt_band *band, int64_
                 product.addend = chunk > 0 ? product.sums : NULL;
                 urgent[0] = pt_range_at(product.weight, size, t->far_weights ? size : 0);
                 urgent[1] = pt_range_at(product.input, onward + i * part, part);
-                panels->kernels->panel->multiply(&product);
+                (whole ? kernels->multiply_point : kernels->multiply)(&product);
             }
             if (t->shares_weights) weights += PT_POINT_GROUP * size;
         }
