@@ -151,6 +151,10 @@ static const path packed_paths[] = {
      "25 points for 9"},
     {"conv input=1x16x9x60 out=16 kernel=5x7 stride=2x1 padding=2 bias", "overlap-save"},
 
+    /* Two axes: whole chunks and panels, then a part of each; and tiles left over. */
+    {"conv input=1x90x19x23 out=44 kernel=3 padding=1 bias layout=channels_last",
+     "25 points for 9"},
+
     /* No transform, since some outputs see nothing but padding. */
     {"conv input=1x32x400 out=16 kernel=7 padding=8", "by a panel"},
 

@@ -23,7 +23,7 @@ const pt_panel_kernels TABLE(PT_ISA) = {
 #endif
     .dots = dots,
     .place_rows = place_rows,
-    .mix_taps = mix_taps,
+    .mix_taps = {mix_taps, mix_taps_2d, mix_taps, mix_taps},
     .forward = {winograd_forward, winograd_forward_2d, fourier_forward_16, fourier_forward_32},
     .inverse = {winograd_inverse, winograd_inverse_2d, fourier_inverse_16, fourier_inverse_32},
 };

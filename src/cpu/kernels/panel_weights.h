@@ -44,4 +44,36 @@ static void mix_taps(const pt_tap_mix *mix) {
     }
 }
 
+PT_INLINE void mix_square(pt_tap_mix m, int side) {
+    enum { MOST_SIDE = 3 };
+    const float *from[MOST_SIDE * MOST_SIDE];
+    float factors[MOST_SIDE * (1 + PT_POINT_ROW)];
+    UNROLL
+    for (int t = 0; t < side * side; t++) from[t] = m.from + m.taps[t];
+    memcpy(factors, m.factors, (size_t)side * (1 + PT_POINT_ROW) * sizeof *factors);
+    for (int64_t i = 0; i < m.count; i += LANES) {
+        vec columns[MOST_SIDE];
+        UNROLL
+        for (int w = 0; w < side; w++) {
+            columns[w] = factors[0] * load(from[w] + i);
+            UNROLL
+            for (int h = 1; h < side; h++)
+                columns[w] = scale_add(factors[h], load(from[h * side + w] + i), columns[w]);
+        }
+        UNROLL
+        for (int p = 0; p < PT_POINT_ROW; p++) {
+            vec sum = factors[side + p] * columns[0];
+            UNROLL
+            for (int w = 1; w < side; w++)
+                sum = scale_add(factors[side + w * PT_POINT_ROW + p], columns[w], sum);
+            store(m.to + p * m.count + i, sum);
+        }
+    }
+}
+
+static void mix_taps_2d(const pt_tap_mix *mix) {
+    if (mix->tap_count == 4) mix_square(*mix, 2);
+    else mix_square(*mix, 3);
+}
+
 #endif

@@ -7,7 +7,7 @@
 #include "cpu/panel/kernels.h"
 #include "vector.h"
 
-enum { POINTS_1D = 6, POINTS_2D = 5 };
+enum { POINTS_1D = 6, POINTS_2D = PT_POINT_ROW };
 
 /* Point p weighs the inputs by the coefficients of the polynomial whose roots are the other finite
  * points. That of a, for one, is (t + a) (t^2 - b^2), times t if 0 is a point. */

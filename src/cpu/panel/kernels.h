@@ -72,8 +72,12 @@ typedef struct pt_placement {
  *
  *     to[p * count + i] = sum over t of factors[t * PT_POINT_GROUP + p] * from[taps[t] + i]
  *
- * `count` is a multiple of a panel's width, and all PT_POINT_GROUP results are written. */
-enum { PT_POINT_GROUP = 6 };
+ * `count` is a multiple of a panel's width, and all PT_POINT_GROUP results are written.
+ *
+ * In two axes, a group is a row of PT_POINT_ROW points. The taps are first combined down each
+ * column, and then along the row. So the factors are one for each row of taps, and then
+ * [column of taps][point]. */
+enum { PT_POINT_GROUP = 6, PT_POINT_ROW = 5 };
 typedef struct pt_tap_mix {
     float *to;
     const float *from, *factors;
@@ -123,7 +127,7 @@ typedef struct pt_panel_kernels {
     void (*slide_lines)(const pt_panel_product *product, const pt_lines *lines);
     void (*dots)(const pt_dots *dots);
     void (*place_rows)(const pt_placement *placement);
-    void (*mix_taps)(const pt_tap_mix *mix);
+    void (*mix_taps[PT_TRANSFORMS])(const pt_tap_mix *mix);
     void (*forward[PT_TRANSFORMS])(const pt_tile *tile);
     bool (*inverse[PT_TRANSFORMS])(const pt_tile *tile); /* false if an output is not finite */
 } pt_panel_kernels;

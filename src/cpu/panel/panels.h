@@ -47,6 +47,7 @@ typedef struct pt_transform {
     pt_transform_kind kind;
     int axes;                      /* the last so many are transformed */
     int64_t inputs, points;        /* of a tile: along each of those axes, and in all */
+    int64_t group;                 /* points whose weights are transformed together */
     int64_t least_taps, most_taps; /* along each of those axes */
     int64_t cost;                  /* of either direction, in vector FMAs */
 } pt_transform;
@@ -175,7 +176,8 @@ int64_t pt_cells_before(const pt_grid *grid, int64_t index);
 /* Gives pixels of `size` dense strides, `pitch` apart along the width. Returns their floats. */
 int64_t pt_lay_out_pixels(const int64_t size[PT_DIMS], int64_t pitch, int64_t strides[PT_DIMS]);
 
-/* transforms.c: the factors that take taps to points, as [group of points][tap][point]. */
+/* transforms.c: the factors that take taps to points. A group's, which pt_tap_mix describes, start
+ * at its first point times the taps. */
 extern const pt_transform pt_transforms[PT_TRANSFORMS];
 void pt_list_factors(const pt_transformed *transformed, float *factors);
 

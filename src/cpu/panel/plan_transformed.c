@@ -67,7 +67,7 @@ static bool fit(const pt_panels *panels, const pt_transform *transform, pt_trans
 }
 
 static int64_t size_of_weights(const pt_panels *panels, const pt_transformed *t) {
-    return pt_round_up(t->transform->points, PT_POINT_GROUP) * t->slices *
+    return pt_round_up(t->transform->points, t->transform->group) * t->slices *
            panels->problem->in_channels * panels->phases * panels->count * panels->width;
 }
 
@@ -198,13 +198,14 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     const int64_t tile_outputs = pt_volume(t->outputs);
     *needs =
         (pt_needs){.own = {[PT_PANEL_INPUT] = pt_greater(input, pt_volume(t->inputs) * channels),
-                           [PT_PANEL_WEIGHTS] = PT_POINT_GROUP * t->chunk * panels->width,
+                           [PT_PANEL_WEIGHTS] = t->transform->group * t->chunk * panels->width,
                            [PT_PANEL_SUMS] = t->pieces.cells * tile_outputs * t->product_pitch,
                            [PT_PANEL_ROWS] = rows,
                            [PT_PANEL_POINTS] = t->shares_weights ? points * t->point_pitch : 0,
                            [PT_PANEL_PRODUCTS] = rows * t->tile_pitch}};
 
-    t->factors = pt_reserve(&needs->shared, pt_round_up(points, PT_POINT_GROUP) * t->mixed_taps);
+    t->factors =
+        pt_reserve(&needs->shared, pt_round_up(points, t->transform->group) * t->mixed_taps);
     t->shared = pt_reserve(&needs->shared, t->shares_weights ? size_of_weights(panels, t)
                                                              : points * t->point_pitch);
     return true;

@@ -47,7 +47,7 @@ static void mix(const pt_panel_worker *worker, const pt_band *band, int64_t i, i
                 const int32_t *taps, int64_t channels, float *to) {
     const pt_panels *panels = worker->panels;
     const pt_transformed *t = &panels->transformed;
-    panels->kernels->panel->mix_taps(
+    panels->kernels->panel->mix_taps[t->transform->kind](
         &(pt_tap_mix){to, pt_packed_panel(worker, band->group, band->panel + i),
                       worker->workspace + t->factors + point * t->mixed_taps, taps, t->mixed_taps,
                       channels * panels->width});
@@ -81,7 +81,7 @@ static void mix_own(pt_panel_worker *worker, const pt_band *band, int64_t i, int
 static float *shared_weights(const pt_panel_worker *worker, const pt_band *band, int64_t point) {
     const pt_panels *panels = worker->panels;
     const pt_transformed *t = &panels->transformed;
-    const int64_t points = pt_round_up(t->transform->points, PT_POINT_GROUP);
+    const int64_t points = pt_round_up(t->transform->points, t->transform->group);
     const int64_t before =
         (band->phase * panels->count + band->panel) * points + point * band->panels;
     return worker->workspace + t->shared +
@@ -92,17 +92,17 @@ static void transform_weights(const void *context, pt_tasks *tasks) {
     const stage *s = context;
     const pt_panels *panels = s->first->panels;
     const pt_transformed *t = &panels->transformed;
-    const int64_t groups = pt_ceil_div(t->transform->points, PT_POINT_GROUP);
+    const int64_t groups = pt_ceil_div(t->transform->points, t->transform->group);
     for (int64_t task; (task = pt_next_task(tasks)) >= 0;) {
         const pt_band band = band_at(panels, s->group, task / groups);
-        const int64_t point = task % groups * PT_POINT_GROUP;
+        const int64_t point = task % groups * t->transform->group;
         float *to = shared_weights(s->first, &band, point);
         for (int64_t chunk = 0; chunk < t->slices * t->chunks; chunk++) {
             const int64_t channels = channels_in(panels, chunk);
             int32_t taps[PT_MOST_TRANSFORMED_TAPS];
             find_taps(panels, &band, chunk, taps);
             for (int64_t i = 0; i < band.panels;
-                 i++, to += PT_POINT_GROUP * channels * panels->width)
+                 i++, to += t->transform->group * channels * panels->width)
                 mix(s->first, &band, i, point, taps, channels, to);
         }
     }
@@ -117,7 +117,7 @@ static void multiply_points(pt_panel_worker *worker, const pt_band *band, int64_
     const pt_transformed *t = &panels->transformed;
     const pt_panel_kernels *kernels = panels->kernels->panel;
     const int64_t width = panels->width, chunks = t->slices * t->chunks;
-    const int64_t points = pt_lesser(PT_POINT_GROUP, t->transform->points - point);
+    const int64_t points = pt_lesser(t->transform->group, t->transform->points - point);
     float *weights =
         t->shares_weights ? shared_weights(worker, band, point) : worker->buffers[PT_PANEL_WEIGHTS];
     pt_range *urgent = worker->prefetch.urgent;
@@ -137,7 +137,7 @@ static void multiply_points(pt_panel_worker *worker, const pt_band *band, int64_
         const int64_t part = t->far_inputs ? tiles * t->chunk / band->panels : 0;
         const int64_t onward = chunk + 1 < chunks
                                    ? t->chunk_pitch
-                                   : PT_POINT_GROUP * t->point_pitch - chunk * t->chunk_pitch;
+                                   : t->transform->group * t->point_pitch - chunk * t->chunk_pitch;
         for (int64_t i = 0; i < band->panels; i++) {
             if (!t->shares_weights) mix_own(worker, band, i, point, chunk);
             product.columns = pt_lesser(width, panels->outputs - (band->panel + i) * width);
@@ -153,7 +153,7 @@ static void multiply_points(pt_panel_worker *worker, const pt_band *band, int64_
                 urgent[1] = pt_range_at(product.input, onward + i * part, part);
                 (whole ? kernels->multiply_point : kernels->multiply)(&product);
             }
-            if (t->shares_weights) weights += PT_POINT_GROUP * size;
+            if (t->shares_weights) weights += t->transform->group * size;
         }
     }
 }
@@ -166,7 +166,7 @@ static void run_band(pt_panel_worker *worker, const pt_band *band, int64_t first
     const int64_t tiles = pt_cells_before(&t->pieces, end) - before;
     int32_t *rows = (int32_t *)worker->buffers[PT_PANEL_ROWS];
     for (int64_t i = 0; i < tiles; i++) rows[i] = (int32_t)(i * t->chunk);
-    for (int64_t point = 0; point < t->transform->points; point += PT_POINT_GROUP)
+    for (int64_t point = 0; point < t->transform->points; point += t->transform->group)
         multiply_points(worker, band, point, inputs, tiles);
 
     float bias[PT_BAND];
@@ -249,7 +249,7 @@ void pt_run_transformed(const pt_panel_worker *first) {
             s.pieces = pt_lesser(t->round, t->pieces.count - s.piece);
             const int64_t blocks = pt_ceil_div(s.pieces, t->block);
             if (t->shares_weights) {
-                const int64_t groups = pt_ceil_div(t->transform->points, PT_POINT_GROUP);
+                const int64_t groups = pt_ceil_div(t->transform->points, t->transform->group);
                 if (!first->again || panels->groups > 1)
                     pt_share_panel_tasks(first, bands * groups, transform_weights, &s);
                 pt_share_panel_tasks(first, blocks, run_blocks, &s);

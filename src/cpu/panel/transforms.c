@@ -3,10 +3,11 @@
 #include "panels.h"
 
 const pt_transform pt_transforms[PT_TRANSFORMS] = {
-    {"Winograd", PT_WINOGRAD, 1, 6, 6, 2, 3, 18},
-    {"Winograd in two axes", PT_WINOGRAD_2D, 2, 5, 25, 2, 3, 125},
-    {"overlap-save of 16 pixels", PT_FOURIER_16, 1, 16, 23, 4, 11, 140},
-    {"overlap-save of 32 pixels", PT_FOURIER_32, 1, 32, 47, 4, PT_MOST_TRANSFORMED_TAPS, 340},
+    {"Winograd", PT_WINOGRAD, 1, 6, 6, PT_POINT_GROUP, 2, 3, 18},
+    {"Winograd in two axes", PT_WINOGRAD_2D, 2, 5, 25, PT_POINT_ROW, 2, 3, 125},
+    {"overlap-save of 16 pixels", PT_FOURIER_16, 1, 16, 23, PT_POINT_GROUP, 4, 11, 140},
+    {"overlap-save of 32 pixels", PT_FOURIER_32, 1, 32, 47, PT_POINT_GROUP, 4,
+     PT_MOST_TRANSFORMED_TAPS, 340},
 };
 
 /* A finite point evaluates the kernel as a polynomial, over the product of its distances from the
@@ -31,22 +32,33 @@ static double fourier_factor(int64_t point, int64_t tap, int64_t n, const double
     return (which == 0 ? c : which == 1 ? d - c : c + d) * 2 / (double)n;
 }
 
+static void list_factors_2d(int64_t taps, float *factors) {
+    for (int64_t row = 0; row < PT_POINT_ROW; row++) {
+        float *to = factors + row * PT_POINT_ROW * taps * taps;
+        for (int64_t tap = 0; tap < taps; tap++)
+            *to++ = (float)winograd_factor(PT_POINT_ROW, row, tap, taps);
+        for (int64_t tap = 0; tap < taps; tap++)
+            for (int64_t point = 0; point < PT_POINT_ROW; point++)
+                *to++ = (float)winograd_factor(PT_POINT_ROW, point, tap, taps);
+    }
+}
+
 void pt_list_factors(const pt_transformed *transformed, float *factors) {
     const pt_transform *transform = transformed->transform;
     const int64_t n = transform->inputs, taps = transformed->taps[2];
+    if (transform->kind == PT_WINOGRAD_2D) {
+        list_factors_2d(taps, factors);
+        return;
+    }
     double cosines[32] = {0};
     for (int64_t i = 0; i < n; i++) cosines[i] = cos(2 * M_PI * (double)i / (double)n);
 
     for (int64_t first = 0; first < transform->points; first += PT_POINT_GROUP) {
         for (int64_t tap = 0; tap < transformed->mixed_taps; tap++) {
             for (int64_t point = first; point < first + PT_POINT_GROUP; point++) {
-                double factor;
-                if (transform->kind == PT_WINOGRAD) factor = winograd_factor(n, point, tap, taps);
-                else if (transform->kind == PT_WINOGRAD_2D)
-                    factor = winograd_factor(n, point / n, tap / taps, taps) *
-                             winograd_factor(n, point % n, tap % taps, taps);
-                else factor = fourier_factor(point, tap, n, cosines);
-                *factors++ = (float)factor;
+                *factors++ = (float)(transform->kind == PT_WINOGRAD
+                                         ? winograd_factor(n, point, tap, taps)
+                                         : fourier_factor(point, tap, n, cosines));
             }
         }
     }
