@@ -9,6 +9,8 @@
 enum {
     DOT_ROWS = 4,
     DOT_COLUMNS = 3,
+    /* Bytes by which a row's prefetches lead. Whole long rows would leave the L1 cache unread. */
+    DOT_LEAD = 1024,
     DOT_CHUNK = 128 * LANES /* short enough for each lane's float32 sum */
 };
 
@@ -58,6 +60,7 @@ PT_INLINE void dot_tile(const pt_dots *d, int64_t row, int64_t column, int64_t f
                         polytap_dtype dtype, int columns) {
     const int64_t bytes = dtype == POLYTAP_FLOAT32 ? 4 : 2;
     const int64_t next_tile = DOT_ROWS * d->row_pitch * bytes, pitch = d->column_pitch;
+    const int64_t length = d->depth * bytes, lead = pt_lesser(length, DOT_LEAD);
     const float *from = d->columns + column * pitch;
     const char *rows[DOT_ROWS];
     vec sums[DOT_ROWS][DOT_COLUMNS], x[DOT_COLUMNS];
@@ -71,8 +74,11 @@ PT_INLINE void dot_tile(const pt_dots *d, int64_t row, int64_t column, int64_t f
     for (; k + LANES <= end; k += LANES) {
         UNROLL
         for (int c = 0; c < columns; c++) x[c] = load_once(from + c * pitch + k);
+        /* Near its end, a row prefetches the start of the next tile's. */
+        const int64_t ahead =
+            k * bytes + lead + (k * bytes + lead < length ? 0 : next_tile - length);
         UNROLL
-        for (int r = 0; r < DOT_ROWS; r++) fetch_line((uintptr_t)rows[r] + next_tile + k * bytes);
+        for (int r = 0; r < DOT_ROWS; r++) fetch_line((uintptr_t)rows[r] + ahead);
         add_dot_terms(sums, x, rows, k * bytes, dtype, columns);
     }
     if (k < end) {
