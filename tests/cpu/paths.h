@@ -90,6 +90,23 @@ static const path paths[] = {
     {"conv input=1x128x3x6 out=128 kernel=3 padding=1 groups=128 bias layout=channels_last",
      "groups\nboxes"},
 
+    /* Panels of groups, in place although they read padding: in several boxes; deeper than a tile's
+     * first pixel, strided and dilated; transposed; and with 64 runs of taps. Then those that must
+     * be copied: with one more run, and with outputs that see only padding. */
+    {"conv input=1x48x23x41 out=48 kernel=3 padding=1 groups=48 bias layout=channels_last",
+     "groups\nboxes"},
+    {"conv input=2x16x7x19 out=16 kernel=4x7 stride=3x2 dilation=2 padding=5x11 groups=16 "
+     "layout=channels_last then=relu",
+     "groups\nboxes"},
+    {"conv_transpose input=1x32x4x9 out=32 kernel=2x5 padding=0x1 groups=32 layout=channels_last",
+     "groups\nboxes"},
+    {"conv input=1x16x3x4x6 out=16 kernel=8x8x2 padding=4x4x1 groups=16 layout=channels_last",
+     "groups\nboxes"},
+    {"conv input=1x16x3x4x6 out=16 kernel=5x13x1 padding=2x6x0 groups=16 layout=channels_last",
+     "groups\nboxes"},
+    {"conv input=1x16x5x21 out=16 kernel=3 padding=4 groups=16 bias layout=channels_last",
+     "groups\nboxes"},
+
     /* Panels: on few row-major pixels, a weight for each sample, and among holes. */
     {"conv input=2x34x7x7 out=48 kernel=3 padding=1 bias", "by a panel"},
     {"matmul batch=3 m=300 k=32 n=16 then=relu", "by a panel"},

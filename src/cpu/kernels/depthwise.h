@@ -47,10 +47,19 @@ PT_INLINE void store_sums(const pt_panel_product *p, int64_t at, vec a, vec b, i
     }
 }
 
-/* Tap t of pixel i reads the input i + t pixels from `from`. */
-PT_INLINE void slide(two sums[SLIDING_PIXELS], const char *from, int64_t spacing, int64_t channels,
+/* The `count` inputs from `first` on that are not padding, along a tile's line. */
+typedef struct window {
+    int64_t first, count;
+} window;
+
+/* Padding is multiplied like any input, so the bits are those of a padded copy. */
+static const _Alignas(64) float zeros[2 * LANES];
+
+/* Tap t of pixel i reads the input i + t pixels from `from`. With `inside`, that address may lie
+ * outside the tensor, and the window moves on to the next taps. */
+PT_INLINE void slide(two sums[SLIDING_PIXELS], uintptr_t from, int64_t spacing, int64_t channels,
                      const float *weight, const pt_stretch *s, int taps, int pixels,
-                     slide_kind kind) {
+                     slide_kind kind, window *inside) {
     const int64_t bytes = kind == EVEN_AND_ODD ? 2 : 4;
     two weights[SLIDING_TAPS];
     UNROLL
@@ -58,32 +67,48 @@ PT_INLINE void slide(two sums[SLIDING_PIXELS], const char *from, int64_t spacing
     from += s->input * bytes;
     UNROLL
     for (int i = 0; i < pixels + taps - 1; i++, from += spacing * bytes) {
-        const two input = load_inputs(from, channels, kind);
+        const bool real = !inside || (uint64_t)(i - inside->first) < (uint64_t)inside->count;
+        const two input =
+            load_inputs((const char *)(real ? from : (uintptr_t)zeros), channels, kind);
         UNROLL
         for (int j = 0; j < 2 * taps; j++) {
             const int t = j / 2, v = j % 2;
             if (i >= t && i - t < pixels && (v == 0 || kind != ONE_VECTOR))
-                sums[i - t].at[v] = multiply_add(weights[t].at[v], input.at[v], sums[i - t].at[v]);
+                sums[i - t].at[v] = accumulate(weights[t].at[v], input.at[v], sums[i - t].at[v]);
         }
     }
+    if (inside) inside->first -= taps;
 }
 
+/* A line's pt_edges, counted from a tile's first input. */
+typedef struct tile_edges {
+    window inside;
+    uint64_t empty_runs;
+} tile_edges;
+
 /* A tile's channels start at column c, its inputs at the element `first`, and its sums at `result`.
- */
+ * `edges` is null if it reads no padding. */
 PT_INLINE void slide_tile(const pt_panel_product *p, const pt_lines *lines, int64_t c,
-                          int64_t first, int64_t result, int pixels, slide_kind kind) {
-    const char *from = kind == EVEN_AND_ODD ? (const char *)(lines->narrow_input + first + c)
-                                            : (const char *)(p->input + first + c);
+                          int64_t first, int64_t result, int pixels, slide_kind kind,
+                          const tile_edges *edges) {
+    const uintptr_t from = kind == EVEN_AND_ODD ? (uintptr_t)lines->narrow_input + (first + c) * 2
+                                                : (uintptr_t)p->input + (first + c) * 4;
+    const tile_edges all = edges ? *edges : (tile_edges){{0, 0}, 0};
+    uint64_t empty_runs = all.empty_runs;
     const int64_t channels = pt_lesser(p->columns - c, 2L * LANES), spacing = lines->spacing;
     two sums[SLIDING_PIXELS];
     UNROLL
     for (int i = 0; i < pixels; i++) sums[i] = (two){{splat(0), splat(0)}};
-    for (const pt_stretch *s = p->stretches; s < p->stretches + p->stretch_count;) {
+    for (const pt_stretch *s = p->stretches; s < p->stretches + p->stretch_count;
+         empty_runs >>= 1) {
+        window run = {all.inside.first, empty_runs & 1 ? 0 : all.inside.count};
+        window *inside = edges ? &run : NULL;
         const pt_stretch *end = s + lines->taps;
         for (; end - s >= SLIDING_TAPS; s += SLIDING_TAPS)
-            slide(sums, from, spacing, channels, p->weight + c, s, SLIDING_TAPS, pixels, kind);
+            slide(sums, from, spacing, channels, p->weight + c, s, SLIDING_TAPS, pixels, kind,
+                  inside);
         for (; s < end; s++)
-            slide(sums, from, spacing, channels, p->weight + c, s, 1, pixels, kind);
+            slide(sums, from, spacing, channels, p->weight + c, s, 1, pixels, kind, inside);
     }
     const two bias = load_floats(p->addend + c, kind);
     UNROLL
@@ -95,14 +120,22 @@ PT_INLINE void slide_tile(const pt_panel_product *p, const pt_lines *lines, int6
 /* A line's last tile overlaps the one before, so that one height serves all of it. */
 PT_INLINE void slide_lines_by(pt_panel_product p, pt_lines lines, int pixels, slide_kind kind) {
     const int bytes = 2 * pixels * PANEL * (kind == EVEN_AND_ODD ? 2 : 4);
-    for (int64_t line = 0, at = 0; line < p.row_count; line += lines.length, at += lines.pitch) {
+    const int64_t first = lines.edges ? lines.edges->first : 0;
+    const int64_t end = lines.edges ? lines.edges->end : INT32_MAX;
+    for (int64_t n = 0, line = 0; line < p.row_count; n++, line += lines.length) {
+        const uint64_t empty_runs = lines.edges ? lines.edges->empty_runs[n] : 0;
         for (int64_t next = 0; next < lines.length; next += pixels) {
             const uintptr_t ahead = take_prefetch(p.prefetch, bytes, p.weight);
             UNROLL
             for (int i = 0; i < bytes; i += 64) fetch_line(ahead + i);
             const int64_t i = pt_lesser(next, lines.length - pixels);
-            for (int64_t c = 0; c < p.columns; c += kind == ONE_VECTOR ? LANES : 2 * LANES)
-                slide_tile(&p, &lines, c, p.rows[line + i], at + i * p.pitch, pixels, kind);
+            const int64_t row = p.rows[line + i], result = n * lines.pitch + i * p.pitch;
+            const bool padded = empty_runs != 0 || i < first || i + pixels + lines.taps - 1 > end;
+            const tile_edges edges = {{first - i, end - first}, empty_runs};
+            for (int64_t c = 0; c < p.columns; c += kind == ONE_VECTOR ? LANES : 2 * LANES) {
+                if (padded) slide_tile(&p, &lines, c, row, result, pixels, kind, &edges);
+                else slide_tile(&p, &lines, c, row, result, pixels, kind, NULL);
+            }
         }
     }
 }

@@ -33,6 +33,8 @@ typedef struct task {
     const void *input;
     int64_t strides[PT_DIMS];
     bool narrow;
+    bool padded;    /* it is the tensor itself, although the box reads padding too */
+    int64_t origin; /* of the box's first tap, from `input`: negative if that is padding */
 } task;
 
 /* Whether the next tap along a depthwise layer's row reads what the next pixel does. */
@@ -47,9 +49,22 @@ static bool narrows(const pt_panels *panels) {
     return panels->kernels->panel->narrows && panels->problem->dtype == POLYTAP_BFLOAT16;
 }
 
-/* Only sliding products widen their inputs. With one phase, they take all of the box. */
+/* With one phase, sliding products take all of a box. Only they can widen their inputs, or supply
+ * the padding's zeros. */
+static bool only_slides(const pt_panels *panels, const pt_box *box) {
+    return panels->phases == 1 && !panels->fills_holes && can_slide(panels, box);
+}
+
 static bool can_read_narrow(const pt_panels *panels, const pt_box *box) {
-    return narrows(panels) && panels->phases == 1 && !panels->fills_holes && can_slide(panels, box);
+    return narrows(panels) && only_slides(panels, box);
+}
+
+static bool reads_padding(const pt_panels *panels, const pt_lattice *inputs) {
+    for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
+        const int64_t last = inputs->start[dim] + (inputs->size[dim] - 1) * inputs->stride[dim];
+        if (inputs->start[dim] < 0 || last >= panels->problem->axes[a].in_size) return true;
+    }
+    return false;
 }
 
 /* Products read a tensor in place, if they would find it as they would its copy. */
@@ -62,14 +77,12 @@ static bool can_read_in_place(const pt_panels *panels, const pt_view *input, con
         !(panels->pairs && (uintptr_t)input->data % sizeof(float) == 0))
         return false;
     if (panels->depthwise && inputs->size[PT_CHANNEL] % (panels->width / 2) != 0) return false;
+    if (reads_padding(panels, inputs) && !(only_slides(panels, box) && pt_can_skip_padding(panels)))
+        return false;
     int64_t reach = 0;
     for (int i = 0; i < PT_DIMS; i++) {
-        const int64_t length = (inputs->size[i] - 1) * inputs->stride[i];
-        if (i >= PT_DEPTH &&
-            (inputs->start[i] < 0 || inputs->start[i] + length >= p->axes[i - PT_DEPTH].in_size))
-            return false;
         if (i != PT_CHANNEL && input->stride[i] % in_a_float != 0) return false;
-        reach += length * input->stride[i];
+        reach += (inputs->size[i] - 1) * inputs->stride[i] * input->stride[i];
     }
     return reach <= INT32_MAX &&
            !pt_pixels_collide(panels, input->stride[PT_WIDTH] * p->axes[2].in_stride *
@@ -94,8 +107,15 @@ static void find_input(const pt_panel_worker *worker, task *t) {
     const pt_view input = pt_tensor_view(panels, worker->tensors->input, &panels->problem->input);
     const bool in_place = can_read_in_place(panels, &input, &t->box, &inputs);
     t->narrow = in_place && can_read_narrow(panels, &t->box);
+    t->padded = in_place && reads_padding(panels, &inputs);
+    t->origin = 0;
     if (in_place) {
-        t->input = pt_view_from(&input, inputs.start).data;
+        pt_lattice inside = inputs;
+        for (int dim = PT_DEPTH; dim < PT_DIMS; dim++) {
+            inside.start[dim] = pt_greater(inputs.start[dim], 0);
+            t->origin += (inputs.start[dim] - inside.start[dim]) * input.stride[dim];
+        }
+        t->input = pt_view_from(&input, inside.start).data;
         for (int i = 0; i < PT_DIMS; i++)
             t->strides[i] = input.stride[i] * inputs.stride[i] / in_a_float;
         return;
@@ -115,7 +135,7 @@ static void find_input(const pt_panel_worker *worker, task *t) {
 static pt_panel_product start_product(pt_panel_worker *worker, const task *t,
                                       const pt_phases *phases, const pt_box *box) {
     const pt_panels *panels = worker->panels;
-    int64_t first = 0, pitch[3], tap_pitch[3];
+    int64_t first = t->origin, pitch[3], tap_pitch[3];
     for (int a = 0, dim = PT_DEPTH; a < 3; a++, dim++) {
         const pt_axis *axis = &panels->problem->axes[a];
         pitch[a] = axis->in_stride / panels->sparsity[a] * t->strides[dim];
@@ -177,6 +197,8 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
     if (pt_cells(box.size) == 0) return;
     pt_panel_product product = start_product(worker, t, &phases, &box);
     const bool slides = can_slide(panels, &box);
+    pt_edges edges;
+    if (t->padded) pt_find_edges(panels, &box, &edges);
     const pt_view output =
         pt_tensor_view(panels, worker->tensors->output, &panels->problem->output);
 
@@ -207,7 +229,8 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
                 panels->kernels->panel->slide_lines(
                     &product, &(pt_lines){box.size[PT_WIDTH], phases.at[2].taps,
                                           product.rows[1] - product.rows[0], sums.stride[PT_HEIGHT],
-                                          t->narrow ? (const uint16_t *)t->input + column : NULL});
+                                          t->narrow ? (const uint16_t *)t->input + column : NULL,
+                                          t->padded ? &edges : NULL});
             else
                 pt_sum_panel(panels, product,
                              has_next ? product.weight + panels->size + product.stretches->weight
@@ -286,8 +309,8 @@ static void run_part(pt_panel_worker *worker, task *t, const pt_box *part) {
     run_phases(worker, t);
 }
 
-/* Copying a depthwise layer's input takes as long as multiplying it. So only the borders that read
- * padding are copied, if the rest can then be read in place. */
+/* Copying a depthwise layer's input takes as long as multiplying it. So if a box cannot be read
+ * in place because of its padding, only the borders that read that are copied. */
 static void run_depthwise(pt_panel_worker *worker, task *t) {
     enum { SHORTEST_INTERIOR = 16 }; /* pixels along the row, which repay starting each border */
     const pt_panels *panels = worker->panels;
@@ -295,7 +318,9 @@ static void run_depthwise(pt_panel_worker *worker, task *t) {
     const pt_box interior = interior_of(panels, t->box);
     const pt_lattice inputs = inputs_of(panels, t, interior);
     pt_box rest = t->box;
-    const bool splits = pt_cells(interior.size) > 0 &&
+    const pt_lattice all = inputs_of(panels, t, t->box);
+    const bool splits = !can_read_in_place(panels, &input, &t->box, &all) &&
+                        pt_cells(interior.size) > 0 &&
                         interior.size[PT_WIDTH] >= SHORTEST_INTERIOR &&
                         can_read_in_place(panels, &input, &interior, &inputs);
     for (int dim = PT_DEPTH; splits && dim < PT_DIMS; dim++) {

@@ -41,13 +41,22 @@ typedef struct pt_panel_product {
     pt_prefetch *prefetch;
 } pt_panel_product;
 
+/* The inputs of some lines that are padding, and so are zeros that must not be read. Along a line
+ * those are all but the inputs from `first` to `end`. Each line also has a bit for each run of taps
+ * that reads nothing else. */
+enum { PT_MOST_ROWS = 384, PT_SHORTEST_LINE = 5, PT_MOST_EDGE_RUNS = 64 };
+typedef struct pt_edges {
+    int64_t first, end;
+    uint64_t empty_runs[PT_MOST_ROWS / PT_SHORTEST_LINE];
+} pt_edges;
+
 /* A product's rows come in lines of `length`, and its stretches in runs of `taps`. Within either,
  * the inputs are `spacing` apart. The sums of one line start `pitch` after those of the last. With
  * `narrow_input` the inputs are those bfloat16s instead, which the offsets then count. */
-enum { PT_SHORTEST_LINE = 5 };
 typedef struct pt_lines {
     int64_t length, taps, spacing, pitch;
     const uint16_t *narrow_input;
+    const pt_edges *edges; /* may be null */
 } pt_lines;
 
 /* sums[c * sum_pitch + r] += the dot product of row r and column c, which both lie along k. */

@@ -214,6 +214,10 @@ pt_lattice pt_inputs_of(const pt_panels *panels, const pt_box *box);
 int64_t pt_list_stretches(const pt_panels *panels, const pt_phases *phases,
                           const int64_t tap_pitch[3], pt_stretch *to);
 
+/* edges.c: for a sliding depthwise layer with one phase. */
+bool pt_can_skip_padding(const pt_panels *panels);
+void pt_find_edges(const pt_panels *panels, const pt_box *box, pt_edges *edges);
+
 /* direct.c: pt_sum_panel() runs a product with all of a phase's stretches, a chunk at a time. */
 void pt_sum_panel(const pt_panels *panels, pt_panel_product product, const float *next_weight);
 void pt_run_direct(const pt_panel_worker *first);

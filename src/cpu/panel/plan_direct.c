@@ -4,7 +4,6 @@
 #include <string.h>
 
 enum {
-    MOST_ROWS = 384,
     GOOD_ROWS = 96,  /* enough to hide fetching a panel from memory */
     LEAST_ROWS = 24, /* that a box is cut down to for the sake of more threads */
     MOST_INPUT = 384 << 10,
@@ -82,8 +81,9 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     int64_t most = PT_MOST_OWN_PANELS / panels->size;
     if (panels->depthwise) most = pt_lesser(most, DEPTHWISE_SHARE / panels->width);
     direct->share = pt_even_out(panels->count, most);
-    int64_t rows = panels->fills_holes ? LEAST_ROWS : MOST_ROWS, input = cut(panels, rows);
-    const int64_t good = panels->depthwise ? MOST_ROWS : GOOD_ROWS; /* or borders would dominate */
+    int64_t rows = panels->fills_holes ? LEAST_ROWS : PT_MOST_ROWS, input = cut(panels, rows);
+    const int64_t good =
+        panels->depthwise ? PT_MOST_ROWS : GOOD_ROWS; /* or borders would dominate */
     while (rows > 1 && input > (rows > good ? panels->cache / 2 : MOST_INPUT))
         input = cut(panels, rows /= 2);
 
