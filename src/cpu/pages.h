@@ -10,4 +10,8 @@
 void pt_ready_pages(const pt_view *target, const int64_t size[PT_DIMS], int threads,
                     pt_queue *queues);
 
+/* Only asks, for `count` elements that lie among the `span` from `data` on. Returns how many huge
+ * pages that was. */
+int64_t pt_mark_pages(void *data, polytap_dtype dtype, int64_t span, int64_t count);
+
 #endif

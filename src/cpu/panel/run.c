@@ -30,6 +30,7 @@ static void run(const pt_panels *panels, const pt_buffers *tensors, bool again) 
                                    problem->samples,       problem->final_size[0],
                                    problem->final_size[1], problem->final_size[2]};
     pt_ready_pages(&output, size, panels->threads, queues_of(&first));
+    if (!again) pt_mark_pages(first.workspace, POLYTAP_FLOAT32, panels->queues, panels->queues);
 
     panels->way->run(&first);
 }

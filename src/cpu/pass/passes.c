@@ -2,6 +2,7 @@
 #include "passes.h"
 
 #include "core/error.h"
+#include "cpu/pages.h"
 #include "tile.h"
 
 #include <stdlib.h>
@@ -65,6 +66,16 @@ static void take_tasks(const void *context, pt_tasks *tasks) {
     for (int64_t task; (task = pt_next_task(tasks)) >= 0;) round->run(&worker, task);
 }
 
+static void ready_output(const pt_nest *nest, void *output) {
+    int64_t span = 1, count = 1;
+    for (const pt_loop *loop = nest->loops; loop < nest->loops + nest->rank; loop++) {
+        if (loop->kind == PT_MAP_REDUCED) continue;
+        span += (loop->size - 1) * loop->strides[PT_OUTPUT];
+        count *= loop->size;
+    }
+    pt_mark_pages(output, nest->dtypes[PT_OUTPUT], span, count);
+}
+
 void pt_cpu_run_passes(const pt_cpu_passes *all, const pt_buffers *buffers) {
     for (int i = 0; i < all->count; i++) {
         const pt_tiled_nest *tiled = &all->at[i];
@@ -77,6 +88,7 @@ void pt_cpu_run_passes(const pt_cpu_passes *all, const pt_buffers *buffers) {
                                 pt_nest_reduces(&tiled->nest) ? pt_run_reduction : pt_run_map,
                                 scratch,
                                 all->capacity};
+        ready_output(&tiled->nest, buffers[i].output);
         /* Waking the team takes longer than a tile or two. */
         pt_share_tasks(tiled->tasks > 2 ? all->threads : 1, tiled->tasks, queues, take_tasks,
                        &round);
