@@ -4,6 +4,7 @@ test_program(test_cpu_threads test_threads.c host_run.c)
 test_program(test_cpu_numbers test_numbers.c host_run.c)
 test_program(test_cpu_limits test_limits.c)
 test_program(test_cpu_packed test_packed.c)
+test_program(test_cpu_rounds test_rounds.c host_run.c)
 test_program(test_cpu_random_panels test_random_panels.c)
 
 # Each instruction set, skipped if the processor lacks it. More threads make smaller tiles, so the
@@ -41,5 +42,7 @@ endforeach()
 
 slow_test(cpu_random_panels test_cpu_random_panels 1 5000)
 add_test(NAME cpu_packed COMMAND test_cpu_packed)
+add_test(NAME cpu_rounds COMMAND test_cpu_rounds)
+set_tests_properties(cpu_rounds PROPERTIES ENVIRONMENT "OMP_NUM_THREADS=1;OMP_WAIT_POLICY=passive")
 add_test(NAME cpu_limits COMMAND test_cpu_limits ${PROJECT_SOURCE_DIR}/bench/flagship.txt
          ${PROJECT_SOURCE_DIR}/bench/models.txt ${PROJECT_SOURCE_DIR}/bench/kernelbench.txt)

@@ -23,6 +23,12 @@ void pt_sum_panel(const pt_panels *panels, pt_panel_product product, const float
     } while (product.stretches < end);
 }
 
+/* Some boxes of some groups. Unless the plan has rounds, that is all of them. */
+typedef struct round_of_boxes {
+    const pt_panel_worker *first;
+    int64_t group, box, boxes;
+} round_of_boxes;
+
 typedef struct task {
     int64_t group, first, end; /* its panels */
     pt_box box;
@@ -100,6 +106,24 @@ static pt_lattice inputs_of(const pt_panels *panels, const task *t, pt_box box) 
     return pt_inputs_of(panels, &box);
 }
 
+static void load_copy(const pt_panel_worker *worker, const pt_lattice *inputs, void *to) {
+    const pt_panels *panels = worker->panels;
+    pt_view copy = {to, panels->pairs ? POLYTAP_BFLOAT16 : POLYTAP_FLOAT32, {0, 1}};
+    for (int i = PT_SAMPLE; i < PT_DIMS; i++)
+        copy.stride[i] = panels->direct.input[i] * (panels->pairs ? 2 : 1);
+    pt_load_pixels(worker, inputs, &copy);
+}
+
+static void use_copy(const pt_panels *panels, task *t, const float *copy) {
+    t->input = copy;
+    memcpy(t->strides, panels->direct.input, sizeof t->strides);
+}
+
+static float *shared_copy(const round_of_boxes *round, int64_t index) {
+    const pt_direct *direct = &round->first->panels->direct;
+    return round->first->workspace + direct->shared + (index - round->box) * direct->box_pitch;
+}
+
 static void find_input(const pt_panel_worker *worker, task *t) {
     const pt_panels *panels = worker->panels;
     const int64_t in_a_float = panels->pairs ? 2 : 1;
@@ -120,15 +144,8 @@ static void find_input(const pt_panel_worker *worker, task *t) {
             t->strides[i] = input.stride[i] * inputs.stride[i] / in_a_float;
         return;
     }
-    pt_view copy = {worker->buffers[PT_PANEL_INPUT],
-                    panels->pairs ? POLYTAP_BFLOAT16 : POLYTAP_FLOAT32,
-                    {0, 1}};
-    for (int i = PT_SAMPLE; i < PT_DIMS; i++) {
-        t->strides[i] = panels->direct.input[i];
-        copy.stride[i] = t->strides[i] * in_a_float;
-    }
-    pt_load_pixels(worker, &inputs, &copy);
-    t->input = copy.data;
+    load_copy(worker, &inputs, worker->buffers[PT_PANEL_INPUT]);
+    use_copy(panels, t, worker->buffers[PT_PANEL_INPUT]);
 }
 
 /* Lists the rows and the stretches of one phase, whose q's are the part `box` of the task's. */
@@ -279,7 +296,7 @@ static void look_ahead(pt_panel_worker *worker, const task *t, int64_t index) {
         if (pt_cells(box.size) * box.size[PT_CHANNEL] <= panels->cache / 2)
             pt_prefetch_output(worker, &outputs);
     }
-    if (index + 1 == panels->direct.grid.count) return;
+    if (index + 1 == panels->direct.grid.count || panels->direct.round > 0) return;
     const pt_lattice next = inputs_of(panels, t, pt_grid_box(&panels->direct.grid, index + 1));
     pt_prefetch_input(worker, &next);
 }
@@ -337,8 +354,9 @@ static void run_depthwise(pt_panel_worker *worker, task *t) {
 }
 
 /* Consecutive tasks have the same panels or, if there is only one box, the same input. */
-static void run_tasks(const void *first, pt_tasks *tasks) {
-    pt_panel_worker worker = pt_worker_for(first, tasks);
+static void run_tasks(const void *context, pt_tasks *tasks) {
+    const round_of_boxes *round = context;
+    pt_panel_worker worker = pt_worker_for(round->first, tasks);
     const pt_panels *panels = worker.panels;
     const pt_direct *direct = &panels->direct;
 
@@ -349,8 +367,8 @@ static void run_tasks(const void *first, pt_tasks *tasks) {
 
     task t = {.group = -1};
     for (int64_t number, last_index = -1; (number = pt_next_task(tasks)) >= 0;) {
-        const int64_t index = number % direct->grid.count, share = number / direct->grid.count;
-        const int64_t group = share / direct->shares;
+        const int64_t index = round->box + number % round->boxes, share = number / round->boxes;
+        const int64_t group = round->group + share / direct->shares;
         const int64_t panel = share % direct->shares * direct->share;
         const pt_box box = pt_grid_box(&direct->grid, index);
         const bool same_input = group == t.group && index == last_index;
@@ -363,7 +381,8 @@ static void run_tasks(const void *first, pt_tasks *tasks) {
         t.end = pt_lesser(panel + direct->share, panels->count);
         t.box = box;
         last_index = index;
-        if (!same_input && !panels->depthwise) find_input(&worker, &t);
+        if (direct->round > 0) use_copy(panels, &t, shared_copy(round, index));
+        else if (!same_input && !panels->depthwise) find_input(&worker, &t);
         look_ahead(&worker, &t, index);
         if (panels->fills_holes) fill_holes(&worker, &t);
         if (panels->depthwise) run_depthwise(&worker, &t);
@@ -371,8 +390,31 @@ static void run_tasks(const void *first, pt_tasks *tasks) {
     }
 }
 
+static void load_round(const void *context, pt_tasks *tasks) {
+    const round_of_boxes *round = context;
+    const pt_panel_worker worker = pt_worker_for(round->first, tasks);
+    const pt_panels *panels = worker.panels;
+    for (int64_t number; (number = pt_next_task(tasks)) >= 0;) {
+        const pt_box box = pt_grid_box(&panels->direct.grid, round->box + number);
+        const pt_lattice inputs = inputs_of(panels, &(task){.group = round->group}, box);
+        load_copy(&worker, &inputs, shared_copy(round, round->box + number));
+    }
+}
+
 void pt_run_direct(const pt_panel_worker *first) {
     const pt_panels *panels = first->panels;
-    const int64_t tasks = panels->groups * panels->direct.shares * panels->direct.grid.count;
-    pt_share_panel_tasks(first, tasks, run_tasks, first);
+    const pt_direct *direct = &panels->direct;
+    round_of_boxes round = {first, .boxes = direct->grid.count};
+    if (direct->round == 0) {
+        pt_share_panel_tasks(first, panels->groups * direct->shares * round.boxes, run_tasks,
+                             &round);
+        return;
+    }
+    for (; round.group < panels->groups; round.group++) {
+        for (round.box = 0; round.box < direct->grid.count; round.box += direct->round) {
+            round.boxes = pt_lesser(direct->round, direct->grid.count - round.box);
+            pt_share_panel_tasks(first, round.boxes, load_round, &round);
+            pt_share_panel_tasks(first, direct->shares * round.boxes, run_tasks, &round);
+        }
+    }
 }

@@ -35,11 +35,14 @@ typedef struct pt_grid {
     int64_t count, cells; /* of all the boxes; in a full one */
 } pt_grid;
 
-/* A task of a direct layer is a box of q's (see core/axis.h), in every phase, for some panels. */
+/* A task of a direct layer is a box of q's (see core/axis.h), in every phase, for some panels. If
+ * many tasks would each copy a box's input, the threads first load a *round* of boxes together. */
 typedef struct pt_direct {
     pt_grid grid;
-    int64_t share, shares;  /* panels in a task, and tasks to a box */
-    int64_t input[PT_DIMS]; /* the strides of the input under a box, once loaded */
+    int64_t share, shares;     /* panels in a task, and tasks to a box */
+    int64_t input[PT_DIMS];    /* the strides of the input under a box, once loaded */
+    int64_t round;             /* in boxes; 0 if each task loads its own */
+    int64_t shared, box_pitch; /* in the workspace: where a round's inputs are, and between them */
 } pt_direct;
 
 typedef struct pt_transform {

@@ -8,6 +8,9 @@ enum {
     LEAST_ROWS = 24, /* that a box is cut down to for the sake of more threads */
     MOST_INPUT = 384 << 10,
     TASKS_A_THREAD = 4,
+    FEW_SHARES = 2, /* whose loads cost no more than a round's way through the L3 cache */
+    ROOM_A_THREAD = 896 << 10, /* for its panels and its part of a round */
+    MOST_ROUND = 2560 << 10,
     DEPTHWISE_SHARE = 256, /* channels */
 
     /* On row-major tensors, plane kernels have nothing to transpose. But they waste lanes on few
@@ -70,6 +73,25 @@ static int64_t share_out(pt_panels *panels, int64_t rows) {
     return rows;
 }
 
+/* Returns the boxes in a round, or 0 if it is cheaper for each share to load them again. That needs
+ * a weight that is large, and a copy that does more than move whole pixels. */
+static int64_t size_round(const pt_panels *panels, int64_t input) {
+    const pt_problem *p = panels->problem;
+    const pt_direct *direct = &panels->direct;
+    const int64_t boxes = direct->grid.count, weights = panels->count * panels->size;
+    if (panels->depthwise || boxes == 1 || weights <= PT_MOST_OWN_PANELS ||
+        (p->input.channel == 1 && p->before.count == 0))
+        return 0;
+    const int64_t own = panels->packed ? 0 : direct->share * panels->size;
+    const int64_t room = pt_lesser(panels->threads * (ROOM_A_THREAD - own), MOST_ROUND);
+    const int64_t round = pt_even_out(boxes, room / input);
+
+    /* Each round packs the weight again, which takes twice as long a float as loading does. */
+    const int64_t packed =
+        (pt_ceil_div(boxes, round) - 1) * pt_greater(direct->shares, panels->threads) * own;
+    return (direct->shares - FEW_SHARES) * boxes * input > 2 * packed ? round : 0;
+}
+
 static bool plan(pt_panels *panels, pt_needs *needs) {
     pt_direct *direct = &panels->direct;
     const pt_problem *problem = panels->problem;
@@ -96,7 +118,10 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     if (input > MOST_INPUT) input = cut(panels, rows); /* fewer rows may make a more awkward box */
     direct->shares = pt_ceil_div(panels->count, direct->share);
 
-    needs->own[PT_PANEL_INPUT] = input;
+    direct->box_pitch = pt_round_up(input, PT_LINE);
+    direct->round = size_round(panels, direct->box_pitch);
+    direct->shared = pt_reserve(&needs->shared, direct->round * direct->box_pitch);
+    needs->own[PT_PANEL_INPUT] = direct->round > 0 ? 0 : input;
     needs->own[PT_PANEL_WEIGHTS] = panels->packed ? 0 : direct->share * panels->size;
     needs->own[PT_PANEL_SUMS] = direct->grid.cells * PT_BAND;
     needs->own[PT_PANEL_ROWS] = direct->grid.cells;
@@ -111,6 +136,8 @@ static void explain(const pt_panels *panels, pt_text *lines) {
     pt_append(lines, "boxes: %lld of %s (samples, pixels), each for %lld of %lld panels\n",
               (long long)direct->grid.count, pt_sizes(direct->grid.box + PT_SAMPLE, 4).text,
               (long long)direct->share, (long long)panels->count);
+    if (direct->round > 0)
+        pt_append(lines, "inputs: loaded once, %lld boxes at a time\n", (long long)direct->round);
 }
 
 const pt_way pt_direct_way = {plan, pt_run_direct, explain};
