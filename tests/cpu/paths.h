@@ -66,6 +66,11 @@ static const path paths[] = {
      "by a panel"},
     {"conv input=1x1024x1x7 out=416 kernel=1 layout=channels_last", "by a panel"},
 
+    /* Half a panel, two terms at a time: in several chunks, and ragged. With odd channels, one at a
+     * time, since boxes join their taps into stretches differently. */
+    {"conv input=1x46x9x13 out=39 kernel=3 padding=1 bias layout=channels_last", "by a panel"},
+    {"conv input=1x3x20x37 out=40 kernel=2x3 layout=channels_last", "by a panel"},
+
     /* Panels of groups: read in place; copied, with spare lanes and steps; and in phases. */
     {"conv input=2x48x19x9 out=48 kernel=5x3 groups=48 bias layout=channels_last", "a panel of"},
     {"conv input=1x277x7x9 out=277 kernel=3 stride=2 padding=1 groups=277 layout=channels_last "

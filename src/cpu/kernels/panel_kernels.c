@@ -18,6 +18,9 @@ const pt_panel_kernels TABLE(PT_ISA) = {
     .multiply_point = multiply_point,
     .multiply_depthwise = multiply_depthwise,
     .slide_lines = slide_lines,
+#ifdef X86_FMA
+    .multiply_half = multiply_half,
+#endif
 #if LANES != 8
     .multiply_pairs = multiply_pairs,
 #endif

@@ -32,8 +32,9 @@ enum {
 /* What a term multiplies a row of the panel by. */
 typedef enum input_kind {
     ONE_FLOAT,
-    ONE_PAIR, /* of bfloat16s */
-    EACH_OWN  /* depthwise: each column has its own input */
+    TWO_FLOATS, /* of two terms, in turn across the lanes; see add_two_terms() */
+    ONE_PAIR,   /* of bfloat16s */
+    EACH_OWN    /* depthwise: each column has its own input */
 } input_kind;
 
 /* Where the next `bytes` of prefetches start. With nothing to fetch, that is somewhere cached. */
@@ -70,6 +71,30 @@ PT_INLINE void add_panel_term(vec sums[PANEL_ROWS][PANEL_VECTORS], const float *
     }
 }
 
+/* Shuffles within each four lanes, which are the cheapest. The second undoes the first. */
+#define ZIP_FOUR(lane, half) ((lane) / 4 * 4 + (half)*2 + (lane) % 4 / 2 + (lane) % 2 * LANES)
+#define UNZIP_FOUR(lane, odd) ((lane) / 4 * 4 + (lane) % 2 * 2 + (odd) + (lane) % 4 / 2 * LANES)
+
+/* Half a panel is one vector wide, so it would load an input for each FMA. Instead a column takes
+ * two lanes, for its even and its odd terms, and one load of two inputs serves two FMAs. */
+PT_INLINE void add_two_terms(vec sums[PANEL_ROWS][PANEL_VECTORS], const float *const *x, int64_t k,
+                             const float *w, int rows) {
+    const vec even = load_once(w + k * PANEL), odd = load_once(w + (k + 1) * PANEL);
+    const vec weights[2] = {SHUFFLE(even, odd, EACH_LANE(ZIP_FOUR, 0)),
+                            SHUFFLE(even, odd, EACH_LANE(ZIP_FOUR, 1))};
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        const vec inputs = splat_two(x[r] + k);
+        UNROLL
+        for (int v = 0; v < 2; v++) sums[r][v] = multiply_add(weights[v], inputs, sums[r][v]);
+    }
+}
+
+PT_INLINE vec join_terms(const vec sums[PANEL_VECTORS]) {
+    return SHUFFLE(sums[0], sums[1], EACH_LANE(UNZIP_FOUR, 0)) +
+           SHUFFLE(sums[0], sums[1], EACH_LANE(UNZIP_FOUR, 1));
+}
+
 /* UNROLLED terms from the k'th on, in the same order as one at a time. */
 PT_INLINE void add_panel_terms(vec sums[PANEL_ROWS][PANEL_VECTORS], const float *const *x,
                                int64_t k, const float *w, int rows, int vectors, input_kind kind) {
@@ -97,7 +122,8 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
                                    input_kind kind) {
     vec sums[PANEL_ROWS][PANEL_VECTORS];
     UNROLL
-    for (int i = 0; i < rows * vectors; i++) sums[i / vectors][i % vectors] = splat(0);
+    for (int i = 0; i < rows * PANEL_VECTORS; i++)
+        sums[i / PANEL_VECTORS][i % PANEL_VECTORS] = splat(0);
 
     if (kind == EACH_OWN) { /* its terms are few, so a tile prefetches its share in one go */
         const int bytes = 2 * rows * vectors * LANES * (int)sizeof(float);
@@ -118,6 +144,15 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
         }
         const int64_t depth = s->depth;
         const uintptr_t ahead = take_prefetch(p->prefetch, depth * AHEAD_PER_TERM, w);
+        if (kind == TWO_FLOATS) {
+            for (int64_t k = 0; k < depth; k += 2) {
+                UNROLL
+                for (int i = 0; i < 2 * AHEAD_PER_TERM; i += 64)
+                    fetch_line(ahead + k * AHEAD_PER_TERM + i);
+                add_two_terms(sums, x, k, w, rows);
+            }
+            continue;
+        }
         int64_t k = 0;
         for (; k + UNROLLED <= depth; k += UNROLLED) {
             UNROLL
@@ -129,6 +164,10 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
         for (; k < depth; k++) add_panel_term(sums, x, k, w, rows, vectors, kind);
     }
 
+    if (kind == TWO_FLOATS) {
+        UNROLL
+        for (int r = 0; r < rows; r++) sums[r][0] = join_terms(sums[r]);
+    }
     const int64_t pitch = p->pitch, addend_pitch = p->addend_pitch;
     if (p->addend) {
         const float *addend = p->addend + first * addend_pitch;
@@ -194,6 +233,12 @@ PT_INLINE void multiply_panel_as(const pt_panel_product *product, input_kind kin
 static void multiply_panel(const pt_panel_product *product) {
     multiply_panel_as(product, ONE_FLOAT);
 }
+
+#ifdef X86_FMA
+static void multiply_half(const pt_panel_product *product) {
+    multiply_panel_rows(product, 1, TWO_FLOATS);
+}
+#endif
 
 static void multiply_depthwise(const pt_panel_product *product) {
     multiply_panel_as(product, EACH_OWN);

@@ -91,6 +91,14 @@ PT_INLINE void store(float *to, vec v) { memcpy(to, &v, sizeof v); }
 #define SAME(lane, value) (value)
 PT_INLINE vec splat(float value) { return (vec){EACH_LANE(SAME, value)}; }
 
+/* Two adjacent floats, in turn across the lanes. */
+PT_INLINE vec splat_two(const float *from) {
+    typedef uint64_t twos __attribute__((vector_size(LANES * 4)));
+    uint64_t both;
+    memcpy(&both, from, sizeof both);
+    return (vec)((twos){0} + both);
+}
+
 PT_INLINE vec multiply_add(vec a, vec b, vec c) {
 #if LANES == 16
     return _mm512_fmadd_ps(a, b, c);

@@ -3,11 +3,19 @@
 
 #include <string.h>
 
-void pt_sum_panel(const pt_panels *panels, pt_panel_product product, const float *next_weight) {
+typedef void multiplier(const pt_panel_product *product);
+
+static multiplier *choose_multiplier(const pt_panels *panels, int64_t columns) {
     const pt_panel_kernels *kernels = panels->kernels->panel;
-    void (*multiply)(const pt_panel_product *) = panels->depthwise ? kernels->multiply_depthwise
-                                                 : panels->pairs   ? kernels->multiply_pairs
-                                                                   : kernels->multiply;
+    if (panels->depthwise) return kernels->multiply_depthwise;
+    if (panels->pairs) return kernels->multiply_pairs;
+    /* With an even depth all stretches are even, however a box joins its taps. */
+    const bool half = 2 * columns <= panels->width && panels->depth % 2 == 0;
+    return half && kernels->multiply_half ? kernels->multiply_half : kernels->multiply;
+}
+
+void pt_sum_panel(const pt_panels *panels, pt_panel_product product, const float *next_weight) {
+    multiplier *multiply = choose_multiplier(panels, product.columns);
     const pt_stretch *end = product.stretches + product.stretch_count;
     do {
         const pt_stretch *next = product.stretches;

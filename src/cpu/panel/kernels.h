@@ -128,6 +128,8 @@ typedef struct pt_panel_kernels {
     /* The same sums, sooner, of a whole panel. Its rows are PT_POINT_DEPTH floats each and adjoin,
      * and the addend is null or the sums. */
     void (*multiply_point)(const pt_panel_product *product);
+    /* The same in another order, for half a panel whose stretches are even. It may be null. */
+    void (*multiply_half)(const pt_panel_product *product);
     /* The same, where each float of the input and of the panel holds a pair of bfloat16s. */
     void (*multiply_pairs)(const pt_panel_product *product);
     /* The same, where stretches have one term, and column c takes input[rows[r] + s.input + c]. */
