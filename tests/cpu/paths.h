@@ -124,6 +124,9 @@ static const path paths[] = {
     {"conv_transpose input=1x2x3x3 out=2 kernel=2 stride=40 bias", "filling the holes"},
     {"conv input=2x20x5x9 out=80 kernel=1 bias layout=channels_last", "by a panel"},
 
+    /* So many holes that small boxes would not stay in cache either. */
+    {"conv_transpose input=1x2x2x14 out=5 kernel=2 stride=90 bias", "holes\nboxes: 1 of"},
+
     /* Dot products: of a convolution's taps, in a long sum, in a batch, and with the sides swapped.
      */
     {"conv input=2x22x4 out=70 kernel=3 stride=2 padding=2 padding_mode=reflect groups=2 bias "

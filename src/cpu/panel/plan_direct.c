@@ -66,7 +66,8 @@ static bool suits(const pt_panels *panels, int64_t pixels) {
 static int64_t share_out(pt_panels *panels, int64_t rows) {
     pt_direct *direct = &panels->direct;
     const int64_t wanted = panels->threads > 1 ? panels->threads * TASKS_A_THREAD : 1;
-    while (count_tasks(panels) < wanted && rows > GOOD_ROWS) cut(panels, rows /= 2);
+    const int64_t good = panels->fills_holes ? LEAST_ROWS : GOOD_ROWS;
+    while (count_tasks(panels) < wanted && rows > good) cut(panels, rows /= 2);
     while (count_tasks(panels) < wanted && direct->share > 1)
         direct->share = pt_even_out(panels->count, direct->share / 2);
     while (count_tasks(panels) < panels->threads && rows > LEAST_ROWS) cut(panels, rows /= 2);
@@ -92,6 +93,16 @@ static int64_t size_round(const pt_panels *panels, int64_t input) {
     return (direct->shares - FEW_SHARES) * boxes * input > 2 * packed ? round : 0;
 }
 
+/* A small box's holes are still in cache when its sums are stored. If even they are too many, each
+ * fill only evicts the code and the weights, so there should be few. */
+static int64_t most_rows(const pt_panels *panels) {
+    if (!panels->fills_holes) return PT_MOST_ROWS;
+    const pt_axis *axes = panels->problem->axes;
+    const int64_t phases = axes[0].out_stride * axes[1].out_stride * axes[2].out_stride;
+    const int64_t channels = pt_lesser(panels->outputs, panels->direct.share * panels->width);
+    return LEAST_ROWS * phases * channels > 4 * panels->cache ? PT_MOST_ROWS : LEAST_ROWS;
+}
+
 static bool plan(pt_panels *panels, pt_needs *needs) {
     pt_direct *direct = &panels->direct;
     const pt_problem *problem = panels->problem;
@@ -103,7 +114,7 @@ static bool plan(pt_panels *panels, pt_needs *needs) {
     int64_t most = PT_MOST_OWN_PANELS / panels->size;
     if (panels->depthwise) most = pt_lesser(most, DEPTHWISE_SHARE / panels->width);
     direct->share = pt_even_out(panels->count, most);
-    int64_t rows = panels->fills_holes ? LEAST_ROWS : PT_MOST_ROWS, input = cut(panels, rows);
+    int64_t rows = most_rows(panels), input = cut(panels, rows);
     const int64_t good =
         panels->depthwise ? PT_MOST_ROWS : GOOD_ROWS; /* or borders would dominate */
     while (rows > 1 && input > (rows > good ? panels->cache / 2 : MOST_INPUT))
