@@ -101,7 +101,7 @@ test-threads:
 ARM_CC ?= aarch64-linux-gnu-gcc
 ARM_ROOT ?= /usr/aarch64-linux-gnu
 ARM_TESTS := check_layers check_passes check_networks test_cpu_paths test_cpu_threads \
-    test_cpu_numbers test_cpu_packed test_cpu_random_panels
+    test_cpu_numbers test_cpu_packed test_cpu_random_panels test_cpu_rounds
 test-arm:
 ifeq ($(and $(shell command -v $(ARM_CC)),$(shell command -v qemu-aarch64)),)
 	@echo "skipped: the aarch64 tests need $(ARM_CC) and qemu-aarch64"
@@ -111,7 +111,7 @@ else
 	    '-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64;-L;$(ARM_ROOT)'
 	cmake --build build/arm -j $(JOBS) --target $(ARM_TESTS)
 	cd build/arm && ctest -j $(JOBS) --output-on-failure \
-	    -R '^cpu_(generic_.*|packed|random_passes|random_networks)$$'
+	    -R '^cpu_(generic_.*|packed|rounds|random_passes|random_networks)$$'
 endif
 
 # compute-sanitizer on every kernel arrangement. For one tool: make sanitize TOOLS=racecheck
