@@ -62,6 +62,9 @@ void lanes_wait_for_mmas(int pending);
 uint32_t lanes_to_16_bits(enum operands type, float v);
 float lanes_from_16_bits(enum operands type, uint32_t bits);
 
+/* As tensor cores round their sums. */
+float lanes_towards_zero(double sum);
+
 #pragma GCC visibility pop
 
 #endif

@@ -46,11 +46,14 @@ UNCHECKED static void unpack(enum operands type, const uint32_t words[8], operan
     }
 }
 
-/* Rounded towards zero. */
-UNCHECKED static float add_products(double sum, const operand *a, const operand *b) {
-    for (int i = 0; i < 8; i++) sum += a->of[i] * b->of[i] + a->of[8 + i] * b->of[8 + i];
+UNCHECKED float lanes_towards_zero(double sum) {
     const float nearest = (float)sum;
     return fabs((double)nearest) > fabs(sum) ? nextafterf(nearest, 0.0F) : nearest;
+}
+
+UNCHECKED static float add_products(double sum, const operand *a, const operand *b) {
+    for (int i = 0; i < 8; i++) sum += a->of[i] * b->of[i] + a->of[8 + i] * b->of[8 + i];
+    return lanes_towards_zero(sum);
 }
 
 /* Both halves of a row or a column. */

@@ -129,7 +129,8 @@ DEVICE void multiply_fragments(enum operands type, int count, float (*d)[MMA_COL
                                const fragments *f) {
     (void)type;
     for (int m = 0; m < count; m++)
-        for (int i = 0; i < MMA_COLUMNS / 2; i++) d[m][i] += f->product[m * MMA_COLUMNS / 2 + i];
+        for (int i = 0; i < MMA_COLUMNS / 2; i++)
+            d[m][i] = lanes_towards_zero((double)d[m][i] + f->product[m * MMA_COLUMNS / 2 + i]);
 }
 #endif
 
