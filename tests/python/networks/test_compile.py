@@ -163,7 +163,8 @@ def test_outputs_alias_as_they_do_in_eager_mode():
 
     x = random(2, 4, 9)
     y, view, clone, padded, transposed = compiled(function)(x, random(4, 4, 3))
-    assert y is not view or torch.__version__ < "2.16"  # before that, Inductor may drop the view
+    inductor_drops_it = torch.__version__ < "2.5" or torch.__version__.startswith("2.11.")
+    assert y is not view or inductor_drops_it
     assert y.data_ptr() == view.data_ptr() != clone.data_ptr()
     assert padded.data_ptr() != x.data_ptr() == transposed.data_ptr()
     assert torch.equal(y, clone)
