@@ -1,6 +1,7 @@
 """The device: its arithmetic modes, its clock, and the rates that set the floor."""
 
 import functools
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ MODES = {
     "fp16": torch.float16,
 }
 LAUNCH_SECONDS = 4e-6
+_TURNS = 5
 
 
 class Timing(NamedTuple):
@@ -106,6 +108,21 @@ def clock(call: Callable[[], object], device: torch.device, repeats: int) -> Tim
     synchronize(device)
     milliseconds = statistics.median(start.elapsed_time(end) for start, end in events)
     return Timing(milliseconds / 1e3, statistics.median(host_seconds))
+
+
+def clock_in_turn(
+    calls: dict[str, Callable[[], object]], device: torch.device, repeats: int
+) -> dict[str, Timing]:
+    """For calls that will be compared. A shared CPU's speed changes from moment to moment, so there
+    they take turns, and each turn warms the caches again."""
+    if device.type == "cuda":
+        return {who: clock(call, device, repeats) for who, call in calls.items()}
+    seconds: dict[str, list[float]] = {who: [] for who in calls}
+    for _ in range(_TURNS):
+        for who, call in calls.items():
+            call()
+            seconds[who] += (_host_seconds(call) for _ in range(math.ceil(repeats / _TURNS)))
+    return {who: Timing(statistics.median(all_), None) for who, all_ in seconds.items()}
 
 
 def _host_seconds(call: Callable[[], object]) -> float:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,7 +12,7 @@ import torch
 
 import calls
 from check import check
-from machine import MODES, Machine, Timing, clock, select, synchronize
+from machine import MODES, Machine, Timing, clock_in_turn, select, synchronize
 from polytap import _C
 from polytap._jobs import Job, prepare
 from polytap._layer import Math
@@ -89,28 +90,29 @@ def _fill_in(result: Result, machine: Machine, row: Row, peers: list[str], repea
     inputs = {who: each.random_tensors(MODES[row.mode], device) for who, each in workloads.items()}
     call = calls.ours(layer)
     torch.backends.cudnn.benchmark = True
+    timed: dict[str, Callable[[], object]] = {}
     for name, tensors in inputs.items():
         error, bound = check(layer, row.mode, call, tensors)
         if not error <= bound:
             result.failure = f"{name} is wrong: the error is {error:.2e}, and the bound {bound:.2e}"
             return
         result.error = max(error, result.error or 0)
-        result.timings[name] = clock(partial(call, *tensors), device, repeats)
+        timed[name] = partial(call, *tensors)
 
     for peer in peers:
         if ours_beside(peer) not in inputs:
             continue
         try:
-            result.timings[peer] = _time_peer(peer, row, inputs[ours_beside(peer)], device, repeats)
+            timed[peer] = _warmed_peer(peer, row, inputs[ours_beside(peer)])
         except Exception as failure:
             result.peer_failures[peer] = describe(failure)
+    result.timings = clock_in_turn(timed, device, repeats)
 
 
-def _time_peer(
-    peer: str, row: Row, tensors: list[Any], device: torch.device, repeats: int
-) -> Timing:
+def _warmed_peer(peer: str, row: Row, tensors: list[Any]) -> Callable[[], object]:
     call = calls.pytorch(row.workload.layer)
     if peer == "compile":
         torch.compiler.reset()
         call = torch.compile(call, dynamic=False)
-    return clock(lambda: call(*tensors), device, repeats)
+    call(*tensors)
+    return partial(call, *tensors)

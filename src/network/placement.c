@@ -26,7 +26,7 @@ typedef struct placer {
 /* ---- Strides ---- */
 
 /* Layouts matter to a wide layer too, which reads each tile several times. */
-static bool loads_tiles(const placer *p, polytap_value value) {
+static bool suits_tiles(const placer *p, polytap_value value) {
     return p->job->network->backend->fusion.tiled_channels > 0 &&
            pt_suits_tiles(p->graph, &p->graph->nodes[value]);
 }
@@ -36,7 +36,7 @@ static bool loads_tiles(const placer *p, polytap_value value) {
 static bool feeds_tiles(const placer *p, const pt_task *task) {
     const pt_node *result = &p->graph->nodes[task->result];
     return (task->kind == PT_TASK_PASS || task->kind == PT_TASK_JOIN) && task->round < 0 &&
-           result->shape.rank > 3 && result->users == 1 && loads_tiles(p, result->last_user) &&
+           result->shape.rank > 3 && result->users == 1 && suits_tiles(p, result->last_user) &&
            p->graph->nodes[result->last_user].op.inputs[0] == task->result;
 }
 
@@ -101,7 +101,7 @@ static void give_block(placer *p, const pt_task *task) {
 /* A convolution of 3-D tiles loses more by storing rows than a copy that transposes costs. */
 static bool is_better_copied(const placer *p, const pt_task *task, const polytap_tensor *to) {
     enum { MANY_TAPS = 27 };
-    if (task->kind != PT_TASK_LAYER || to->rank != 5 || !loads_tiles(p, task->operation))
+    if (task->kind != PT_TASK_LAYER || to->rank != 5 || !suits_tiles(p, task->operation))
         return false;
     const polytap_tensor *tensors = p->job->tensors;
     return pt_volume(tensors[task->weight].sizes + 2) >= MANY_TAPS && to->strides[1] != 1 &&

@@ -13,42 +13,22 @@ static bool is_rounded(const void *data, polytap_dtype dtype, int i, double exac
     return found == wanted || (isnan(found) && isnan(wanted));
 }
 
-/* Every product is exact in float32, so the only error is the output's rounding. */
-static void multiply_every_value(polytap_dtype dtype) {
-    test_case test = text_case("matmul m=4 k=1 n=65536", dtype, DATA_SIGNED);
+/* Every product is exact in float32, so the only error is the output's rounding. The input is
+ * every value, and the weight goes round the factors, which change after `run` outputs. */
+static void multiply_every_value(const char *layer, polytap_dtype dtype, int weights, int outputs,
+                                 int run) {
+    test_case test = text_case(layer, dtype, DATA_SIGNED);
     host_fill(&test);
     uint16_t *input = test.tensors[SLOT_INPUT].data;
     for (int i = 0; i < VALUES; i++) input[i] = (uint16_t)i;
-    for (int f = 0; f < FACTORS; f++)
-        store_element(test.tensors[SLOT_WEIGHT].data, dtype, f, factors[f]);
+    for (int i = 0; i < weights; i++)
+        store_element(test.tensors[SLOT_WEIGHT].data, dtype, i, factors[i % FACTORS]);
 
     const polytap_tensor output = host_run(&test, 1);
     int wrong = 0;
-    for (int i = 0; i < FACTORS * VALUES; i++)
+    for (int i = 0; i < outputs; i++)
         wrong += !is_rounded(output.data, dtype, i,
-                             factors[i / VALUES] * load_element(input, dtype, i % VALUES));
-    EXPECT(wrong == 0);
-    free(output.data);
-    host_free(&test);
-}
-
-/* The same through a channels-last depthwise layer, whose kernel may round its own sums. */
-static void scale_every_value(void) {
-    enum { CHANNELS = 32 };
-    const polytap_dtype dtype = POLYTAP_BFLOAT16;
-    test_case test = text_case(
-        "conv input=1x32x32x64 out=32 kernel=1 groups=32 layout=channels_last", dtype, DATA_SIGNED);
-    host_fill(&test);
-    uint16_t *input = test.tensors[SLOT_INPUT].data;
-    for (int i = 0; i < VALUES; i++) input[i] = (uint16_t)i;
-    for (int c = 0; c < CHANNELS; c++)
-        store_element(test.tensors[SLOT_WEIGHT].data, dtype, c, factors[c % FACTORS]);
-
-    const polytap_tensor output = host_run(&test, 1);
-    int wrong = 0;
-    for (int i = 0; i < VALUES; i++)
-        wrong += !is_rounded(output.data, dtype, i,
-                             factors[i % FACTORS] * load_element(input, dtype, i));
+                             factors[i / run % FACTORS] * load_element(input, dtype, i % VALUES));
     EXPECT(wrong == 0);
     free(output.data);
     host_free(&test);
@@ -81,9 +61,12 @@ static void normalise_far_from_zero(void) {
 
 int main(void) {
     skip_without_kernels();
-    multiply_every_value(POLYTAP_FLOAT16);
-    multiply_every_value(POLYTAP_BFLOAT16);
-    scale_every_value();
+    const char *product = "matmul m=4 k=1 n=65536";
+    multiply_every_value(product, POLYTAP_FLOAT16, FACTORS, FACTORS * VALUES, VALUES);
+    multiply_every_value(product, POLYTAP_BFLOAT16, FACTORS, FACTORS * VALUES, VALUES);
+    /* This kernel may round its own sums. */
+    multiply_every_value("conv input=1x32x32x64 out=32 kernel=1 groups=32 layout=channels_last",
+                         POLYTAP_BFLOAT16, 32, VALUES, 1);
     normalise_far_from_zero();
     return expectations_result();
 }

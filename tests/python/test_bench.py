@@ -128,7 +128,11 @@ def test_channels_last_converts_the_tensors_of_both_sides(monkeypatch):
     ours, pytorch = calls.ours, calls.pytorch
     monkeypatch.setattr(calls, "ours", lambda layer: watch(ours(layer)))
     monkeypatch.setattr(calls, "pytorch", lambda layer: watch(pytorch(layer)))
-    monkeypatch.setattr(measure, "clock", lambda call, *_: (call(), timed[-1])[1])
+    monkeypatch.setattr(
+        measure,
+        "clock_in_turn",
+        lambda all_, *_: {who: (call(), timed[-1])[1] for who, call in all_.items()},
+    )
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
     row = measure.Row(first("conv input=2x4x9x9 out=6 kernel=3 bias"), "fp32")
     cpu = machine.Machine(CPU, "", "", 1, {"fp32": 1})
@@ -139,6 +143,18 @@ def test_channels_last_converts_the_tensors_of_both_sides(monkeypatch):
         "pytorch": [False, False],
         "channels-last": [True, True],
     }
+
+
+def test_a_cpu_that_slows_down_does_so_for_both_sides(monkeypatch):
+    now, made = [0.0], []
+
+    def work(amount):
+        made.append(amount)
+        now[0] += amount * (1 if len(made) <= 16 else 10)
+
+    monkeypatch.setattr(machine.time, "perf_counter", lambda: now[0])
+    found = machine.clock_in_turn({"a": lambda: work(1), "b": lambda: work(2)}, CPU, 15)
+    assert (found["a"].seconds, found["b"].seconds) == (10, 20)
 
 
 def test_a_worker_that_dies_is_replaced():
