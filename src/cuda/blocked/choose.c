@@ -9,28 +9,21 @@
 enum { FEWEST_CHANNELS = 16 };
 static const pt_blocked_statistic none = {PT_NO_STATISTIC, 0};
 
-/* The share of the products that is not spent on a tile's overhang. */
-static double useful_share(const pt_blocked_tiling *t) {
-    double share = 1;
-    for (int a = 0; a < 3; a++)
-        share *= (double)t->positions[a] / (double)(t->tiles[a] * t->tile_size[a]);
-    return share;
-}
-
 /* Tap GEMM runs `before` steps again for each tap of the outer axes, in the warps that should be
  * loading. When they are costly, that outweighs all else. */
 static bool wins_by_steps(const pt_problem *p, const pt_blocked_tiling *t) {
     if (!pt_has_costly_loader(p)) return false;
     if (t->gathers ? !t->stores_runs : !t->stores_runs && pt_blocked_taps(t->convs) <= 3)
         return false;
-    return useful_share(t) > 0.5;
+    return pt_blocked_useful_share(t) > 0.5;
 }
 
 /* Tap GEMM is as good or better at wide strided layers and at wide transposed ones in TF32, which
  * it takes in tiles of 256 columns, and at small ones, where it splits the sum. */
 static bool wins_by_tiles(const pt_problem *p, const pt_blocked_tiling *t) {
     const pt_blocked_conv *conv = t->convs;
-    if (t->gathers || !t->stores_runs || !t->plenty || useful_share(t) < 0.8) return false;
+    if (t->gathers || !t->stores_runs || !t->plenty || pt_blocked_useful_share(t) < 0.8)
+        return false;
     if (conv->chunks > 1 && conv->chunk_planes < 4) return false;
     if (t->columns * conv->column_tiles <= 64) return true;
     /* With one tap, each short chunk is a barrier for only two products. */
@@ -63,7 +56,7 @@ bool pt_gathering_pays(const pt_gpu *gpu, const pt_problem *p, pt_blocked_statis
     if (p->in_channels < FEWEST_CHANNELS || !pt_tile_blocked(gpu, p, NULL, statistic, t))
         return false;
     return t->stores_runs &&
-           (wins_by_steps(p, t) || (!t->gathers && t->plenty && useful_share(t) > 0.7));
+           (wins_by_steps(p, t) || (!t->gathers && t->plenty && pt_blocked_useful_share(t) > 0.7));
 }
 
 /* ---- Units ---- */
@@ -106,7 +99,7 @@ bool pt_unit_pays(const pt_gpu *gpu, const pt_problem *first, const pt_problem *
                         (t.tile_size[0] * t.tile_size[1] * t.tile_size[2]);
     const pt_blocked_conv *conv = t.convs;
     const bool crowded = conv->chunk_planes < pt_gcd(conv->chunks * conv->chunk_planes, 8);
-    if (kept < (crowded ? 0.97 : 0.84) || useful_share(&t) < 0.6 ||
+    if (kept < (crowded ? 0.97 : 0.84) || pt_blocked_useful_share(&t) < 0.6 ||
         (conv->chunks > 1 && conv->chunk_planes < 4))
         return false;
 
@@ -115,7 +108,7 @@ bool pt_unit_pays(const pt_gpu *gpu, const pt_problem *first, const pt_problem *
      * blocks, and if almost no product is lost. */
     if (!gpu->wgmma) return t.columns <= 128 && (t.patches > 1 || !t.plenty);
     if (t.columns <= 128) return t.blocks_per_sm > 1;
-    return kept > 0.97 && useful_share(&t) > 0.9 && t.convs[1].column_tiles == 1;
+    return kept > 0.97 && pt_blocked_useful_share(&t) > 0.9 && t.convs[1].column_tiles == 1;
 }
 
 polytap_status pt_add_unit(pt_program *program, const pt_problem *first, const pt_problem *second) {

@@ -156,9 +156,9 @@ static bool shape_tile(pt_blocked_tiling *t, int warpgroups, int patches, int co
     t->run = (int)pt_gcd(pt_blocked_vector(t->problems[0]), columns / 4);
     const int patch[3] = {1, t->flat ? 1 : 8, t->flat ? PATCH : 8};
     memcpy(t->tile_size, patch, sizeof patch);
-    t->patch_axis = grow_tile(t, patches, t->first_axis);
+    t->patch_axis = grow_tile(t, patches, t->first_axis + t->one_frame);
     const bool squarer = t->patch_axis == 1 && patches > 1;
-    t->warpgroup_axis = grow_tile(t, warpgroups, t->first_axis + squarer);
+    t->warpgroup_axis = grow_tile(t, warpgroups, t->first_axis + t->one_frame + squarer);
 
     for (int c = 0; c < t->count; c++) {
         const pt_problem *p = t->problems[c];
@@ -251,11 +251,37 @@ static bool choose_large_tile(pt_blocked_tiling *t, const pt_gpu *gpu, tile_clas
     return best.patches == 4 && try_class(t, gpu, shorter);
 }
 
+/* A slab is skipped only if it is padding for every frame of the tile, so in a short clip tiles of
+ * two frames multiply many zeros. */
+static bool is_short_clip(const pt_blocked_tiling *t) {
+    enum { MOST_FRAMES = 4 };
+    const pt_problem *p = t->problems[0];
+    return t->count == 1 && t->first_axis == 0 && t->positions[0] > 1 &&
+           t->positions[0] <= MOST_FRAMES && p->padding_mode == PT_PAD_ZEROS &&
+           p->axes[0].padding > 0 && p->axes[0].out_stride == 1;
+}
+
+/* Tiles of one frame have more halo, which two warpgroups must share. That leaves a lone block with
+ * nothing to hide behind, so it takes a long sum, a loader that only copies, and many tiles. */
+static bool try_single_frames(pt_blocked_tiling *t, const pt_gpu *gpu, tile_class best) {
+    enum { LONG_SUM = 2048, MANY = 4 };
+    const pt_problem *p = t->problems[0];
+    const bool copies = !t->gathers && p->before.count == 0 && p->dtype != POLYTAP_FLOAT32;
+    if (!gpu->wgmma || best.patches != 2 || !copies || !is_short_clip(t)) return false;
+    t->one_frame = true;
+    t->one_frame = try_class(t, gpu, (tile_class){2, 2, best.columns}) &&
+                   pt_blocked_taps(t->convs) * p->in_channels >= LONG_SUM &&
+                   t->work >= MANY * (int64_t)gpu->multiprocessors && t->convs->chunk_planes >= 4 &&
+                   pt_blocked_useful_share(t) >= 0.9;
+    return t->one_frame;
+}
+
 /* After the large tiles, the size classes give up rows and columns until every multiprocessor has a
  * block. A large unit in small tiles would be far slower than two kernels. */
 static bool choose_tile(pt_blocked_tiling *t, const pt_gpu *gpu) {
     const tile_class best = best_class(t, gpu);
     t->plenty = true;
+    if (try_single_frames(t, gpu, best)) return true;
     const bool fills = fills_gpu(t, gpu, best);
     if (choose_large_tile(t, gpu, best, fills)) return true;
     if (t->count == 2 && fills) return false;

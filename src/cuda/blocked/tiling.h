@@ -25,6 +25,7 @@ typedef struct pt_blocked_tiling {
     int sample_axis;
     int64_t samples, sizes[3][3], positions[3]; /* after that */
     int first_axis;
+    bool one_frame; /* the tile does not grow along axis 0 */
 
     int columns, run, patches, warpgroups, patch_axis, warpgroup_axis;
     bool flat, gathers, stores_runs, unrolls;
@@ -63,6 +64,14 @@ int pt_blocked_kind(const pt_parameter *parameter, const pt_strides *strides, in
 
 static inline int64_t pt_blocked_blocks(const pt_blocked_tiling *t) {
     return (int64_t)t->sections * t->walkers * (t->convs->column_tiles / t->rounds);
+}
+
+/* The share of the products that is not spent on a tile's overhang. */
+static inline double pt_blocked_useful_share(const pt_blocked_tiling *t) {
+    double share = 1;
+    for (int a = 0; a < 3; a++)
+        share *= (double)t->positions[a] / (double)(t->tiles[a] * t->tile_size[a]);
+    return share;
 }
 
 /* The neighbouring channels whose moments a thread gathers as one. */
