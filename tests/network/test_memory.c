@@ -1,4 +1,5 @@
-/* Blocks of one size take no more places than are ever alive at once, and never share one. */
+/* Blocks that are alive at once never overlap, and those of one size take no more places than that.
+ */
 #include "core/arithmetic.h"
 #include "elements.h"
 #include "expect.h"
@@ -29,15 +30,53 @@ static void share_within_branches(void) {
             if (b - a == 2 || (b - a) % 2 == 1) EXPECT(blocks[a].offset != blocks[b].offset);
 }
 
+static pt_block in_one_branch(size_t bytes, int first, int last) {
+    return (pt_block){bytes, first, last, .users = {{last}}, .follows = {{first - 1}}};
+}
+
+/* As a U-Net's skip does, with the values before and after it. */
+static void share_a_long_life(void) {
+    pt_block blocks[] = {in_one_branch(BYTES, 0, 5), in_one_branch(BYTES, 6, 2000),
+                         in_one_branch(BYTES, 2001, 2002)};
+    size_t workspace_size = 0;
+    EXPECT_OK(pt_plan_memory(blocks, 3, (pt_block){0}, &workspace_size));
+    EXPECT(workspace_size == BYTES);
+}
+
+/* Lives of all lengths, with more long ones than may share, and with spare memory. */
+static void keep_apart(generator *random) {
+    enum { COUNT = 300, LAST_CALL = 3000 };
+    pt_block blocks[COUNT];
+    for (pt_block *b = blocks; b < blocks + COUNT; b++) {
+        const int first = (int)random_between(random, 0, LAST_CALL);
+        const int life = (int)random_between(random, 0, random_between(random, 0, 2) ? 20 : 900);
+        *b = in_one_branch((size_t)random_between(random, 1, 9000), first, first + life);
+    }
+    const pt_block spare = {20000, .first = (int)random_between(random, 0, LAST_CALL)};
+    size_t workspace_size = 0;
+    EXPECT_OK(pt_plan_memory(blocks, COUNT, spare, &workspace_size));
+    int faults = 0;
+    for (const pt_block *a = blocks; a < blocks + COUNT; a++) {
+        faults += a->offset + a->bytes > (a->in_spare ? spare.bytes : workspace_size);
+        faults += a->in_spare && a->last >= spare.first;
+        for (const pt_block *b = blocks; b < a; b++)
+            faults += a->in_spare == b->in_spare && a->first <= b->last && b->first <= a->last &&
+                      a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+    }
+    EXPECT(faults == 0);
+}
+
 int main(void) {
     share_within_branches();
+    share_a_long_life();
     generator random = {1};
+    for (int trial = 0; trial < TRIALS; trial++) keep_apart(&random);
     for (int trial = 0; trial < TRIALS; trial++) {
         pt_block blocks[BLOCKS];
         for (pt_block *b = blocks; b < blocks + BLOCKS; b++) {
-            *b = (pt_block){BYTES, .first = (int)random_between(&random, 0, CALLS - 1)};
-            b->last = b->first + (int)random_between(&random, 0, LONGEST_LIFE - 1);
-            b->users.latest[0] = b->last, b->follows.latest[0] = b->first - 1;
+            const int first = (int)random_between(&random, 0, CALLS - 1);
+            *b = in_one_branch(BYTES, first,
+                               first + (int)random_between(&random, 0, LONGEST_LIFE - 1));
         }
         size_t workspace_size = 0;
         EXPECT_OK(pt_plan_memory(blocks, BLOCKS, (pt_block){0}, &workspace_size));
