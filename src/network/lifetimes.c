@@ -44,7 +44,7 @@ static int block_of(const polytap_network_job *job, polytap_value value) {
 /* The block of the workspace that the value fills, if there is one. */
 static pt_block *own_block(const polytap_network_job *job, polytap_value value) {
     const int block = block_of(job, value);
-    const bool fills = block >= job->given_count && !job->blocks[block].pinned &&
+    const bool fills = block >= job->given_count && !job->blocks[block].early &&
                        job->blocks[block].bytes == polytap_tensor_bytes(&job->tensors[value]);
     return fills ? &job->blocks[block] : NULL;
 }

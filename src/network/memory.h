@@ -20,8 +20,8 @@ static inline void pt_combine_clocks(pt_vector_clock *to, const pt_vector_clock 
 typedef struct pt_block {
     size_t bytes;
     int first, last; /* the calls between which it is alive */
-    bool pinned;     /* it shares with no other */
-    int taken;       /* if not 0, it is empty, and its values lie in that block instead */
+    bool early; /* the opening rounds write it, among many others, so its life counts as long */
+    int taken;  /* if not 0, it is empty, and its values lie in that block instead */
 
     /* Where branches run side by side, lives are long. But two blocks may still share if all that
      * use one wait for all that use the other. These are its users, and what every one of them

@@ -93,7 +93,7 @@ static bool find_view(const placer *p, const pt_task *task, size_t *offset) {
 static void give_block(placer *p, const pt_task *task) {
     polytap_network_job *job = p->job;
     job->blocks[job->block_count] = (pt_block){
-        .bytes = polytap_tensor_bytes(&job->tensors[task->result]), .pinned = task->round >= 0};
+        .bytes = polytap_tensor_bytes(&job->tensors[task->result]), .early = task->round >= 0};
     job->places[task->result] = (pt_place){job->block_count++, 0};
     p->statuses[task->result] = PLACED;
 }

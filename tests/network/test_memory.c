@@ -43,6 +43,16 @@ static void share_a_long_life(void) {
     EXPECT(workspace_size == BYTES);
 }
 
+/* A small one must not shift one of a chain's two places, which would open a third. */
+static void keep_a_small_long_life_out_of_the_way(void) {
+    enum { LARGE = 8 * BYTES };
+    pt_block blocks[] = {in_one_branch(BYTES, 0, 300), in_one_branch(LARGE, 299, 301),
+                         in_one_branch(LARGE, 301, 302), in_one_branch(LARGE, 302, 303)};
+    size_t workspace_size = 0;
+    EXPECT_OK(pt_plan_memory(blocks, 4, (pt_block){0}, &workspace_size));
+    EXPECT(workspace_size == (size_t)2 * LARGE);
+}
+
 /* Lives of all lengths, with more long ones than may share, and with spare memory. */
 static void keep_apart(generator *random) {
     enum { COUNT = 300, LAST_CALL = 3000 };
@@ -51,6 +61,7 @@ static void keep_apart(generator *random) {
         const int first = (int)random_between(random, 0, LAST_CALL);
         const int life = (int)random_between(random, 0, random_between(random, 0, 2) ? 20 : 900);
         *b = in_one_branch((size_t)random_between(random, 1, 9000), first, first + life);
+        b->early = random_between(random, 0, 9) == 0;
     }
     const pt_block spare = {20000, .first = (int)random_between(random, 0, LAST_CALL)};
     size_t workspace_size = 0;
@@ -69,6 +80,7 @@ static void keep_apart(generator *random) {
 int main(void) {
     share_within_branches();
     share_a_long_life();
+    keep_a_small_long_life_out_of_the_way();
     generator random = {1};
     for (int trial = 0; trial < TRIALS; trial++) keep_apart(&random);
     for (int trial = 0; trial < TRIALS; trial++) {
