@@ -10,7 +10,7 @@
 /* Any number of blocks with a long life, such as a U-Net's skips, may be alive at once. Only the
  * largest few share, and the rest are pinned. So the others meet a bounded number of blocks, and
  * planning takes time in proportion to their count. */
-enum { LONG_LIFE = 256, MOST_LONG_LIVED = 32, ALIGNMENT = 256 };
+enum { LONG_LIFE = 256, MOST_LONG_LIVED = 16, ALIGNMENT = 256 };
 
 typedef struct entry {
     pt_block *block;
@@ -84,7 +84,7 @@ static int64_t lowest_offset(const planner *p, entry *e) {
     }
 }
 
-/* Takes those that may not share out of `largest`, and returns their bytes. */
+/* Leaves nulls in `largest` for those that may not share, and returns their bytes. */
 static int64_t pin_long_lived(planner *p) {
     int64_t bytes = 0;
     for (entry **e = p->largest; e < p->largest + p->count; e++) {
