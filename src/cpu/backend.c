@@ -95,14 +95,13 @@ static polytap_status hand_over(job *j, polytap_status status, void **opaque) {
     return status;
 }
 
-/* The transpose of a bfloat16 matmul has its panels along the output's rows. Products then round
- * and store their own sums, and nothing is transposed in memory. But each panel writes one cache
- * line of every row, and on a Xeon, which does not multiply pairs, that costs more than it saves.
- */
+/* The transpose of a bfloat16 matmul has its panels along the output's rows. Products can then
+ * multiply pairs, and nothing is transposed in memory. But each panel writes only one cache line of
+ * every row, so without pairs it is slower. */
 static bool gains_by_swapping(const pt_problem *p, const pt_kernels *kernels) {
     enum { FEWEST = 64 }; /* rows that repay packing the panels, and columns that fill them */
-    return kernels->pairs && kernels->panel->narrows && p->rank == 0 &&
-           p->dtype == POLYTAP_BFLOAT16 && !p->sides_swapped && p->before.count == 0 &&
+    return kernels->pairs && kernels->narrows && p->rank == 0 && p->dtype == POLYTAP_BFLOAT16 &&
+           !p->sides_swapped && p->before.count == 0 &&
            p->axes[0].in_size * p->axes[1].in_size == 1 && p->output.axis[2] == 1 &&
            p->out_channels >= FEWEST && p->axes[2].in_size >= FEWEST;
 }

@@ -44,6 +44,9 @@ typedef struct pt_product {
      * tile of pixels, and the product must not accumulate. */
     bool exact;
 
+    /* If not NULL, the sums go here as bfloat16s, and not to `sums`. The product must be exact. */
+    uint16_t *narrow_sums;
+
     /* Unless `column` is 0, each run of that many terms is one column of the kernel, whose inputs
      * are `line` vectors apart. Every line is then computed only as far as the last one goes. */
     int64_t column, line;
@@ -94,6 +97,7 @@ typedef struct pt_pool {
 typedef struct pt_kernels {
     const char *name;
     bool pairs;                      /* panel kernels multiply bfloat16s two at a time */
+    bool narrows;                    /* products take `narrow_sums` and `narrow_input` */
     int64_t lanes, rows;             /* of a vector; of the best product */
     int64_t strips[PT_MAX_ROWS + 1]; /* the vectors that a product of so many rows takes at once */
 

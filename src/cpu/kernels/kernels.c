@@ -9,6 +9,7 @@
     const pt_kernels pt_kernels_##isa##suffix = {                                                  \
         .name = #isa #suffix,                                                                      \
         .pairs = (has_pairs),                                                                      \
+        .narrows = NARROWS,                                                                        \
         .lanes = LANES,                                                                            \
         .rows = BEST_ROWS,                                                                         \
         .strips = {0, EIGHT_LANES(STRIP_OF, 0, 1)},                                                \

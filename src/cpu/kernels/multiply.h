@@ -2,6 +2,7 @@
 #ifndef PT_CPU_MULTIPLY_H
 #define PT_CPU_MULTIPLY_H
 
+#include "bfloat16.h"
 #include "vector.h"
 
 /* A strip is the vectors of pixels in a register tile. It is as wide as the registers allow: they
@@ -62,6 +63,23 @@ PT_INLINE void store_sum(float *to, vec sum, bool accumulate, vec bias) {
     store(to, (accumulate ? sum + load(to) : sum) + bias);
 }
 
+PT_INLINE void store_narrow_sums(const pt_product *product, vec accumulators[BEST_ROWS][MAX_STRIP],
+                                 int64_t first, int rows, int width) {
+    uint16_t *to = product->narrow_sums + first;
+    const float *bias = product->bias;
+    const int64_t pitch = product->pitch;
+    UNROLL
+    for (int r = 0; r < rows; r++, to += pitch) {
+        const vec last = splat(bias ? bias[r] : 0);
+        UNROLL
+        for (int v = 0; v < width; v += 2) {
+            const int count = v + 1 < width ? 2 : 1;
+            store_bfloat16s(to + v * LANES, accumulators[r][v] + last,
+                            accumulators[r][v + count - 1] + last, count * LANES);
+        }
+    }
+}
+
 PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows, int width) {
     vec accumulators[BEST_ROWS][MAX_STRIP];
     UNROLL
@@ -81,6 +99,10 @@ PT_INLINE void multiply_tile(const pt_product *product, int64_t first, int rows,
         while (++term != pause);
     }
     ahead->fetched = fetched;
+    if (NARROWS && product->narrow_sums) {
+        store_narrow_sums(product, accumulators, first, rows, width);
+        return;
+    }
 
     float *to = product->sums + first;
     const float *bias = product->bias;

@@ -13,7 +13,6 @@
 const pt_panel_kernels TABLE(PT_ISA) = {
     .width = PANEL,
     .rows = PANEL_ROWS,
-    .narrows = NARROWS,
     .multiply = multiply_panel,
     .multiply_point = multiply_point,
     .multiply_depthwise = multiply_depthwise,

@@ -24,7 +24,6 @@
 
 enum {
     PANEL = PANEL_VECTORS * LANES,
-    NARROWS = LANES == 16,          /* on AVX2, rounding in a pass of its own is 15% faster */
     UNROLLED = LANES == 16 ? 1 : 4, /* terms in a turn of the inner loop; with more, gcc spills */
     AHEAD_PER_TERM = PANEL * 2 /* bytes, so two register tiles prefetch the next one's weights */
 };

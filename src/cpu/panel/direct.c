@@ -60,7 +60,7 @@ static bool can_slide(const pt_panels *panels, const pt_box *box) {
 
 /* Whether products can load and store the layer's bfloat16s themselves. */
 static bool narrows(const pt_panels *panels) {
-    return panels->kernels->panel->narrows && panels->problem->dtype == POLYTAP_BFLOAT16;
+    return panels->kernels->narrows && panels->problem->dtype == POLYTAP_BFLOAT16;
 }
 
 /* With one phase, sliding products take all of a box. Only they can widen their inputs, or supply

@@ -123,7 +123,6 @@ typedef struct pt_tile {
 
 typedef struct pt_panel_kernels {
     int64_t width, rows; /* of a panel, in floats; and of a register tile */
-    bool narrows;        /* whether `narrow_sums` and `narrow_input` may be set */
     void (*multiply)(const pt_panel_product *product);
     /* The same sums, sooner, of a whole panel. Its rows are PT_POINT_DEPTH floats each and adjoin,
      * and the addend is null or the sums. */

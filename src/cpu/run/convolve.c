@@ -168,7 +168,10 @@ typedef struct block {
 static bool can_write_directly(const pt_worker *worker, const pt_box *box) {
     const pt_work *work = worker->work;
     const pt_blocking *b = &work->blocking;
-    if (worker->sweep->count > 0 || worker->target.dtype != POLYTAP_FLOAT32 || work->phases > 1 ||
+    const polytap_dtype dtype = worker->target.dtype;
+    const bool can_store =
+        dtype == POLYTAP_FLOAT32 || (dtype == POLYTAP_BFLOAT16 && work->kernels->narrows);
+    if (worker->sweep->count > 0 || !can_store || work->phases > 1 ||
         b->chunk < work->problem->in_channels || work->kernel > LONGEST_SUM || b->columns ||
         b->groups_last)
         return false;
@@ -189,6 +192,15 @@ static pt_box band_of(const pt_blocking *b, const pt_box *box, int64_t first) {
     return band;
 }
 
+/* A very short sum has more lines of output to prefetch than terms to spread them over. On a Xeon,
+ * a bfloat16 product of 8 terms took half as long again with those bursts. */
+static bool suits_output_prefetch(const pt_worker *worker) {
+    enum { FEWEST_TERMS = 16 };
+    const pt_work *work = worker->work;
+    return worker->target.dtype == POLYTAP_FLOAT32 ||
+           work->problem->in_channels * work->kernel >= FEWEST_TERMS;
+}
+
 /* Lists what to prefetch while a band is multiplied: the output that is written next, the next
  * band's weights, and this band's share of the next input. */
 static pt_ahead look_ahead(const pt_worker *worker, const block *k, const pt_box *band) {
@@ -199,8 +211,9 @@ static pt_ahead look_ahead(const pt_worker *worker, const block *k, const pt_box
     pt_ahead ahead = {.lines = (uintptr_t *)worker->buffers[PT_AHEAD]};
     const pt_box following = band_of(b, done + rows < outputs ? &k->box : &k->next,
                                      done + rows < outputs ? done + rows : 0);
-    if (k->direct) pt_fetch_ahead(&ahead, &worker->target, &following);
-    else if (k->last) pt_fetch_for_finish(worker, &ahead, band);
+    if (k->direct && suits_output_prefetch(worker))
+        pt_fetch_ahead(&ahead, &worker->target, &following);
+    if (!k->direct && k->last) pt_fetch_for_finish(worker, &ahead, band);
 
     if (k->packs_weights) {
         const pt_view weight = weight_view(worker, &k->tile);
@@ -230,27 +243,35 @@ static pt_ahead look_ahead(const pt_worker *worker, const block *k, const pt_box
     return ahead;
 }
 
+static void aim_at_target(const pt_view *target, const pt_box *box, int64_t first_channel,
+                          pt_product *product) {
+    void *corner = pt_view_from(target, box->start).data;
+    const int64_t offset = first_channel * product->pitch;
+    if (target->dtype == POLYTAP_BFLOAT16) product->narrow_sums = (uint16_t *)corner + offset;
+    else product->sums = (float *)corner + offset;
+}
+
 /* Multiplies `rows` output channels from the block's `first`, in each of its groups. */
 static void multiply_rows(const pt_worker *worker, const block *k, int64_t first,
                           pt_product product) {
     const pt_work *work = worker->work;
     const pt_blocking *b = &work->blocking;
-    const int64_t *start = k->box.start, *sums = k->direct ? worker->target.stride : b->sums;
+    const int64_t *sums = k->direct ? worker->target.stride : b->sums;
     product.input = b->unpacked ? pt_view_from(&worker->source, k->tile.start).data
                                 : worker->buffers[PT_PACKED];
     product.bias = k->last && work->problem->has_bias ? worker->buffers[PT_BIAS] + first : NULL;
     product.accumulate = k->tile.start[PT_CHANNEL] > 0;
     product.exact = k->direct;
     product.pitch = sums[b->groups_last ? PT_WIDTH : PT_CHANNEL];
-    if (k->direct)
-        product.sums = (float *)pt_view_from(&worker->target, start).data + first * product.pitch;
+    if (k->direct) aim_at_target(&worker->target, &k->box, first, &product);
     if (b->groups_last) product.rows = k->box.size[PT_GROUP];
 
     for (int64_t g = 0; g < (b->groups_last ? 1 : k->box.size[PT_GROUP]); g++) {
         pt_product part = product;
         part.input += g * b->input[PT_GROUP];
         part.weight += g * b->weights[PT_GROUP];
-        part.sums += g * sums[PT_GROUP];
+        if (part.narrow_sums) part.narrow_sums += g * sums[PT_GROUP];
+        else part.sums += g * sums[PT_GROUP];
         if (part.bias) part.bias += g * k->box.size[PT_CHANNEL];
         multiply(work, &k->tile, &part);
     }
