@@ -121,12 +121,15 @@ LISTED = build/plain/tests/check_layers --device cuda --data signed --unwritten-
     $(wildcard tests/cuda/*/layers.txt)
 GRADIENTS = build/plain/tests/check_layers --device cuda --data signed \
     tests/cuda/weight_gradient/shapes.txt
+LARGE_CLIP = build/plain/tests/check_layers --device cuda --data signed --dtype bfloat16 \
+    tests/cuda/blocked/large_clip.txt
 IN_NETWORKS = blocked/test_units blocked/test_statistics attention/test_attention
 BENCHMARKED = build/plain/tests/cuda/tap_gemm/check_benchmarked 1 $(wildcard bench/*.txt)
 sanitize: plain-build
 	cmake --build build/plain -j $(JOBS) --target check_layers check_benchmarked \
 	    $(notdir $(IN_NETWORKS))
 	for tool in $(TOOLS); do echo "$$tool" && $(SANITIZE) $(BENCHMARKED) && \
+	    $(SANITIZE) $(LARGE_CLIP) && \
 	    $(SANITIZE) $(LISTED) --math fp32 && $(SANITIZE) $(LISTED) --dtype bfloat16 && \
 	    $(SANITIZE) $(GRADIENTS) --math fp32 && $(SANITIZE) $(GRADIENTS) --dtype bfloat16 && \
 	    $(foreach test,$(IN_NETWORKS),$(SANITIZE) build/plain/tests/cuda/$(test) &&) \
