@@ -4,6 +4,7 @@ import argparse
 import re
 import statistics
 import sys
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 import workloads
 from check import relative_error
-from machine import MODES, channels_last, clock, name_and_software, select
+from machine import MODES, channels_last, clock_in_turn, name_and_software, select
 from markdown_table import ratio, table
 from polytap import _aten
 from polytap._gradients import weight_gradient_of
@@ -91,15 +92,16 @@ def main() -> int:
         if options.channels_last and layer.rank > 1:
             tensors = list(map(channels_last, tensors))
         x, weight, gradient = tensors
-        calls = (
-            partial(launch, layer, (x, weight, None, gradient)),
-            partial(_aten.weight_gradient, layer, x, weight, gradient),
-        )
-        difference = relative_error(calls[0](), calls[1]().double())
+        calls: dict[str, Callable[[], Tensor]] = {
+            "polytap": partial(launch, layer, (x, weight, None, gradient)),
+            "pytorch": partial(_aten.weight_gradient, layer, x, weight, gradient),
+        }
+        difference = relative_error(calls["polytap"](), calls["pytorch"]().double())
         if not difference <= _TOLERANCES[options.mode] and layer.rank:
-            difference = mixed_error(layer, tensors, calls[0]())
+            difference = mixed_error(layer, tensors, calls["polytap"]())
         failed |= not difference <= _TOLERANCES[options.mode]
-        ours, theirs = (1e3 * clock(call, device, options.repeats).seconds for call in calls)
+        timings = clock_in_turn(calls, device, options.repeats)
+        ours, theirs = (1e3 * timings[who].seconds for who in calls)
         speed_ups.append(theirs / ours)
         times = {"polytap, ms": f"{ours:.3f}", "PyTorch, ms": f"{theirs:.3f}"}
         verdict = {"speed-up": ratio(theirs / ours), "difference": f"{difference:.1e}"}

@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -111,7 +111,7 @@ def clock(call: Callable[[], object], device: torch.device, repeats: int) -> Tim
 
 
 def clock_in_turn(
-    calls: dict[str, Callable[[], object]], device: torch.device, repeats: int
+    calls: Mapping[str, Callable[[], object]], device: torch.device, repeats: int
 ) -> dict[str, Timing]:
     """For calls that will be compared. A shared CPU's speed changes from moment to moment, so there
     they take turns, and each turn warms the caches again."""
