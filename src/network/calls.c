@@ -389,8 +389,9 @@ static void finish_call(const pt_backend *backend, pt_call *call) {
     if (!call->layer) return;
     call->layer_count = call->second_layer ? 2 : 1;
     call->sides_swapped = call->layer->problem.sides_swapped;
-    for (size_t i = 0; !call->second_layer && i < call->layer->args.operand_count; i++)
-        call->may_overwrite |= (unsigned)call->layer->may_be_output[i] << i;
+    const polytap_job *last = call->second_layer ? call->second_layer : call->layer;
+    for (size_t i = 0; i < last->args.operand_count; i++)
+        call->may_overwrite |= (unsigned)last->may_be_output[i] << i;
     if (!backend->work_outlives_problem) return;
     call->layer->work = NULL;
     polytap_job_destroy(call->layer);

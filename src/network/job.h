@@ -26,7 +26,7 @@ typedef struct pt_call {
     int first_piece, piece_count;
     int layer_count; /* 2 for a unit, whose work belongs to its first */
     bool sides_swapped;
-    unsigned may_overwrite; /* a bit for each operand of a lone layer that may be its output */
+    unsigned may_overwrite; /* a bit for each operand of the last layer that may be its output */
     polytap_job *layer, *second_layer; /* null once the work has no more need of them */
     void *work;                        /* the layer's, or else the call's own */
     void *packed_weight;

@@ -49,22 +49,26 @@ static pt_block *own_block(const polytap_network_job *job, polytap_value value) 
     return fills ? &job->blocks[block] : NULL;
 }
 
-static int count_reads(const polytap_network_job *job, const pt_piece *piece, int block) {
+static int count_reads(const polytap_network_job *job, const pt_call *call, int block) {
     polytap_value reads[PT_MAX_READS];
     int count = 0;
-    for (int r = pt_piece_reads(piece, reads); r-- > 0;) count += block_of(job, reads[r]) == block;
+    for (int i = 0; i < call->piece_count; i++)
+        for (int r = pt_piece_reads(&job->pieces[call->first_piece + i], reads); r-- > 0;)
+            count += block_of(job, reads[r]) == block;
     return count;
 }
 
-/* For a layer that runs beside no other call. */
+/* For a layer or a unit that runs beside no other call. It must read the residual only to add it,
+ * since any other read could come after a neighbouring tile has been written. */
 static void overwrite_residual(polytap_network_job *job, int c) {
-    const pt_piece *piece = &job->pieces[job->calls[c].first_piece];
+    const pt_call *call = &job->calls[c];
+    const pt_piece *piece = &job->pieces[call->first_piece + call->layer_count - 1];
     pt_block *result = own_block(job, piece->task->result);
     polytap_value operands[PT_MAX_TASK_OPERANDS];
     for (int i = pt_list_operands(piece->task, operands); result && i-- > 0;) {
         pt_block *residual = own_block(job, operands[i]);
-        if (!(job->calls[c].may_overwrite >> i & 1) || !residual || residual->last > c ||
-            count_reads(job, piece, block_of(job, operands[i])) > 1)
+        if (!(call->may_overwrite >> i & 1) || !residual || residual->last > c ||
+            count_reads(job, call, block_of(job, operands[i])) > 1)
             continue;
         /* The result's users all follow this call, as it does the residual's. */
         residual->last = result->last;

@@ -10,6 +10,15 @@ static polytap_value dilated(test_graph *g) {
     return binary(g, POLYTAP_STEP_ADD, x, convolve(g, h, POLYTAP_CONSTANT, 24, 5, 1));
 }
 
+/* The sum overwrites its residual, so the tiles' overlap must be written only once. */
+static polytap_value in_place(test_graph *g) {
+    const polytap_value x = input(g, POLYTAP_FLOAT16, SHAPE(3 * batches, 8, 535));
+    const polytap_value residual = convolve(g, x, POLYTAP_CONSTANT, 24, 1, 1);
+    const polytap_value h =
+        convolve(g, convolve(g, x, POLYTAP_CONSTANT, 24, 1, 1), POLYTAP_CONSTANT, 24, 3, 5);
+    return binary(g, POLYTAP_STEP_ADD, residual, convolve(g, h, POLYTAP_CONSTANT, 24, 5, 1));
+}
+
 /* Two tiles of columns after one middle, whose padding is never read. */
 static polytap_value bottleneck(test_graph *g) {
     polytap_value h = convolve(g, input(g, POLYTAP_BFLOAT16, SHAPE(4 * batches, 16, 7, 15)),
@@ -34,6 +43,7 @@ int main(int argc, char **argv) {
     (void)argv;
     const graph_case cases[] = {{"dilated", dilated, "blocked unit", 1},
                                 {"bottleneck", bottleneck, "blocked unit", 1},
-                                {"wide", wide, "blocked unit", !getenv("POLYTAP_PORTABLE")}};
+                                {"wide", wide, "blocked unit", !getenv("POLYTAP_PORTABLE")},
+                                {"in_place", in_place, "blocked unit", 1}};
     return check_cases(cases, sizeof cases / sizeof *cases, argc > 1 ? 2 : 0);
 }

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from compiling import compiled, with_explanations
+from compiling import compiled, count, with_explanations
 from torch import nn
 
 import polytap
@@ -53,6 +53,23 @@ def test_units(name):
     net = polytap.trace(model, x)
     assert_close(net(x)[0], expected)
     assert "a unit in spans" in net.explain()
+
+
+@torch.no_grad()
+def test_a_unit_overwrites_a_residual_that_only_its_sum_reads():
+    model = Unit(1, taps(7, padding=3), taps(3, padding=1))
+    model.skip, model.second = nn.Conv1d(2, 64, 1), nn.Conv1d(16, 64, 3, padding=1)
+    model.leave = nn.Conv1d(64, 1, 1)
+
+    def function(m, x):
+        residual, h = m.skip(x), m.enter(x)
+        return m.leave(m.second(m.first(h).relu()) + residual), h[:, :1]
+
+    x = random(1, 2, 100_003)
+    net = polytap.trace(lambda x: function(model, x), x)
+    assert_close(net(x)[0], function(copy.deepcopy(model).double(), exact(x))[0])
+    assert "a unit in spans" in net.explain()
+    assert count(net.explain(), "workspace") < 2 * 64 * x[0, 0].nbytes
 
 
 @torch.no_grad()
