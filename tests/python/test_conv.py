@@ -154,3 +154,10 @@ def test_tensors_mapped_from_a_file_at_an_odd_offset(offset):
         return torch.frombuffer(memory, dtype=torch.float32, offset=offset).view(sizes)
 
     check("conv1d", mapped(2, 4, 9), mapped(6, 4, 3), mapped(6))
+
+
+def test_a_few_short_sums_that_cancel_keep_the_bound(device):
+    """The bias leaves each sum an eighth of its usual size."""
+    x, weight = random(1, 4, 16, device=device), random(16, 4, 16, device=device)
+    sums = F.conv1d(x.double(), weight.double()).flatten()
+    check("conv1d", x, weight, (sums.roll(1) / 8 - sums).float())

@@ -19,7 +19,23 @@ static void start_phases_at_first_output(const pt_problem *problem, pt_problem *
     row->count = pt_ceil_div(row->out_size, row->out_stride);
 }
 
+/* A corrected TF32 product is about ten times less exact than an FMA. Over many outputs that stays
+ * within the bound of `fp32`, but a handful may all be sums that cancel. If those are short too,
+ * tensor cores have no time to save. */
+static bool is_better_with_fmas(const pt_problem *p) {
+    enum { FEW_OUTPUTS = 16, SHORT_SUM = 128 };
+    double outputs = (double)p->samples * (double)p->groups * (double)p->out_channels;
+    double terms = (double)p->in_channels;
+    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
+        outputs *= (double)axis->out_size;
+        terms *= (double)axis->kernel;
+    }
+    return p->dtype == POLYTAP_FLOAT32 && p->math == POLYTAP_MATH_FP32 && outputs <= FEW_OUTPUTS &&
+           terms <= SHORT_SUM;
+}
+
 static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *given, void *made) {
+    if (is_better_with_fmas(p)) return false;
     tap_gemm_plan *plan = made;
     pt_sum sum = *given;
     if (!sum.twice) pt_plan_realignment(gpu, p, &sum.input);
