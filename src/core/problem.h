@@ -101,6 +101,13 @@ bool pt_axis_is_plain(const pt_axis *axis);
 /* How many of an axis's phases have taps. */
 int64_t pt_axis_live_phases(const pt_axis *axis);
 
+/* An input channel for each tap. There may be more than an integer holds. */
+static inline double pt_sum_terms(const pt_problem *p) {
+    double terms = (double)p->in_channels;
+    for (int a = 0; a < 3; a++) terms *= (double)p->axes[a].kernel;
+    return terms;
+}
+
 /* Whether a parameter is the same at every pixel of a channel, in every sample. */
 bool pt_parameter_is_per_channel(const pt_parameter *parameter);
 

@@ -105,12 +105,10 @@ static void route_sum(const pt_builder *builder, route *r) {
 static bool route_sum_twice(const pt_builder *builder, route routes[2]) {
     const pt_problem *p = builder->problem;
     enum { MOST_TERMS = 96 };
-    double terms = (double)p->in_channels, inputs = terms;
-    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
-        terms *= (double)axis->kernel;
+    double inputs = (double)p->in_channels;
+    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++)
         inputs *= (double)axis->in_stride;
-    }
-    if (p->norm_at != 0 || p->pool_at >= 0 || terms > MOST_TERMS ||
+    if (p->norm_at != 0 || p->pool_at >= 0 || pt_sum_terms(p) > MOST_TERMS ||
         2 * inputs > (double)p->out_channels)
         return false;
     pt_sum *first = &routes[0].sum;

@@ -46,8 +46,7 @@ static polytap_status emit(pt_builder *builder, const pt_sum *sum, const void *p
     launch->threads = THREADS;
     launch->blocks = pt_ceil_div(threads, THREADS);
 
-    double terms = (double)p->in_channels;
-    for (int a = 0; a < 3; a++) terms *= (double)p->axes[a].kernel;
+    const double terms = pt_sum_terms(p);
     const bool unroll_taps =
         row->out_stride == 1 && row->kernel * p->in_channels <= MOST_UNROLLED_TAPS;
 

@@ -25,13 +25,10 @@ static void start_phases_at_first_output(const pt_problem *problem, pt_problem *
 static bool is_better_with_fmas(const pt_problem *p) {
     enum { FEW_OUTPUTS = 16, SHORT_SUM = 128 };
     double outputs = (double)p->samples * (double)p->groups * (double)p->out_channels;
-    double terms = (double)p->in_channels;
-    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++) {
+    for (const pt_axis *axis = p->axes; axis < p->axes + 3; axis++)
         outputs *= (double)axis->out_size;
-        terms *= (double)axis->kernel;
-    }
     return p->dtype == POLYTAP_FLOAT32 && p->math == POLYTAP_MATH_FP32 && outputs <= FEW_OUTPUTS &&
-           terms <= SHORT_SUM;
+           pt_sum_terms(p) <= SHORT_SUM;
 }
 
 static bool applies(const pt_gpu *gpu, const pt_problem *p, const pt_sum *given, void *made) {
