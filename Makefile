@@ -123,7 +123,8 @@ GRADIENTS = build/plain/tests/check_layers --device cuda --data signed \
     tests/cuda/weight_gradient/shapes.txt
 LARGE_CLIP = build/plain/tests/check_layers --device cuda --data signed --dtype bfloat16 \
     tests/cuda/blocked/large_clip.txt
-IN_NETWORKS = blocked/test_units blocked/test_statistics attention/test_attention
+IN_NETWORKS = cuda/blocked/test_units cuda/blocked/test_statistics cuda/attention/test_attention \
+    network/test_one_pass_norms
 BENCHMARKED = build/plain/tests/cuda/tap_gemm/check_benchmarked 1 $(wildcard bench/*.txt)
 sanitize: plain-build
 	cmake --build build/plain -j $(JOBS) --target check_layers check_benchmarked \
@@ -132,7 +133,7 @@ sanitize: plain-build
 	    $(SANITIZE) $(LARGE_CLIP) && \
 	    $(SANITIZE) $(LISTED) --math fp32 && $(SANITIZE) $(LISTED) --dtype bfloat16 && \
 	    $(SANITIZE) $(GRADIENTS) --math fp32 && $(SANITIZE) $(GRADIENTS) --dtype bfloat16 && \
-	    $(foreach test,$(IN_NETWORKS),$(SANITIZE) build/plain/tests/cuda/$(test) &&) \
+	    $(foreach test,$(IN_NETWORKS),$(SANITIZE) build/plain/tests/$(test) &&) \
 	    POLYTAP_PORTABLE=1 $(SANITIZE) $(LISTED) --math tf32 || exit 1; done
 
 lint: test-build plain-build package

@@ -26,6 +26,7 @@ typedef struct pt_fusion_limits {
      * tile of its input once, and not once for each tap of the outer axes. */
     int64_t tiled_channels;
     int64_t norm_pool_channels; /* the widest layer that is better off with a GroupNorm or a pool */
+    bool norms_take_one_pass;   /* see takes_norm() */
     bool histories_take_a_step;
 } pt_fusion_limits;
 
@@ -119,6 +120,12 @@ typedef struct pt_backend {
     polytap_status (*prepare_with_statistic)(const polytap_options *options,
                                              const pt_problem *problem, const pt_pass *pass,
                                              void **work, size_t *workspace_size);
+
+    /* Optional. If takes_norm(), both passes run as one, and the reduction's results are never
+     * stored. run() takes each pass's buffers, and needs no workspace. */
+    bool (*takes_norm)(const pt_norm *norm);
+    polytap_status (*prepare_norm)(const polytap_options *options, const pt_norm *norm,
+                                   void **work);
 
     /* Optional. As prepare(), but `attention` need not outlive the call. */
     polytap_status (*prepare_attention)(const polytap_options *options,

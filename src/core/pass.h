@@ -64,6 +64,13 @@ typedef struct pt_pass {
     int64_t second_output;
 } pt_pass;
 
+/* A sum, a mean or moments with no operands, and then pointwise steps over the same input, which
+ * alone read the reduction's results. */
+typedef struct pt_norm {
+    const pt_pass *reduction, *steps;
+    unsigned results[2]; /* the steps' operands that are each result, with a bit for each */
+} pt_norm;
+
 enum { PT_MAX_PASS_STEPS = 8 }; /* in each of the two lists */
 
 #endif

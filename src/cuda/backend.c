@@ -94,6 +94,13 @@ static polytap_status prepare_with_statistic(const polytap_options *options,
                        workspace_size);
 }
 
+static polytap_status prepare_norm(const polytap_options *options, const pt_norm *norm,
+                                   void **work) {
+    pt_program *program;
+    PT_TRY(start_program(options, &program));
+    return end_program(program, pt_add_norm(program, norm), work, &(size_t){0});
+}
+
 static polytap_status prepare_attention(const polytap_options *options,
                                         const pt_attention *attention, void **work,
                                         size_t *workspace_size) {
@@ -203,6 +210,7 @@ const pt_backend pt_cuda_backend = {.name = name,
                                     .fusion = {.loader_instructions = 12,
                                                .tiled_channels = 256,
                                                .norm_pool_channels = INT64_MAX,
+                                               .norms_take_one_pass = true,
                                                .histories_take_a_step = true},
                                     .prefers_channels_last = prefers_channels_last,
                                     .takes_unit = takes_unit,
@@ -210,6 +218,8 @@ const pt_backend pt_cuda_backend = {.name = name,
                                     .unit_pads = pt_is_depthwise_unit,
                                     .takes_statistic = takes_statistic,
                                     .prepare_with_statistic = prepare_with_statistic,
+                                    .takes_norm = pt_takes_norm,
+                                    .prepare_norm = prepare_norm,
                                     .prepare_attention = prepare_attention,
                                     .wait = wait_for_null_stream,
                                     .recorder = &pt_graph_recorder,

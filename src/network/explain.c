@@ -63,10 +63,11 @@ static void describe_call(const polytap_network_job *job, int index, pt_text *te
     const pt_call *call = &job->calls[index];
     const pt_piece *piece = &job->pieces[call->first_piece];
     pt_append(text, "%d: ", index);
-    if (call->piece_count > 1 && call->layer_count == 0)
+    if (call->piece_count > 1 && call->layer_count == 0 && !call->is_norm)
         pt_append(text, "%d passes over parameters\n", call->piece_count);
     else {
-        const polytap_tensor output = pt_piece_output(job, piece + (call->layer_count == 2));
+        const bool chained = call->layer_count == 2 || call->is_norm;
+        const polytap_tensor output = pt_piece_output(job, piece + chained);
         for (int i = 0; i < call->piece_count; i++) {
             if (i > 0) pt_append(text, ", ");
             list_nodes(&job->schedule->graph, piece[i].task, text);

@@ -21,11 +21,11 @@ typedef struct pt_piece {
 } pt_piece;
 
 /* What the back end runs at once: a layer, perhaps with a statistic of its output; a unit of two
- * layers; a pass; or a batch of passes. */
+ * layers; a pass; the two passes of a norm; or a batch of passes. */
 typedef struct pt_call {
     int first_piece, piece_count;
     int layer_count; /* 2 for a unit, whose work belongs to its first */
-    bool sides_swapped;
+    bool is_norm, sides_swapped;
     unsigned may_overwrite; /* a bit for each operand of the last layer that may be its output */
     polytap_job *layer, *second_layer; /* null once the work has no more need of them */
     void *work;                        /* the layer's, or else the call's own */

@@ -23,7 +23,7 @@ static void note_uses(polytap_network_job *job, int c) {
     call->scratch = job->block_count++;
     job->blocks[call->scratch] = (pt_block){call->scratch_size, .first = INT_MAX};
     use(job, call->scratch, c);
-    if (call->layer_count == 2) /* the value between the two is never stored */
+    if (call->layer_count == 2 || call->is_norm) /* the value between the two is never stored */
         job->blocks[job->places[job->pieces[call->first_piece].task->result].block].bytes = 0;
     for (int i = 0; i < call->piece_count; i++) {
         const pt_piece *piece = &job->pieces[call->first_piece + i];

@@ -136,7 +136,8 @@ static polytap_status finish(polytap_network *network) {
     static pt_rewrite_rule *const simplify[] = {
         pt_drop_identity, pt_drop_round_trip, pt_view_constant, pt_fold_padding,
         pt_find_square,   pt_find_gate,       pt_find_snake,    pt_find_norm};
-    static pt_rewrite_rule *const widen[] = {pt_widen_in_each_user, pt_find_added_product};
+    static pt_rewrite_rule *const widen[] = {pt_widen_in_each_user, pt_find_added_product,
+                                             pt_step_before_permuting};
     static pt_rewrite_rule *const lower[] = {pt_fold_upsampling, pt_split_norm, pt_merge_affine};
     static pt_rewrite_rule *const tidy[] = {pt_view_constant, /* of what folding leaves */
                                             pt_copy_residual_input, pt_copy_thin_input};

@@ -29,6 +29,12 @@ add_test(NAME cpu_network_rules COMMAND test_rules cpu)
 add_test(NAME gpu_network_rules COMMAND test_rules cuda)
 set_tests_properties(gpu_network_rules PROPERTIES SKIP_RETURN_CODE 77)
 
+network_program(test_one_pass_norms)
+add_test(NAME gpu_one_pass_norms COMMAND test_one_pass_norms sizes)
+add_test(NAME standin_one_pass_norms COMMAND test_one_pass_norms)
+set_tests_properties(gpu_one_pass_norms PROPERTIES SKIP_RETURN_CODE 77)
+use_standin(standin_one_pass_norms)
+
 network_program(test_bad_graphs)
 add_test(NAME bad_graphs COMMAND test_bad_graphs)
 

@@ -30,6 +30,20 @@ static polytap_value added_product(test_graph *g) {
     return binary(g, POLYTAP_STEP_ADD, chain, product);
 }
 
+/* The permutation is not its own inverse, and the gain has fewer axes. */
+static polytap_value permuted_residual(test_graph *g) {
+    const polytap_value x = input(g, f32, SHAPE(2, 6, 5, 7));
+    polytap_node last = node_of_kind(POLYTAP_NODE_PERMUTE), first = last;
+    last.axis_count = first.axis_count = 4;
+    for (int a = 1; a < 4; a++) last.axes[a] = a % 3 + 1, first.axes[a % 3 + 1] = a;
+    const polytap_value rows = ADD_NODE(g, last, x);
+    const polytap_value weight = add_tensor(g, POLYTAP_CONSTANT, f32, SHAPE(6, 6), 0, 0.3);
+    const polytap_value product = ADD_NODE(g, node_of_kind(POLYTAP_NODE_MATMUL), rows, weight);
+    const polytap_value y = ADD_NODE(g, first, product);
+    const polytap_value gain = per_channel(g, POLYTAP_PARAMETER, x);
+    return binary(g, POLYTAP_STEP_SUBTRACT, x, binary(g, POLYTAP_STEP_MULTIPLY, y, gain));
+}
+
 static polytap_value mean_of_branches(test_graph *g) {
     const polytap_value x = input(g, bf16, SHAPE(1, 16, 50));
     polytap_value sum = conv(g, x, 16, 1);
@@ -117,7 +131,6 @@ static polytap_value upsampled(test_graph *g) {
     return conv(g, cast(g, x, bf16), 3, 1);
 }
 
-/* The passes are the moments, the gain, the shift and the tensor itself. */
 /* With `second_axis` 1 the two means differ, and this is no norm. */
 static polytap_value spelled_norm(test_graph *g, int second_axis) {
     polytap_node mean = node_of_kind(POLYTAP_NODE_MEAN);
@@ -147,6 +160,7 @@ static polytap_value written_as_2d(test_graph *g) {
     return step(g, POLYTAP_STEP_TANH, ADD_NODE(g, drop, x), 0);
 }
 
+/* The passes are the moments, the gain, the shift and the tensor itself. */
 static polytap_value adaptive_norm(test_graph *g) {
     polytap_node norm = node_of_kind(POLYTAP_NODE_GROUP_NORM);
     norm.groups = 6;
@@ -181,10 +195,10 @@ static polytap_value linear_layer(test_graph *g) {
 static const struct {
     const char *name;
     polytap_value (*build)(test_graph *graph);
-    int layers, passes;
+    int layers, cpu_passes, gpu_passes;
 } cases[] = {
 #define CASE(build, layers, passes)                                                                \
-    { #build, build, layers, passes }
+    { #build, build, layers, passes, passes }
     CASE(residual_unit, 2, 0),
     CASE(mean_of_branches, 3, 0),
     CASE(snake_of_constants, 1, 0),
@@ -200,11 +214,12 @@ static const struct {
     CASE(linear_layer, 1, 0),
     CASE(upsampled, 1, 0),
     CASE(spelled_instance_norm, 1, 1),
-    CASE(nearly_a_norm, 1, 3),
+    {"nearly_a_norm", nearly_a_norm, 1, 3, 2}, /* a GPU centres the rows in one pass */
     CASE(written_as_2d, 1, 0),
     CASE(adaptive_norm, 0, 4),
     CASE(backward_pass, 2, 0),
     CASE(added_product, 0, 1),
+    CASE(permuted_residual, 1, 0),
 };
 
 int main(int argc, char **argv) {
@@ -222,7 +237,7 @@ int main(int argc, char **argv) {
         graph.outputs[graph.output_count++] = cases[i].build(&graph);
         char totals[64];
         snprintf(totals, sizeof totals, "layers: %d\nother passes: %d\n", cases[i].layers,
-                 cases[i].passes);
+                 device.kind == POLYTAP_CPU ? cases[i].cpu_passes : cases[i].gpu_passes);
         expect_at(__LINE__, check_graph(&graph, device, 1, &result), cases[i].name, result.why);
         expect_at(__LINE__, strstr(result.explanation, totals), cases[i].name, result.explanation);
     }

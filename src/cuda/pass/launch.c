@@ -116,7 +116,9 @@ int64_t pt_count_pieces(const pt_pass_launch *pass, int first_loop, int end_loop
 
 /* ---- The prelude ---- */
 
-static void write_steps(pt_pass_launch *pass, const pt_nest_steps *steps, int first_number) {
+void pt_define_pass_steps(pt_pass_launch *pass, const char *name, const pt_nest_steps *steps,
+                          int first_number) {
+    pt_write(&pass->prelude.text, "#define %s", name);
     for (int s = 0; s < steps->count; s++) {
         const pt_nest_step *step = &steps->at[s];
         for (int i = 0; i < PT_STEP_PARAMETERS; i++)
@@ -143,8 +145,6 @@ void pt_define_nest(pt_pass_launch *pass, int vector) {
     pt_define_list(prelude, "ACCESS_1", pass->access[1], nest->tensor_count);
     pt_define(prelude, "BEFORE_READS", nest->before.reads);
     pt_define(prelude, "THEN_READS", nest->then.reads);
-    pt_write(&prelude->text, "#define BEFORE_STEPS");
-    write_steps(pass, &nest->before, 0);
-    pt_write(&prelude->text, "#define THEN_STEPS");
-    write_steps(pass, &nest->then, nest->before.count);
+    pt_define_pass_steps(pass, "BEFORE_STEPS", &nest->before, 0);
+    pt_define_pass_steps(pass, "THEN_STEPS", &nest->then, nest->before.count);
 }

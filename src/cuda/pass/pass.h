@@ -2,9 +2,10 @@
  *
  *   map.c      launches a map or a pool, through shared memory if its tensors lie in two orders;
  *   reduce.c   launches a sum, a mean or moments;
+ *   norm.c     launches a reduction along short rows together with the steps that use it;
  *   batch.c    puts the small passes of a batch into the tables of a few launches.
  *
- * The kernels of the first two are compiled for the pass's steps, types and kinds of loop. Sizes,
+ * The kernels of the first three are compiled for the pass's steps, types and kinds of loop. Sizes,
  * strides and alignment are arguments, so a new length needs no new kernel. */
 #ifndef PT_CUDA_PASS_H
 #define PT_CUDA_PASS_H
@@ -20,11 +21,15 @@ polytap_status pt_add_passes(pt_program *program, const pt_pass *passes, int cou
 polytap_status pt_add_pass_over(pt_program *program, const pt_pass *pass, int set,
                                 pt_address input);
 
+/* As in pt_backend. */
+bool pt_takes_norm(const pt_norm *norm);
+polytap_status pt_add_norm(pt_program *program, const pt_norm *norm);
+
 /* `set` is the pass's number. */
 polytap_status pt_add_map(pt_program *program, const pt_nest *nest, int set);
 polytap_status pt_add_reduction(pt_program *program, const pt_nest *nest, int set);
 
-/* ---- launch.c: what those two share. `loops` and `tensors` are sets, with a bit for each. ---- */
+/* ---- launch.c: what the three share. `loops` and `tensors` are sets, with a bit for each. ---- */
 
 /* It points into itself, so it cannot be copied. */
 typedef struct pt_pass_launch {
@@ -49,6 +54,10 @@ void pt_access_along(pt_pass_launch *pass, int loop, unsigned tensors);
 
 /* Defines all that kernels/nest.h needs. */
 void pt_define_nest(pt_pass_launch *pass, int vector);
+
+/* Defines a list of steps, whose constants are the arguments' from `first_number` on. */
+void pt_define_pass_steps(pt_pass_launch *pass, const char *name, const pt_nest_steps *steps,
+                          int first_number);
 
 /* Cuts a loop into so many pieces. It starts as one piece a cell. */
 void pt_cut_loop(pt_pass_launch *pass, int loop, int64_t pieces);

@@ -38,7 +38,21 @@ static int tile_instructions(const pt_chain *chain, int axes) {
     return instructions;
 }
 
+/* Whether a step has a value for each row of a linear layer, as a LayerNorm's do. */
+static bool normalises_rows(const pt_fusion *f, const pt_task *layer) {
+    for (const pt_link *link = layer->before.links;
+         link < layer->before.links + layer->before.count; link++) {
+        if (link->operand_count == 0) continue;
+        const pt_node *operand = pt_node_of(f, link->operands[0]);
+        if (operand->origin == PT_FROM_INPUTS && operand->shape.sizes[operand->shape.rank - 1] == 1)
+            return layer->linear;
+    }
+    return false;
+}
+
 static bool layer_gains(const pt_fusion *f, const pt_task *layer) {
+    /* The norm's reduction reads the rows anyway, so in its pass the steps cost only a write. */
+    if (f->limits->norms_take_one_pass && normalises_rows(f, layer)) return false;
     const pt_node *operation = pt_node_of(f, layer->operation);
     const bool tiled = pt_loads_tiles(f->graph, operation, f->limits);
     const int each = tiled ? tile_instructions(&layer->before, operation->shape.rank - 2)

@@ -49,6 +49,6 @@ static inline bool pt_is_binary(const pt_node *node, polytap_step_kind step) {
 pt_rewrite_rule pt_drop_identity, pt_view_constant, pt_fold_padding, pt_find_square, pt_find_gate,
     pt_find_snake, pt_find_norm, pt_drop_unit_axis, pt_drop_round_trip, pt_widen_in_each_user,
     pt_fold_upsampling, pt_split_norm, pt_merge_affine, pt_find_added_product,
-    pt_copy_residual_input, pt_copy_thin_input;
+    pt_copy_residual_input, pt_copy_thin_input, pt_step_before_permuting;
 
 #endif

@@ -51,12 +51,14 @@ static polytap_value concatenated(test_graph *g) {
     return group_norm(g, ADD_NODE(g, along(POLYTAP_NODE_CONCATENATE, 1, 0, 0), skip, up), 2);
 }
 
+/* The next loader takes the steps. In a pass they would find the squares for themselves. */
 static polytap_value rms_norm(test_graph *g, int64_t channels, int64_t pixels) {
     const polytap_value x = widened(g, POLYTAP_FLOAT16, SHAPE(2 * batches, 8, pixels));
     polytap_node norm = node_of_kind(POLYTAP_NODE_RMS_NORM);
     norm.axis_count = norm.axes[0] = 1;
     norm.values[0] = 1e-3;
-    return ADD_NODE(g, norm, convolve(g, x, POLYTAP_CONSTANT, channels, 3, 1));
+    const polytap_value y = ADD_NODE(g, norm, convolve(g, x, POLYTAP_CONSTANT, channels, 3, 1));
+    return convolve(g, y, POLYTAP_CONSTANT, 16, 1, 1);
 }
 
 static polytap_value narrow_rms_norm(test_graph *g) { return rms_norm(g, 24, 240); }
