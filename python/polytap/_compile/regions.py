@@ -23,12 +23,16 @@ aten = torch.ops.aten
 # Up to here, writing the output takes longer than multiplying, which is where polytap can gain.
 _LARGEST_INNER_SIZE = 64
 
+# About the multiply-adds that a GPU does in the time that it moves a 16-bit element.
+_RIDGE = 256
+
 # From this many elements on, a pass over memory takes longer than a second call costs the host.
 _LARGE_NORM = 1 << 23
 
 _PRODUCTS = {aten.mm.default, aten.bmm.default, aten.addmm.default}
 _ATTENTION = aten.scaled_dot_product_attention.default
-_SUMS = {aten.convolution.default, LAYER, _ATTENTION, *_PRODUCTS}
+_CONVOLUTIONS = {aten.convolution.default, LAYER}
+_SUMS = {*_CONVOLUTIONS, _ATTENTION, *_PRODUCTS}
 # Inductor does each of these, and the steps on both sides of it, in one kernel.
 _REDUCTIONS = {aten.sum, aten.mean, aten.linalg_vector_norm, aten.layer_norm, aten.rms_norm}
 _REDUCTIONS |= {aten.adaptive_avg_pool1d, aten.adaptive_avg_pool2d, aten.adaptive_avg_pool3d}
@@ -77,15 +81,29 @@ def why_inductor_is_better(node: Node, takes_steps: bool) -> str:
     return ""
 
 
-def trifling_products(reasons: dict[Node, str]) -> list[Node]:
-    """Large products that are all that is left, and a hundredth of the work at most, as in a
-    classifier's head. Taking them spares the graph Inductor."""
+def products_worth_taking(reasons: dict[Node, str]) -> list[Node]:
+    """Large products that are all that is left, so that taking them spares the graph Inductor. They
+    must be a hundredth of the work at most, as in a classifier's head, or be narrow linear layers
+    among convolutions."""
     left = [node for node, why in reasons.items() if why and node.op == "call_function"]
     left = [node for node in left if _computes(node)]
     if any(reasons[node] != _LARGE_PRODUCT for node in left):
         return []
     taken = [node for node, why in reasons.items() if not why and is_sum(node)]
-    return left if 100 * sum(map(_products, left)) <= sum(map(_products, taken)) else []
+    trifling = 100 * sum(map(_products, left)) <= sum(map(_products, taken))
+    convolves = any(operator_of(node) in _CONVOLUTIONS for node in taken)
+    return left if trifling or (convolves and _are_bound_by_memory(left)) else []
+
+
+def _are_bound_by_memory(products: list[Node]) -> bool:
+    """Taken together, on a GPU's tensor cores. Then fusing the steps after them saves more than
+    cuBLAS's faster sums would."""
+    if any(n.target is aten.bmm.default or value_of(n).element_size() > 2 for n in products):
+        return False
+    inputs: list[Any] = [node.args[-2] for node in products]
+    moved = sum(map(elements, [*inputs, *products]))
+    on_gpu = all(_device(node).type == "cuda" for node in products)
+    return on_gpu and sum(map(_products, products)) <= _RIDGE * moved
 
 
 def _products(node: Node) -> int:
@@ -98,11 +116,12 @@ def _products(node: Node) -> int:
 
 
 def _reduces_channels(node: Node) -> bool:
+    """On a CPU. A GPU does such a norm in one pass, or gathers its sums in the layer before."""
+    if _packet(node) not in _REDUCTIONS or _device(node).type == "cuda":
+        return False
     if _packet(node) in (aten.sum, aten.mean, aten.linalg_vector_norm):
         dims = arguments_of(node)[2 if _packet(node) is aten.linalg_vector_norm else 1]
-        # On a GPU, the convolution before it gathers a sum over its channels, which are axis 1.
-        axes = (-1,) if _device(node).type == "cuda" and value_of(node).dim() > 2 else (1, -1)
-        return isinstance(dims, list | tuple) and len(dims) == 1 and dims[0] in axes
+        return isinstance(dims, list | tuple) and len(dims) == 1 and dims[0] in (1, -1)
     return _packet(node) in (aten.layer_norm, aten.rms_norm)
 
 

@@ -22,7 +22,7 @@ from .._network.translate import (
 from .._side_by_side import side_by_side
 from .accounts import Account
 from .calls import ANY_LAYOUT, NETWORK, Call
-from .regions import NO_SUM, find_regions, is_view, trifling_products, why_inductor_is_better
+from .regions import NO_SUM, find_regions, is_view, products_worth_taking, why_inductor_is_better
 from .scalars import move_scalars
 from .symbols import Symbols
 
@@ -56,7 +56,7 @@ def rewrite(
     nodes = _live_nodes(graph)
     reasons = {node: obstacle(node, takes_steps, guards) for node in nodes}
     if takes_steps:
-        reasons |= dict.fromkeys(trifling_products(reasons), "")
+        reasons |= dict.fromkeys(products_worth_taking(reasons), "")
     live, regions = set(nodes), []
     for members in find_regions(nodes, lambda node: not reasons[node]):
         outputs = _outputs(members, live)

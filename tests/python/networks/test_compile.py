@@ -16,7 +16,7 @@ import polytap
 from polytap._compile import regions
 from polytap._compile.calls import _calls
 from slow import slow
-from support import assert_close, conv_norm_pool, exact, random
+from support import assert_close, conv_norm_pool, exact, needs_gpu, random
 
 pytestmark = pytest.mark.usefixtures("rests")
 
@@ -118,6 +118,24 @@ def test_a_classifiers_head_joins_the_network(rests, device):
     expected = copy.deepcopy(model).double()(exact(x))
     assert_close(compiled(model.to(device))(x), expected)
     assert rests == []
+
+
+@needs_gpu
+@pytest.mark.parametrize(("width", "is_taken"), [(96, True), (768, False)])
+def test_narrow_linear_layers_among_convolutions_join_the_network(width, is_taken, rests):
+    """The measure is eager PyTorch's own error."""
+
+    def block(x, depthwise, gain, up, down):
+        y = F.conv2d(x, depthwise, padding=3, groups=width).permute(0, 2, 3, 1)
+        y = F.linear(F.gelu(F.linear(F.layer_norm(y, [width], gain), up)), down)
+        return x + y.permute(0, 3, 1, 2) * gain[:, None, None]
+
+    sizes = (2, width, 9, 11), (width, 1, 7, 7), (width,), (4 * width, width), (width, 4 * width)
+    tensors = [random(*each, device="cuda", dtype=torch.bfloat16) / 8 for each in sizes]
+    wanted = block(*map(exact, tensors))
+    ours, eager = ((exact(run(*tensors)) - wanted).norm() for run in (compiled(block), block))
+    assert ours <= 1.5 * eager
+    assert [rest.count("mm") for rest in rests] == ([] if is_taken else [2])
 
 
 def test_a_graph_without_inductor_may_still_switch_gradients_off():
