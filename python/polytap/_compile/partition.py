@@ -31,7 +31,7 @@ def partition(joint: GraphModule, forward_count: int) -> tuple[GraphModule, Grap
     nodes = list(joint.graph.nodes)
     results = nodes[-1].args[0]
     forward = _ancestors(results[:forward_count])
-    forward |= {n for n in nodes if n.op == "placeholder" and not n.name.startswith("tangents")}
+    forward |= {n for n in nodes if n.op == "placeholder" and not is_tangent(n)}
     for node in nodes:
         if node.target is aten.leaky_relu_backward.default:
             _read_the_result(node, forward)
@@ -50,6 +50,11 @@ def partition(joint: GraphModule, forward_count: int) -> tuple[GraphModule, Grap
     tensors = [node for node in kept if node not in sizes]
     first, second = _extract_fwd_bwd_modules(joint, tensors, sizes, num_fwd_outputs=forward_count)
     return first, reordering_to_mimic_autograd_engine(second)  # makes each value again just in time
+
+
+def is_tangent(node: Node) -> bool:
+    """Whether it is the gradient of an output, which the backward pass is given."""
+    return node.op == "placeholder" and node.name.startswith("tangents")
 
 
 def _read_the_result(gradient: Node, forward: set[Node]) -> None:

@@ -2,11 +2,14 @@
 as two networks without Inductor. The activations' and norms' gradients then fuse like any step."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
+from torch._prims_common import suggest_memory_format
 from torch.fx import GraphModule, Node
 
 from .._layer import Sizes
@@ -17,7 +20,7 @@ from .accounts import Account
 from .calls import ANY_LAYOUT, REAL_STRIDES
 from .direct import without_compiler
 from .gradients import with_input_gradients
-from .partition import partition
+from .partition import is_tangent, partition
 from .plain_norms import PLAIN_NORMS
 from .regions import is_sum, viewed
 from .rewrite import needs_a_kernel, obstacle, rewrite
@@ -47,7 +50,30 @@ def compile_whole(
             compiled: Callable[..., Any] = compiler(module, inputs)
     except _NeedsInductor:
         return None
-    return compiled
+
+    def run(*arguments: Any) -> Any:
+        outputs = compiled(*arguments)
+        for output in outputs:
+            _convert_gradient_early(output, passes.tangent_formats)
+        return outputs
+
+    return run
+
+
+def _convert_gradient_early(output: Any, formats: set[torch.memory_format]) -> None:
+    """AOTAutograd copies a gradient into the layout that it traced, and PyTorch 2.11 then holds
+    both for the whole backward pass. A hook's copy replaces the original, which is freed."""
+    if isinstance(output, Tensor) and output.grad_fn and not output._is_view():
+        format = suggest_memory_format(output)
+        if format in formats:
+            output.grad_fn.register_prehook(partial(_converted, output.output_nr, format))
+
+
+def _converted(index: int, format: torch.memory_format, gradients: tuple[Any, ...]) -> Any:
+    if gradients[index] is None:
+        return None
+    converted = gradients[index].contiguous(memory_format=format)
+    return *gradients[:index], converted, *gradients[index + 1 :]
 
 
 def _give_up(*_: Any) -> None:
@@ -62,6 +88,7 @@ class _Passes:
         self._parameters: set[str] = set()
         self._results = 0  # of the forward pass, before those that it keeps
         self._kept_strides: dict[str, Sizes] = {}
+        self.tangent_formats: set[torch.memory_format] = set()  # in PyTorch 2.4, only contiguous
 
     def split(self, joint: GraphModule, _: Any, *, num_fwd_outputs: int, **__: Any) -> Any:
         joint.graph.eliminate_dead_code()
@@ -69,6 +96,8 @@ class _Passes:
         if not any(map(is_sum, nodes)) or any(map(_is_for_inductor, nodes)):
             raise _NeedsInductor
         self._results = num_fwd_outputs
+        tangents = (value_of(node) for node in joint.graph.nodes if is_tangent(node))
+        self.tangent_formats = set(map(suggest_memory_format, tangents))
         return partition(joint, num_fwd_outputs)
 
     def forward(self, module: GraphModule, inputs: Sequence[Any]) -> Any:

@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from compiling import compiled, kernels
 from programs import function_of, random_body
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from polytap._compile import whole
+from polytap._compile.calls import Call
 from slow import slow
 from support import GRADIENT_BOUND, assert_close, check_gradients, exact, needs_gpu, random
 
@@ -75,6 +77,28 @@ def test_a_normed_layer_keeps_one_tensor(passes):
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
         ours(*tensors)
     assert sum(each.shape == tensors[0].shape for each in kept) == 4  # with the input
+
+
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="it traces every gradient as contiguous")
+def test_a_gradient_in_another_layout_is_not_held_twice(passes, monkeypatch):
+    def function(x, w):
+        y = F.conv2d(x, w)
+        return y.tanh(), y
+
+    def spy(call, *arguments):
+        alive.extend(not each.expired() for each in given)
+        return run(call, *arguments)
+
+    given, alive, run = [], [], Call.run
+    monkeypatch.setattr(Call, "run", spy)
+    x, w = random(2, 6, 7, 9).to(memory_format=torch.channels_last), random(6, 6, 3, 3)
+    _, y = compiled(function)(x, w.requires_grad_())
+    y.register_hook(lambda gradient: given.append(StorageWeakRef(gradient.untyped_storage())))
+    (found,) = torch.autograd.grad(y[1].square().sum(), w)  # indexing's gradient is contiguous
+    assert alive == [False]
+    w = exact(w).requires_grad_()
+    (wanted,) = torch.autograd.grad(function(exact(x), w)[1][1].square().sum(), w)
+    assert_close(found, wanted, GRADIENT_BOUND)
 
 
 def test_the_backward_pass_may_run_twice_and_repeats_its_bits(passes, device):
