@@ -123,8 +123,10 @@ static void a_chain_needs_one_tensor_of_workspace(void) {
 static void residuals_are_overwritten(void) {
     static test_graph graph;
     static graph_result result;
-    enum { CHANNELS = 8, PIXELS = 1 << 15 };
-    polytap_value x = input(&graph, POLYTAP_FLOAT32, SHAPE(1, 1, PIXELS));
+    enum { CHANNELS = 8 };
+    /* A CPU's threads also keep tiles there, which are as large as its L2 cache allows. */
+    const int64_t pixels = device.kind == POLYTAP_CPU ? 1 << 17 : 1 << 15;
+    polytap_value x = input(&graph, POLYTAP_FLOAT32, SHAPE(1, 1, pixels));
     x = conv(&graph, x, CHANNELS, 1);
     for (int i = 0; i < 2; i++)
         x = binary(&graph, POLYTAP_STEP_ADD, conv(&graph, conv(&graph, x, 1, 1), CHANNELS, 1), x);
@@ -132,7 +134,7 @@ static void residuals_are_overwritten(void) {
     expect_at(__LINE__, check_graph(&graph, device, 1, &result), "right", result.why);
     const char *workspace = strstr(result.explanation, "workspace: ");
     EXPECT(workspace && strtod(workspace + strlen("workspace: "), NULL) <
-                            1.5 * sizeof(float) * CHANNELS * PIXELS);
+                            1.5 * sizeof(float) * CHANNELS * (double)pixels);
 }
 
 int main(int argc, char **argv) {
