@@ -83,18 +83,25 @@ PT_INLINE void store_pairs(uint16_t *to, vec pairs, int64_t count) {
 #endif
 }
 
-/* All of a's lanes and then b's, rounded, as pairs. AVX-512 BF16 does that in one instruction, with
- * the same bits, except that it would flush a subnormal to zero. */
+/* As narrow_to_pairs(), in one instruction of AVX-512 BF16. It would flush a subnormal to zero. */
+PT_INLINE vec narrow_natively(vec a, vec b) {
+#if LANES == 16
+    __asm__ volatile("vcvtne2ps2bf16 %0, %1, %0" : "+v"(a) : "v"(b));
+    return a;
+#else
+    return pack_halves(round_to_bfloat16(a), round_to_bfloat16(b));
+#endif
+}
+
+/* All of a's lanes and then b's, rounded, as pairs. */
 PT_INLINE vec narrow_to_pairs(vec a, vec b) {
 #if LANES == 16
     enum { SUBNORMAL = 0x20 };
     if (__builtin_expect(__builtin_cpu_supports("avx512bf16") &&
                              _kortestz_mask16_u8(_mm512_fpclass_ps_mask(a, SUBNORMAL),
                                                  _mm512_fpclass_ps_mask(b, SUBNORMAL)),
-                         1)) {
-        __asm__ volatile("vcvtne2ps2bf16 %0, %1, %0" : "+v"(a) : "v"(b));
-        return a;
-    }
+                         1))
+        return narrow_natively(a, b);
 #endif
     return pack_halves(round_to_bfloat16(a), round_to_bfloat16(b));
 }

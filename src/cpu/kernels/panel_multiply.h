@@ -117,6 +117,19 @@ PT_INLINE void add_panel_terms(vec sums[PANEL_ROWS][PANEL_VECTORS], const float 
     for (int i = 0; i < UNROLLED; i++) add_panel_term(sums, x, k + i, w, rows, vectors, kind);
 }
 
+PT_INLINE void store_narrow_tile(uint16_t *to, int64_t pitch, vec sums[PANEL_ROWS][PANEL_VECTORS],
+                                 int rows, int vectors, bool natively) {
+    const int step = vectors > 1 ? 2 : 1;
+    UNROLL
+    for (int i = 0; i < rows * vectors; i += step) {
+        const vec *v = &sums[i / vectors][i % vectors];
+        store_pairs(to + i / vectors * pitch + i % vectors * LANES,
+                    natively ? narrow_natively(v[0], v[step - 1])
+                             : narrow_to_pairs(v[0], v[step - 1]),
+                    (int64_t)step * LANES);
+    }
+}
+
 PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int rows, int vectors,
                                    input_kind kind) {
     vec sums[PANEL_ROWS][PANEL_VECTORS];
@@ -176,14 +189,10 @@ PT_INLINE void multiply_panel_tile(const pt_panel_product *p, int64_t first, int
                 load(addend + i / vectors * addend_pitch + i % vectors * LANES);
     }
     if (NARROWS && p->narrow_sums) {
+        /* Products of pairs leave no subnormal, so only an addend could make one. */
         uint16_t *to = p->narrow_sums + first * pitch;
-        const int step = vectors > 1 ? 2 : 1;
-        UNROLL
-        for (int i = 0; i < rows * vectors; i += step) {
-            const vec *v = &sums[i / vectors][i % vectors];
-            store_bfloat16s(to + i / vectors * pitch + i % vectors * LANES, v[0], v[step - 1],
-                            (int64_t)step * LANES);
-        }
+        if (kind == ONE_PAIR && !p->addend) store_narrow_tile(to, pitch, sums, rows, vectors, true);
+        else store_narrow_tile(to, pitch, sums, rows, vectors, false);
         return;
     }
     float *to = p->sums + first * pitch;

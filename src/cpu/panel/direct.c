@@ -244,7 +244,7 @@ static void run_phase(pt_panel_worker *worker, task *t, int64_t phase) {
         for (int64_t c = 0; c < outputs.size[PT_CHANNEL]; c += width) {
             product.weight = find_panel(worker, t, (band + c) / width);
             product.columns = pt_lesser(width, end - band - c);
-            product.addend = bias + c;
+            product.addend = slides || panels->problem->has_bias ? bias + c : NULL;
             const int64_t column = panels->depthwise ? band + c - t->first * width : 0;
             product.input = t->narrow ? NULL : (const float *)t->input + column;
             product.sums = narrow ? NULL : (float *)sums.data + c;

@@ -166,6 +166,7 @@ void pt_explain_panels(const pt_panels *panels, pt_text *lines);
 int64_t pt_weights_read(const pt_panels *panels); /* floats, transformed if they are */
 void pt_stay_alone_if_small(pt_panels *panels);
 bool pt_is_wide(const pt_panels *panels);
+bool pt_has_short_sums(const pt_panels *panels);
 bool pt_can_pair(const pt_panels *panels);
 void pt_shape_panels(pt_panels *panels, bool pairs);
 

@@ -28,12 +28,18 @@ void pt_stay_alone_if_small(pt_panels *panels) {
     if ((double)p->groups * (weights + others) <= FEW_ELEMENTS) panels->threads = 1;
 }
 
-/* Short sums would not repay the transposes of row-major tensors. */
+bool pt_has_short_sums(const pt_panels *panels) {
+    return panels->kernel * panels->problem->in_channels < 2 * PT_LINE * panels->phases;
+}
+
+/* Few channels or short sums would not repay the transposes of row-major tensors. */
 bool pt_can_pair(const pt_panels *panels) {
     const pt_problem *p = panels->problem;
-    return panels->kernels->pairs && p->dtype == POLYTAP_BFLOAT16 && p->in_channels % 2 == 0 &&
-           p->in_channels >= PT_LINE && panels->kernel <= PT_MOST_PAIRED_TAPS &&
-           panels->kernel * p->in_channels >= 2 * PT_LINE * panels->phases;
+    if (!panels->kernels->pairs || p->dtype != POLYTAP_BFLOAT16 || p->in_channels % 2 != 0 ||
+        panels->kernel > PT_MOST_PAIRED_TAPS)
+        return false;
+    const bool channels_last = p->input.channel == 1 && p->output.channel == 1;
+    return channels_last || (p->in_channels >= PT_LINE && !pt_has_short_sums(panels));
 }
 
 void pt_shape_panels(pt_panels *panels, bool pairs) {

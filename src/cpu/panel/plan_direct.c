@@ -95,12 +95,18 @@ static int64_t size_round(const pt_panels *panels, int64_t input) {
 
 /* A small box's holes are still in cache when its sums are stored. If even they are too many, each
  * fill only evicts the code and the weights, so there should be few. */
-static int64_t most_rows(const pt_panels *panels) {
-    if (!panels->fills_holes) return PT_MOST_ROWS;
+static int64_t rows_with_holes(const pt_panels *panels, int64_t channels) {
     const pt_axis *axes = panels->problem->axes;
     const int64_t phases = axes[0].out_stride * axes[1].out_stride * axes[2].out_stride;
-    const int64_t channels = pt_lesser(panels->outputs, panels->direct.share * panels->width);
     return LEAST_ROWS * phases * channels > 4 * panels->cache ? PT_MOST_ROWS : LEAST_ROWS;
+}
+
+static int64_t most_rows(const pt_panels *panels) {
+    const int64_t channels = pt_lesser(panels->outputs, panels->direct.share * panels->width);
+    if (panels->fills_holes) return rows_with_holes(panels, channels);
+    if (!panels->pairs || !pt_has_short_sums(panels)) return PT_MOST_ROWS;
+    /* Such quick sums wait for their stores, unless the box is small enough to prefetch. */
+    return pt_lesser(pt_greater(panels->cache / 2 / channels, LEAST_ROWS), PT_MOST_ROWS);
 }
 
 static bool plan(pt_panels *panels, pt_needs *needs) {
