@@ -209,10 +209,9 @@ static polytap_status add_to_calls(polytap_network_job *job, const pt_sizing *si
                         pt_describe_layer(job, task, &layer)));
     pt_call *last = piece > 0 ? &job->calls[job->call_count - 1] : NULL;
     described_norm norm;
-    if (last && last->is_norm && last->piece_count == 1) {
-        last->piece_count++;
-    } else if (describe_norm(job, sizing, piece, &norm)) {
-        job->calls[job->call_count++] = (pt_call){piece, 1, .is_norm = true};
+    if (last && last->is_norm && piece == last->first_piece + 1) return POLYTAP_OK;
+    if (describe_norm(job, sizing, piece, &norm)) {
+        job->calls[job->call_count++] = (pt_call){piece, 2, .is_norm = true};
     } else if (last && layer && forms_unit(job, last, task, layer)) {
         last->second_layer = layer;
         last->piece_count++;
